@@ -251,7 +251,8 @@ typedef struct jd_worker_stats {
     uint64_t taken_from_self, stolen, sleeps, jobs_run, busy_ns;
 } jd_worker_stats;
 
-/* Pass sizeof *stats as `bytes`. Any thread may call them. The second fails past the last worker. */
+/* Pass sizeof *stats as `bytes`. Any thread may call them. The second fails past the last worker.
+ */
 JD_API void jd_heap_stats(jd_heap *heap, jd_stats *stats, size_t bytes);
 JD_API int jd_heap_worker_stats(jd_heap *heap, unsigned worker, jd_worker_stats *stats,
                                 size_t bytes);

@@ -1,0 +1,25 @@
+/* What a heap is told at creation. gc/api/options.c fills it in from text. */
+#ifndef JDI_OPTIONS_H
+#define JDI_OPTIONS_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define JDI_WORKERS_AUTO (-1)
+#define JDI_HEAP_MIN ((size_t)1 << 20) /* the range of max-heap */
+#define JDI_HEAP_MAX ((size_t)1 << 40)
+
+struct jdi_options {
+    int workers;            /* 0 to 255, or JDI_WORKERS_AUTO: one less than the CPUs */
+    size_t max_heap;        /* bytes; 0: follow the machine's and the cgroup's memory */
+    size_t min_heap;        /* bytes of old objects below which no cycle starts by itself */
+    uint64_t pause_goal_ns; /* what a minor pause aims to stay under */
+    bool verify, stress, log;
+    bool dirty_pages; /* libgc.so.1 may ask the kernel which pages were written */
+    char trace[PATH_MAX], stats[PATH_MAX], snapshot[PATH_MAX]; /* "" when off */
+    char cgroup[PATH_MAX];                                     /* where the cgroups are mounted */
+};
+
+#endif

@@ -1,0 +1,17 @@
+/* What the process may really use of the machine. */
+#ifndef JDI_LIMITS_H
+#define JDI_LIMITS_H
+
+#include <stddef.h>
+
+struct jdi_limits {
+    unsigned cpus;         /* by affinity and cgroup quota; at least 1 */
+    size_t physical_bytes; /* of the machine */
+    size_t cgroup_bytes;   /* the tightest cgroup memory limit; SIZE_MAX if there is none */
+    size_t address_bytes;  /* what `ulimit -v` still leaves; SIZE_MAX if there is no limit */
+};
+
+/* `cgroup_root` is where the cgroup file systems are mounted, normally /sys/fs/cgroup. */
+struct jdi_limits jdi_limits_read(const char *cgroup_root);
+
+#endif

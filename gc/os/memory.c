@@ -1,0 +1,96 @@
+/* Virtual memory. */
+#include "os/memory.h"
+
+#include <stdint.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "os/check.h"
+
+size_t jdi_page_bytes(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+void *jdi_map(size_t bytes)
+{
+    void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return start == MAP_FAILED ? NULL : start;
+}
+
+void jdi_unmap(void *start, size_t bytes)
+{
+    if (start && bytes)
+        munmap(start, bytes);
+}
+
+void *jdi_reserve(size_t bytes)
+{
+    bytes = jdi_round_up(bytes, jdi_page_bytes());
+    char *wide = mmap(NULL, bytes + JDI_HUGE_PAGE_BYTES, PROT_READ,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (wide == MAP_FAILED)
+        return NULL;
+    size_t skipped = jdi_round_up((uintptr_t)wide, JDI_HUGE_PAGE_BYTES) - (uintptr_t)wide;
+    jdi_unmap(wide, skipped);
+    jdi_unmap(wide + skipped + bytes, JDI_HUGE_PAGE_BYTES - skipped);
+    if ((uintptr_t)wide >= 4 * JDI_GIB)
+        return wide + skipped;
+    jdi_unmap(wide + skipped, bytes);
+    return NULL;
+}
+
+static size_t into_page(const void *address)
+{
+    return (uintptr_t)address % jdi_page_bytes();
+}
+
+bool jdi_commit(void *start, size_t bytes)
+{
+    size_t before = into_page(start);
+    return mprotect((char *)start - before, before + bytes, PROT_READ | PROT_WRITE) == 0;
+}
+
+void jdi_advise_huge(void *start, size_t bytes)
+{
+    size_t before = into_page(start);
+    madvise((char *)start - before, before + bytes, MADV_HUGEPAGE);
+}
+
+bool jdi_discard(void *start, size_t bytes)
+{
+    char *first = (char *)start + (jdi_page_bytes() - into_page(start)) % jdi_page_bytes();
+    char *end = (char *)start + bytes - into_page((char *)start + bytes);
+    if (first < end && madvise(first, (size_t)(end - first), MADV_DONTNEED) != 0)
+        return false;
+    return first == start && end == first + bytes;
+}
+
+void jdi_populate(void *start, size_t bytes)
+{
+    size_t before = into_page(start);
+    madvise((char *)start - before, before + bytes, MADV_POPULATE_WRITE);
+}
+
+void *jdi_vector_add(struct jdi_vector *vector, size_t item_bytes)
+{
+    size_t needed = (vector->count + 1) * item_bytes;
+    if (needed > vector->mapped_bytes) {
+        size_t bytes = jdi_round_up(2 * needed, jdi_page_bytes());
+        void *items = jdi_map(bytes);
+        if (!items)
+            return NULL;
+        if (vector->items)
+            __builtin_memcpy(items, vector->items, vector->count * item_bytes);
+        jdi_unmap(vector->items, vector->mapped_bytes);
+        vector->items = items;
+        vector->mapped_bytes = bytes;
+    }
+    return (char *)vector->items + vector->count++ * item_bytes;
+}
+
+void jdi_vector_free(struct jdi_vector *vector)
+{
+    jdi_unmap(vector->items, vector->mapped_bytes);
+    *vector = (struct jdi_vector){0};
+}

@@ -1,0 +1,38 @@
+/* Virtual memory, and a growable array on top of it. Nothing here calls malloc, so all of it may
+ * be used while threads are stopped. */
+#ifndef JDI_MEMORY_H
+#define JDI_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define JDI_HUGE_PAGE_BYTES ((size_t)2 << 20)
+
+size_t jdi_page_bytes(void);
+
+/* Zeroed, writable memory; NULL when the system refuses. */
+void *jdi_map(size_t bytes);
+void jdi_unmap(void *start, size_t bytes); /* accepts NULL */
+
+/* Addresses above 4 GiB, aligned for huge pages, that read as zero and cost nothing yet. */
+void *jdi_reserve(size_t bytes);
+
+/* These three take any range. The first two round it outwards to pages, the last inwards. */
+bool jdi_commit(void *start, size_t bytes);
+void jdi_advise_huge(void *start, size_t bytes);
+bool jdi_discard(void *start, size_t bytes); /* true if all of it went back and reads as zero */
+
+/* Faults a committed range in without changing it; does nothing on old kernels. */
+void jdi_populate(void *start, size_t bytes);
+
+/* All zero when empty. Growing moves the items. */
+struct jdi_vector {
+    void *items;
+    size_t count, mapped_bytes;
+};
+
+/* Room for one more item at the end; NULL when the system refuses. */
+void *jdi_vector_add(struct jdi_vector *vector, size_t item_bytes);
+void jdi_vector_free(struct jdi_vector *vector);
+
+#endif
