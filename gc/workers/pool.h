@@ -1,0 +1,64 @@
+/* The worker pool. threads.c drives the state word; pool.c does the work.
+ *
+ * [produced]: whoever makes work startable calls jdi_pool_produce afterwards, or is a worker that
+ * looks again itself. So no work waits while all workers sleep, and nothing needs to poll. */
+#ifndef JDI_POOL_H
+#define JDI_POOL_H
+
+#include "workers/jobs.h"
+#include "workers/state.h"
+
+struct jd_worker {
+    _Alignas(JDI_CACHE_LINE) jd_pool *pool;
+    struct jdi_lane *lane;
+    void *data;
+    AO_t in_use;      /* a seat is claimed by compare-and-swap */
+    AO_t initialised; /* the init hook has run */
+    pthread_t thread;
+    AO_t sleeps, jobs_run, busy_ns; /* written by the thread that has it */
+};
+
+struct jd_pool {
+    jd_pool_config config;
+    jd_worker *workers; /* config.workers of them, then config.seats */
+    char *data;
+    struct jdi_grays grays;
+    struct jdi_jobs jobs;
+
+    /* Signalled by every production, for threads that would assist. */
+    _Alignas(JDI_CACHE_LINE) struct jdi_event progress;
+
+    _Alignas(JDI_CACHE_LINE) unsigned word; /* a jdi_word; changes by compare-and-swap alone */
+    sem_t waiting, done;
+    pthread_mutex_t join_lock;
+    pthread_cond_t joined;
+
+    pthread_mutex_t start_lock; /* guards the next two */
+    unsigned thread_count;
+    AO_t start_tried; /* may be read without the lock */
+
+    /* The requester's, during a nursery collection. */
+    void (*task)(void *);
+    void *task_argument;
+    bool recall_waits;
+};
+
+static inline jdi_word jdi_pool_word(const jd_pool *pool)
+{
+    return (jdi_word){.bits = AO_int_load(&pool->word)}; /* a hint: transitions decide */
+}
+
+/* threads.c */
+void jdi_pool_threads_init(jd_pool *pool);
+void jdi_pool_start_threads(jd_pool *pool); /* once; calls malloc */
+void jdi_pool_end_threads(jd_pool *pool);
+void jdi_pool_produce(jd_pool *pool, unsigned wanted);
+void jdi_pool_await_rest(jd_pool *pool);
+
+/* In the child of a fork made while the pool was parked and nobody assisted. */
+void jdi_pool_after_fork(jd_pool *pool);
+
+/* pool.c: works until nothing can start or the workers must park. */
+void jdi_worker_work(jd_worker *worker);
+
+#endif
