@@ -59,6 +59,8 @@ void jd_controller_destroy(jd_controller *controller)
     controller->ending = true;
     bool started = controller->started;
     pthread_mutex_unlock(&controller->lock);
+    if (started && pthread_equal(controller->thread, pthread_self()))
+        jdi_die("jd_controller_destroy: called on the controller's own thread");
     jdi_event_signal(&controller->wake);
     if (started)
         jdi_thread_join(controller->thread);

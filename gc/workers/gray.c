@@ -56,7 +56,8 @@ bool jdi_grays_publish(struct jdi_grays *grays, struct jdi_stack *stack)
 bool jdi_lane_share(struct jdi_grays *grays, struct jdi_lane *lane)
 {
     struct jdi_section *top = lane->stack.top;
-    if (top && top->next && AO_load(&grays->queued) == 0) {
+    jd_gray *gray = &lane->stack.gray;
+    if (gray->top != gray->floor && top->next && AO_load(&grays->queued) == 0) {
         struct jdi_section *below = top->next;
         top->next = below->next;
         below->next = NULL;
@@ -65,7 +66,6 @@ bool jdi_lane_share(struct jdi_grays *grays, struct jdi_lane *lane)
     }
 
     /* The oldest entries go: in a depth-first trace they lead to the most work. */
-    jd_gray *gray = &lane->stack.gray;
     size_t depth = (size_t)(gray->top - gray->floor), count = depth / 2;
     if (count == 0 || AO_load(&lane->buffered) > 0 || pthread_mutex_trylock(&lane->lock) != 0)
         return false;

@@ -49,7 +49,8 @@ static void end_busy(struct jdi_jobs *jobs)
         pthread_cond_broadcast(&jobs->quiet);
 }
 
-static void end_slice(struct jdi_jobs *jobs, jd_job *job, int status)
+/* True if a job can start although the caller will now turn to gray entries. */
+static bool end_slice(struct jdi_jobs *jobs, const struct jdi_grays *grays, jd_job *job, int status)
 {
     pthread_mutex_lock(&jobs->lock);
     if (status == JD_JOB_AGAIN && job->place < jobs->cancel_before) {
@@ -67,7 +68,9 @@ static void end_slice(struct jdi_jobs *jobs, jd_job *job, int status)
         jobs->first_failure = status;
     jobs->barrier_running = false; /* if it was set, this was the only slice */
     end_busy(jobs);
+    bool left_behind = jdi_grays_on_offer(grays) && first_can_start(jobs, grays);
     pthread_mutex_unlock(&jobs->lock);
+    return left_behind;
 }
 
 bool jdi_jobs_run(struct jdi_jobs *jobs, struct jdi_grays *grays, struct jdi_lane *lane,
@@ -90,7 +93,8 @@ bool jdi_jobs_run(struct jdi_jobs *jobs, struct jdi_grays *grays, struct jdi_lan
     int status = job->run(job, worker);
     jdi_grays_publish(grays, &lane->stack);
     JDI_DELICATE();
-    end_slice(jobs, job, status);
+    if (end_slice(jobs, grays, job, status))
+        more(worker);
     return true;
 }
 

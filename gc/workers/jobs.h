@@ -21,7 +21,7 @@ void jdi_jobs_init(struct jdi_jobs *jobs);
 void jdi_jobs_add(struct jdi_jobs *jobs, jd_job *batch, size_t count);
 
 /* Runs one slice on `worker`, whose stack is empty, and publishes what that pushes. False if no
- * job could start. Calls more(worker) first if another job could start too. */
+ * job could start. Calls more(worker) whenever it leaves a job that could start behind. */
 bool jdi_jobs_run(struct jdi_jobs *jobs, struct jdi_grays *grays, struct jdi_lane *lane,
                   jd_worker *worker, void (*more)(jd_worker *));
 

@@ -86,6 +86,8 @@ void *jd_worker_data(jd_worker *worker)
 
 jd_gray *jd_worker_gray(jd_worker *worker)
 {
+    if (!worker->pool->config.drain)
+        jdi_die("jd_worker_gray: the pool has no drain function");
     return &worker->lane->stack.gray;
 }
 
@@ -191,6 +193,7 @@ int jd_pool_push(jd_pool *pool, const uintptr_t *entries, size_t count)
         for (uintptr_t entry; jd_gray_pop(&stack.gray, &entry);)
             continue;
         jdi_stack_take(&stack);
+        jdi_pool_produce(pool, 1); /* [produced]: a thief may have lacked one of these sections */
         return jdi_error("jd_pool_push: the system refused memory for %zu entries.", count);
     }
     if (jdi_grays_publish(&pool->grays, &stack))

@@ -25,7 +25,8 @@ struct jd_pool {
     struct jdi_grays grays;
     struct jdi_jobs jobs;
 
-    /* Signalled by every production, for threads that would assist. */
+    /* For threads that would assist: signalled by every production, by unparking, and when the
+     * last work ends. */
     _Alignas(JDI_CACHE_LINE) struct jdi_event progress;
 
     _Alignas(JDI_CACHE_LINE) unsigned word; /* a jdi_word; changes by compare-and-swap alone */

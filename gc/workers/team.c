@@ -37,6 +37,7 @@ void jdi_team_destroy(struct jdi_team *team)
 
 void jdi_team_open(struct jdi_team *team, unsigned size)
 {
+    JDI_CHECK(size >= 1 && size <= team->grays.lane_count);
     AO_int_store_release(&team->roll, (roll){.active = 1, .members = 1, .size = size}.bits);
 }
 
@@ -81,6 +82,8 @@ bool jdi_team_find_work(struct jdi_team *team, unsigned rank)
 {
     struct jdi_lane *lane = &team->grays.lanes[rank];
     while (!jdi_lane_fill(&team->grays, lane)) {
+        jdi_stack_take(
+            &lane->stack); /* its empty sections may be the last that the others can get */
         JDI_DELICATE();
         go_idle(team);
         if (!await_offer(team))

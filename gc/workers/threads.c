@@ -61,6 +61,8 @@ static void *run_worker(void *argument)
             JDI_DELICATE();
             APPLY(pool, step, jdi_word_sleep(word));
         } while (step.look_again);
+        if (step.word.state == JDI_NOT_WORKING)
+            jdi_event_signal(&pool->progress);
     } while (!step.word.shutdown);
     return NULL;
 }
@@ -118,14 +120,12 @@ void jdi_pool_after_fork(jd_pool *pool)
 
 void jdi_pool_produce(jd_pool *pool, unsigned wanted)
 {
+    bool started = AO_load_acquire(&pool->start_tried); /* first, so that the swap counts them */
     struct jdi_step step;
     APPLY(pool, step, jdi_word_produce(word, wanted, pool->config.most_awake));
     /* Starting threads calls malloc, so in a pause it is left to jd_pool_unpark. */
-    if (step.word.state != JDI_NURSERY_COLLECTION && !AO_load_acquire(&pool->start_tried)) {
+    if (!started && step.word.state != JDI_NURSERY_COLLECTION) {
         jdi_pool_start_threads(pool);
-        APPLY(pool, step, jdi_word_produce(word, wanted, pool->config.most_awake));
-    } else if (step.word.state == JDI_NOT_WORKING && jdi_pool_word(pool).workers > 0) {
-        /* Another producer finished starting them between our swap and our look. */
         APPLY(pool, step, jdi_word_produce(word, wanted, pool->config.most_awake));
     }
     jdi_event_signal(&pool->progress);
@@ -190,4 +190,6 @@ void jd_pool_unpark(jd_pool *pool)
     /* Work that came before any thread had started. */
     if (step.word.workers == 0 && jdi_jobs_startable(&pool->jobs, &pool->grays))
         jdi_pool_produce(pool, pool->config.most_awake);
+    else
+        jdi_event_signal(&pool->progress); /* the pause may have published work, or done the last */
 }
