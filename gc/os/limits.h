@@ -8,10 +8,14 @@ struct jdi_limits {
     unsigned cpus;         /* by affinity and cgroup quota; at least 1 */
     size_t physical_bytes; /* of the machine */
     size_t cgroup_bytes;   /* the tightest cgroup memory limit; SIZE_MAX if there is none */
-    size_t address_bytes;  /* what `ulimit -v` still leaves; SIZE_MAX if there is no limit */
+    size_t address_bytes;  /* what `ulimit -v` and `-d` still leave; SIZE_MAX if unlimited */
 };
 
-/* `cgroup_root` is where the cgroup file systems are mounted, normally /sys/fs/cgroup. */
+/* `cgroup_root` is where the cgroup file systems are mounted, normally /sys/fs/cgroup; "" ignores
+ * them. */
 struct jdi_limits jdi_limits_read(const char *cgroup_root);
+
+/* The same for a process whose /proc/self/cgroup reads like the file `membership`. */
+struct jdi_limits jdi_limits_read_as(const char *cgroup_root, const char *membership);
 
 #endif
