@@ -62,6 +62,10 @@ void jdi_observer_destroy(struct jdi_observer *observer); /* accepts NULL */
 /* In the child of a fork, which may have caught other threads anywhere in this layer. */
 void jdi_observer_after_fork(struct jdi_observer *observer);
 
+/* Says how the collector learns of stores: "barrier" (the default), "dirty-pages" or
+ * "stop-the-world". `mode` is static text. Any thread, in a pause too. */
+void jdi_observer_note(struct jdi_observer *observer, const char *mode);
+
 /* Whether jdi_observe records anything; constant. Accepts NULL. */
 bool jdi_observer_tracing(const struct jdi_observer *observer);
 

@@ -2,13 +2,40 @@
 #ifndef JDI_OUTPUT_H
 #define JDI_OUTPUT_H
 
+#include <limits.h>
+#include <stdint.h>
 #include <stdio.h>
 
+/* The environment variable that holds the number of the first process. */
+#define JDI_FIRST_PROCESS "JACKDAW_FIRST_PID"
+
 /* Opens `path` for writing in the first process, and PATH.PID in its descendants. NULL, with
- * jd_last_error naming `option`, on failure. */
+ * jd_last_error naming `option`, on failure. A name that another stream has open is passed over for
+ * PATH.PID, PATH.PID.2 and so on; a device or a pipe is always opened under its own name.
+ *
+ * Writing raises no signal, allocates nothing, and does nothing in a fork's child. After a failure
+ * the rest is discarded, and fclose fails with that failure's errno. */
 FILE *jdi_output_open(const char *option, const char *path);
+
+/* Such a stream for standard error, which fclose leaves open. NULL if there is none. */
+FILE *jdi_output_stderr(void);
+
+/* Closes the stream, and says on standard error if the file is incomplete. */
+void jdi_output_close(FILE *file, const char *option, const char *path);
+
+/* As jdi_warn, but a closed pipe raises no signal. */
+void jdi_output_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* `path` in a form that a later chdir does not affect; "" stays "". */
+void jdi_output_anchor(char anchored[PATH_MAX], const char *path);
 
 /* Writes any bytes as one valid JSON string, quotes included. */
 void jdi_json_string(FILE *file, const char *text);
+
+/* value / unit with 1 to 6 decimals and a point, whatever the locale. */
+struct jdi_decimal {
+    char text[32];
+};
+struct jdi_decimal jdi_decimal(uint64_t value, uint64_t unit, int decimals);
 
 #endif
