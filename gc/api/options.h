@@ -2,12 +2,28 @@
 #ifndef JDI_API_OPTIONS_H
 #define JDI_API_OPTIONS_H
 
+#include <stdio.h>
+
 #include "collect/options.h"
 
 void jdi_options_default(struct jdi_options *options);
 
 /* Applies a list such as "workers=2,max-heap=1G" (or NULL). On failure returns -1 with a sentence
- * in jd_last_error that begins with `source`, such as "JACKDAW_OPTIONS". */
+ * in jd_last_error that begins with `source`, such as "JACKDAW_OPTIONS"; the items before the bad
+ * one have been applied. */
 int jdi_options_parse(struct jdi_options *options, const char *text, const char *source);
+
+/* Judges a list as jdi_options_parse does, but prints nothing. 1 if it asks for help, else 0. */
+int jdi_options_check(const char *text, const char *source);
+
+struct jdi_option_text {
+    const char *key, *accepts, *preset, *meaning;
+};
+
+/* The description of each option in turn; NULL past the last. */
+const struct jdi_option_text *jdi_option_describe(size_t index);
+
+/* All the descriptions, laid out for a terminal. */
+void jdi_options_print(FILE *file);
 
 #endif

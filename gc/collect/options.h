@@ -18,6 +18,7 @@ struct jdi_options {
     uint64_t pause_goal_ns; /* what a minor pause aims to stay under */
     bool verify, stress, log;
     bool dirty_pages; /* libgc.so.1 may ask the kernel which pages were written */
+    bool help;        /* the latest list asked for the descriptions, and the parser printed them */
     char trace[PATH_MAX], stats[PATH_MAX], snapshot[PATH_MAX]; /* "" when off */
     char cgroup[PATH_MAX];                                     /* where the cgroups are mounted */
 };
