@@ -1,0 +1,16 @@
+# The benchmarks. bench/run compiles them itself, once for each peer that is installed.
+#   make bench BENCH_ARGS="--workload table --peer jackdaw,libgc --runs 3"
+EXTRA_DIST += bench/run bench/measure.c bench/harness bench/native bench/workloads
+
+BENCH = CC='$(CC)' $(srcdir)/bench/run
+
+.PHONY: bench demo clean-bench
+bench: all
+	@$(BENCH) measure $(BENCH_ARGS)
+
+demo: libjackdaw.la
+	@$(BENCH) demo
+
+clean-local: clean-bench
+clean-bench:
+	rm -rf bench/programs build-runtimes

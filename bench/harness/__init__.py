@@ -1,0 +1,1 @@
+"""Builds, runs and reports Jackdaw's benchmarks. The command is bench/run."""

@@ -1,0 +1,43 @@
+"""Describes the hardware and the software that figures were measured on."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+
+def memory_mib(field: str) -> int:
+    """A field of /proc/meminfo."""
+    return int(re.findall(rf"{field}: +(\d+)", Path("/proc/meminfo").read_text())[0]) // 1024
+
+
+def first_line(argv: list[str]) -> str:
+    if not shutil.which(argv[0]):
+        return ""
+    return subprocess.run(argv, capture_output=True, text=True).stdout.partition("\n")[0]
+
+
+def hardware() -> dict[str, str]:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    huge = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    return {
+        "processor": models[0] if models else platform.machine(),
+        "CPUs": str(len(os.sched_getaffinity(0))),
+        "memory": f"{memory_mib('MemTotal') / 1024:.0f} GiB",
+        "kernel": f"Linux {platform.release()}",
+        "huge pages": re.findall(r"\[(\w+)\]", huge.read_text())[0] if huge.exists() else "none",
+    }
+
+
+def software(cc: list[str]) -> dict[str, str]:
+    package = ["dpkg-query", "--show", "--showformat=${Version}\n"]
+    versions = {
+        "compiler": first_line([*cc, "--version"]),
+        "libgc": first_line([*package, "libgc-dev"]),
+        "mimalloc": first_line([*package, "libmimalloc-dev"]),
+        "Go": first_line(["go", "env", "GOVERSION"]),
+        "Mono": first_line(["mono-sgen", "--version=number"]),
+    }
+    return {name: version for name, version in versions.items() if version}
