@@ -1,0 +1,318 @@
+/* jackdaw-run: starts a program with Jackdaw's libgc.so.1 in place of the system's.
+ *
+ * Normally it sets the environment and becomes the program. For --summary it stays as the parent,
+ * passes signals on, and ends in the way that the program did. */
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "api/options.h"
+#include "observe/output.h"
+#include "observe/summary.h"
+#include "os/check.h"
+#include "os/sync.h"
+
+#define LIBRARY "libgc.so.1"
+#define OPTIONS "JACKDAW_OPTIONS"
+
+enum { OWN_FAILURE = 125, CANNOT_RUN = 126, NOT_FOUND = 127 }; /* as env(1) has them */
+
+static const char usage[] =
+    "Usage: jackdaw-run [--options LIST] [--summary] [--preload] [--] PROGRAM [ARGS...]\n"
+    "Runs a program that uses libgc, and its children, on the Jackdaw collector.\n"
+    "\n"
+    "  -o, --options LIST  such as workers=2,max-heap=1G,log; may be repeated, and\n"
+    "                      wins over " OPTIONS "\n"
+    "  -s, --summary       at the end, sum up the collector's work on standard error\n"
+    "  -p, --preload       load the library into every process, for programs whose\n"
+    "                      RPATH leads to another libgc\n"
+    "  -h, --help          print this text\n"
+    "  -V, --version       print the release\n"
+    "\n"
+    "The exit status is the program's; 125 if jackdaw-run itself fails, 126 if the\n"
+    "program cannot be run, and 127 if it is not found.\n"
+    "\n"
+    "The options in LIST:\n";
+
+static _Noreturn void JDI_PRINTF(1, 2) fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("jackdaw-run: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    exit(OWN_FAILURE);
+}
+
+static _Noreturn void exit_after_printing(void)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        fail("cannot write to standard output: %m");
+    exit(EXIT_SUCCESS);
+}
+
+/* Sets a variable to two parts, with `separator` between them unless one is NULL or empty. */
+static void set_joined(const char *name, const char *first, const char *separator,
+                       const char *second)
+{
+    char *value;
+    first = first ? first : "";
+    second = second ? second : "";
+    if (asprintf(&value, "%s%s%s", first, *first && *second ? separator : "", second) < 0 ||
+        setenv(name, value, 1) != 0)
+        fail("cannot set %s: %m", name);
+    free(value);
+}
+
+/* The way from the configured bindir to the configured libdir, such as "/../lib". */
+static void bindir_to_libdir(char way[PATH_MAX])
+{
+    const char *from = JD_BINDIR "/", *to = JD_LIBDIR "/";
+    size_t shared = 0, used = 0;
+    for (size_t i = 0; from[i] && from[i] == to[i]; i++)
+        if (from[i] == '/')
+            shared = i;
+    for (size_t i = shared + 1; from[i]; i++)
+        if (from[i] == '/' && from[i - 1] != '/')
+            used += (size_t)snprintf(way + used, PATH_MAX - used, "/..");
+    snprintf(way + used, PATH_MAX - used, "%s", to + shared);
+}
+
+static bool holds_library(const char *base, const char *way, const char *name,
+                          char folder[PATH_MAX])
+{
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s%s%s", base, way, name) < (int)sizeof path &&
+           realpath(path, folder) &&
+           snprintf(path, sizeof path, "%s/" LIBRARY, folder) < (int)sizeof path &&
+           access(path, R_OK) == 0;
+}
+
+/* Looks in a build tree, then in an installed tree wherever that now is, then in libdir. */
+static void find_library(char folder[PATH_MAX])
+{
+    char own[PATH_MAX], way[PATH_MAX];
+    if (realpath("/proc/self/exe", own)) {
+        *strrchr(own, '/') = '\0';
+        bindir_to_libdir(way);
+        if (holds_library(own, "/", ".libs", folder) || holds_library(own, way, "jackdaw", folder))
+            return;
+    }
+    if (!holds_library(JD_LIBDIR, "/", "jackdaw", folder))
+        fail("cannot find " LIBRARY ", neither relative to jackdaw-run nor in %s/jackdaw",
+             JD_LIBDIR);
+}
+
+/* Preloading is not the default: it would replace the GC_ functions of unrelated libraries, and
+ * programs built with AddressSanitizer refuse it. */
+static void use_library(bool preload)
+{
+    char folder[PATH_MAX];
+    find_library(folder);
+    if (strpbrk(folder, ":;"))
+        fail("the loader cannot search \"%s\", because its name has a colon or a semicolon",
+             folder);
+    set_joined("LD_LIBRARY_PATH", folder, ":", getenv("LD_LIBRARY_PATH"));
+    if (preload && strchr(folder, ' '))
+        fail("the loader cannot preload from \"%s\", because its name has a space", folder);
+    if (preload) {
+        char path[PATH_MAX + sizeof LIBRARY];
+        snprintf(path, sizeof path, "%s/" LIBRARY, folder);
+        set_joined("LD_PRELOAD", getenv("LD_PRELOAD"), ":", path);
+    }
+}
+
+/* Returns only on failure, with the exit status for it. */
+static int become(char **command)
+{
+    char number[16];
+    snprintf(number, sizeof number, "%d", getpid());
+    set_joined(JDI_FIRST_PROCESS, number, "", NULL);
+    execvp(command[0], command);
+    int status = errno == ENOENT || errno == ENOTDIR ? NOT_FOUND : CANNOT_RUN;
+    fprintf(stderr, "jackdaw-run: cannot run \"%s\": %m\n", command[0]);
+    return status;
+}
+
+/* Descendants reach the memory by name, so the program inherits no descriptor. */
+static struct jdi_summary *share_summary(void)
+{
+    struct jdi_summary *summary = MAP_FAILED;
+    int low = memfd_create("jackdaw-summary", MFD_CLOEXEC);
+    int descriptor = low < 0 ? low : fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (descriptor >= 0 && ftruncate(descriptor, sizeof *summary) == 0)
+        summary = mmap(NULL, sizeof *summary, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), descriptor);
+    if (summary == MAP_FAILED || access(path, W_OK) != 0)
+        fail("--summary cannot share memory with the program through /proc: %m");
+    close(low);
+    set_joined(JDI_SUMMARY_VARIABLE, path, "", NULL);
+    summary->magic = JDI_SUMMARY_MAGIC;
+    return summary;
+}
+
+static void print_summary(const struct jdi_summary *summary, const char *program)
+{
+    if (AO_load(&summary->heaps) == 0) {
+        jdi_output_line(
+            "%.200s never used the collector (if it does use " LIBRARY ", try --preload)", program);
+        return;
+    }
+    static const char *const names[] = JDI_SUMMARY_MODES;
+    char modes[64] = "";
+    for (size_t i = 0, used = 0; i < sizeof names / sizeof *names; i++, used = strlen(modes))
+        if (AO_load(&summary->modes[i]))
+            snprintf(modes + used, sizeof modes - used, "%s%s", used ? " and " : "", names[i]);
+    jdi_output_line("mode %s, heaps %zu, cycles %zu, pauses %zu, total pause %s ms, "
+                    "longest pause %s ms, peak heap %s MiB",
+                    *modes ? modes : "unknown", AO_load(&summary->heaps), AO_load(&summary->cycles),
+                    AO_load(&summary->pauses),
+                    jdi_decimal(AO_load(&summary->pause_total_ns), JDI_MILLISECOND, 2).text,
+                    jdi_decimal(AO_load(&summary->pause_max_ns), JDI_MILLISECOND, 2).text,
+                    jdi_decimal(AO_load(&summary->peak_bytes), JDI_MIB, 1).text);
+}
+
+/* Takes a signal's default action, whatever this process inherited. Returns after a stop. */
+static void suffer(int number)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
+    sigprocmask(SIG_BLOCK, &one, NULL);
+}
+
+static bool is_terminal_stop(int number)
+{
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+/* Whether the program sent the signal, or the terminal sent it to the whole process group. */
+static bool program_has_it(const siginfo_t *info, pid_t child)
+{
+    int number = info->si_signo;
+    if (info->si_code != SI_KERNEL)
+        return info->si_pid == child;
+    if (number == SIGHUP || number == SIGCONT)
+        return getsid(0) != getpid(); /* a hang-up reaches only the session's leader */
+    return number == SIGINT || number == SIGQUIT || number == SIGWINCH || is_terminal_stop(number);
+}
+
+/* Passes on the signals in `all`, which are blocked, and returns the child's final status. */
+static int attend(pid_t child, const sigset_t *all)
+{
+    for (bool stop_asked = false;;) {
+        siginfo_t info;
+        int number = sigwaitinfo(all, &info), status;
+        stop_asked = is_terminal_stop(number) || (stop_asked && number != SIGCONT);
+        if (number < 0 || (number == SIGCHLD ? info.si_code > 0 : program_has_it(&info, child)))
+            number = 0;
+        if (number && info.si_code == SI_QUEUE)
+            sigqueue(child, number, info.si_value);
+        else if (number)
+            kill(child, number);
+
+        if (waitpid(child, &status, WNOHANG | WUNTRACED) != child)
+            continue;
+        if (!WIFSTOPPED(status))
+            return status;
+        /* The shell must see the job stop. Whoever stops the program alone resumes it alone. */
+        if (stop_asked || WSTOPSIG(status) != SIGSTOP)
+            suffer(WSTOPSIG(status));
+    }
+}
+
+static int run_with_summary(char **command)
+{
+    struct jdi_summary *summary = share_summary();
+    sigset_t all, inherited_mask;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &inherited_mask);
+    sighandler_t inherited_action = signal(SIGCHLD, SIG_DFL); /* ignoring it discards the status */
+    pid_t parent = getpid(), child = fork();
+    if (child < 0)
+        fail("cannot start a process: %m");
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one fatal signal that cannot be passed on */
+        if (getppid() != parent)
+            raise(SIGKILL);
+        signal(SIGCHLD, inherited_action);
+        sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+        int failure = become(command);
+        summary->magic = 0; /* nothing ran, so there is nothing to sum up */
+        _exit(failure);
+    }
+    close(STDIN_FILENO); /* so that a pipe closes when the program closes it */
+    close(STDOUT_FILENO);
+
+    int status = attend(child, &all);
+    if (summary->magic)
+        print_summary(summary, command[0]);
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    prctl(PR_SET_DUMPABLE, 0); /* a second core file could replace the program's */
+    suffer(WTERMSIG(status));
+    return 128 + WTERMSIG(status); /* the first process of a container cannot signal itself */
+}
+
+/* True if the list asks for help. */
+static bool check_options(const char *list, const char *source)
+{
+    int verdict = jdi_options_check(list, source);
+    if (verdict < 0)
+        fail("%s", jdi_error_text());
+    return verdict;
+}
+
+int main(int count, char **arguments)
+{
+    static const struct option flags[] = {
+        {"options", required_argument, NULL, 'o'}, {"summary", no_argument, NULL, 's'},
+        {"preload", no_argument, NULL, 'p'},       {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},       {0}};
+    bool summary = false, preload = false, help = false;
+    for (int flag; (flag = getopt_long(count, arguments, "+o:sphV", flags, NULL)) != -1;) {
+        switch (flag) {
+        case 'o':
+            help |= check_options(optarg, "--options");
+            set_joined(OPTIONS, getenv(OPTIONS), ",", optarg);
+            break;
+        case 's':
+            summary = true;
+            break;
+        case 'p':
+            preload = true;
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            jdi_options_print(stdout);
+            exit_after_printing();
+        case 'V':
+            puts("jackdaw-run (Jackdaw) " PACKAGE_VERSION);
+            exit_after_printing();
+        default:
+            fail("see jackdaw-run --help");
+        }
+    }
+    help |= check_options(getenv(OPTIONS), OPTIONS);
+    if (optind >= count && help) {
+        jdi_options_print(stdout);
+        exit_after_printing();
+    }
+    if (optind >= count)
+        fail("name a program to run; see jackdaw-run --help");
+    use_library(preload);
+    return summary ? run_with_summary(arguments + optind) : become(arguments + optind);
+}
