@@ -1,6 +1,7 @@
 /* Virtual memory. */
 #include "os/memory.h"
 
+#include <errno.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -70,6 +71,20 @@ void jdi_populate(void *start, size_t bytes)
 {
     size_t before = into_page(start);
     madvise((char *)start - before, before + bytes, MADV_POPULATE_WRITE);
+}
+
+char *jdi_lowest_mapped(char *low, char *high)
+{
+    int saved = errno;
+    size_t page = jdi_page_bytes();
+    char *top = high - into_page(high);
+    size_t mapped = 0, unmapped = top > low ? (size_t)(top - low) / page + 2 : 1; /* pages */
+    while (unmapped - mapped > 1) {
+        size_t middle = (mapped + unmapped) / 2;
+        *(msync(top - middle * page, middle * page, MS_ASYNC) == 0 ? &mapped : &unmapped) = middle;
+    }
+    errno = saved;
+    return JDI_MAX(top - mapped * page, low);
 }
 
 void *jdi_vector_add(struct jdi_vector *vector, size_t item_bytes)

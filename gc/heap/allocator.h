@@ -1,0 +1,53 @@
+/* One thread's share of the heap. For each kind and size it owns a span and opens it a window at a
+ * time. A window of free cells becomes a run for jd_alloc to bump through; a window that has old
+ * cells too becomes a bitmap of holes, so that a fragmented span costs no search per object. */
+#ifndef JDI_ALLOCATOR_H
+#define JDI_ALLOCATOR_H
+
+#include "heap/span.h"
+
+struct jdi_cursor {
+    uint64_t holes;   /* bit i: the cell at window + i * cell_bytes is free */
+    uintptr_t window; /* an address */
+    uint32_t cell_bytes;
+    uint32_t span;      /* 0 if it has none */
+    uint32_t next_cell; /* where the next window starts */
+    uint32_t unused;
+};
+
+/* Starts zeroed. Only the pages of the kinds in use are ever touched. */
+struct jdi_allocator {
+    unsigned spans; /* the list of all that it took since the last pause */
+    size_t span_count;
+    size_t opened_bytes; /* in windows and large objects since then */
+    struct jdi_cursor small[JD_ABI_KINDS][JD_ABI_RUNS]; /* parallel to the thread's runs */
+    struct jdi_cursor medium[JD_ABI_KINDS][JDI_CLASSES - JD_ABI_RUNS];
+};
+
+static inline struct jdi_cursor *jdi_cursor_of(struct jdi_allocator *allocator, jd_kind kind,
+                                               unsigned size_class)
+{
+    return size_class < JD_ABI_RUNS ? &allocator->small[kind][size_class]
+                                    : &allocator->medium[kind][size_class - JD_ABI_RUNS];
+}
+
+static inline uintptr_t jdi_cursor_pop(struct jdi_cursor *cursor)
+{
+    uint64_t holes = cursor->holes;
+    cursor->holes = holes & (holes - 1);
+    return cursor->window + (size_t)__builtin_ctzl(holes) * cursor->cell_bytes;
+}
+
+void jdi_cursor_give(struct jdi_space *space, struct jdi_allocator *allocator,
+                     struct jdi_cursor *cursor, size_t head);
+
+/* Opens the next window of about `most_bytes`, into `run` (NULL for medium sizes) or the holes.
+ * Returns its free bytes; 0 if the span is used up. */
+size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_abi_run *run,
+                       size_t most_bytes);
+
+/* Closes all windows and makes the watermarks exact. The spans stay in the list. */
+void jdi_allocator_close(struct jdi_space *space, struct jdi_allocator *allocator,
+                         jd_abi_thread *abi);
+
+#endif

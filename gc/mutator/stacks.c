@@ -1,0 +1,65 @@
+/* Recording and scanning stacks. */
+#include "mutator/stacks.h"
+
+#include "os/check.h"
+
+/* AddressSanitizer can move locals to frames of its own, to which the real stack then points. */
+void *__asan_get_current_fake_stack(void) __attribute__((weak));
+void *__asan_addr_is_in_fake_stack(void *fake_stack, void *address, void **low, void **high)
+    __attribute__((weak));
+
+static JDI_NOINLINE void call_below(struct jdi_frame *frame, void (*call)(void *), void *argument)
+{
+    frame->low = __builtin_frame_address(0);
+    frame->fake_stack = __asan_get_current_fake_stack ? __asan_get_current_fake_stack() : NULL;
+    call(argument);
+    __asm__ volatile("" ::: "memory"); /* no tail call: it would write over what was recorded */
+}
+
+JDI_NOINLINE void jdi_stacks_record(struct jdi_stacks *stacks, void (*call)(void *), void *argument)
+{
+    __builtin_unwind_init(); /* this frame saves every callee-saved register, unmangled */
+    stacks->frame.spill_end = __builtin_dwarf_cfa();
+    call_below(&stacks->frame, call, argument);
+    __asm__ volatile("" : : "r"(argument) : "memory"); /* the frame outlives the call */
+}
+
+/* Races by design: a blocked thread may write to its outer frames, but no reference. */
+JDI_UNSANITIZED static void trace_fake_frames(void *fake_stack, char *low, const char *high,
+                                              jd_tracer *tracer)
+{
+    for (void **word = (void **)low; (char *)(word + 1) <= high; word++) {
+        void *start, *end;
+        if (__asan_addr_is_in_fake_stack(fake_stack, *word, &start, &end))
+            jd_trace_range(tracer, start, (size_t)((char *)end - (char *)start));
+    }
+}
+
+static void trace_frames(const jd_fiber *fiber, const struct jdi_frame *frame, jd_tracer *tracer)
+{
+    char *low = frame->low;
+    if (!low)
+        return;
+    if (low < fiber->low || low >= fiber->high) {
+        /* It runs on a stack that we were not told of, which the program must root itself. Where
+         * this one stood is unknown, so all of it counts. */
+        jd_trace_range(tracer, low, (size_t)(frame->spill_end - low));
+        low = jdi_lowest_mapped(fiber->low, fiber->high);
+    }
+    jd_trace_range(tracer, low, (size_t)(fiber->high - low));
+    if (frame->fake_stack)
+        trace_fake_frames(frame->fake_stack, low, fiber->high, tracer);
+}
+
+void jdi_stacks_trace(const struct jdi_stacks *stacks, jd_tracer *tracer)
+{
+    trace_frames(stacks->current, &stacks->frame, tracer);
+    if (stacks->current != &stacks->own)
+        trace_frames(&stacks->own, &stacks->own.frame, tracer);
+}
+
+void jdi_fiber_trace(const jd_fiber *fiber, jd_tracer *tracer)
+{
+    if (!fiber->running)
+        trace_frames(fiber, &fiber->frame, tracer);
+}

@@ -1,0 +1,112 @@
+/* An attached thread, and the world of all of a heap's threads. */
+#ifndef JDI_THREAD_H
+#define JDI_THREAD_H
+
+#include "heap/allocator.h"
+#include "mutator/stacks.h"
+#include "workers/gray.h"
+
+enum jdi_thread_state {
+    JDI_RUNNING, /* may touch references; a pause waits for it */
+    JDI_BLOCKED, /* inside jd_blocking */
+    JDI_PARKED,  /* waits for a pause to end */
+};
+
+struct jd_thread {
+    jd_abi_thread abi; /* first: the inline functions cast to it */
+
+    /* Constant while attached. */
+    jd_heap *heap;
+    struct jdi_world *world;
+    struct jdi_space *space;
+    pthread_t id;
+    pid_t tid;
+
+    AO_t state;                 /* atomic; see world.c */
+    jd_thread *next, *previous; /* under the world's lock */
+    bool warned;                /* likewise: it was reported for holding a pause up */
+    jd_thread *next_attachment; /* the same thread's record in another heap */
+
+    /* The thread's own while it runs, and a pause's otherwise. */
+    struct jdi_stacks stacks;
+    struct jdi_stack log;
+    size_t credit; /* bytes of the nursery that it has claimed and not yet opened */
+    struct jdi_allocator allocator;
+};
+
+struct jdi_world {
+    /* Held by a pause from before it parks the workers until it has ended, and to change the list.
+     * A running thread never waits for it except through jdi_world_lock. */
+    pthread_mutex_t lock;
+    jd_thread *threads;
+    size_t thread_count;
+    unsigned orphan_spans; /* of threads that detached since the last pause */
+    size_t orphan_bytes;
+
+    /* Constant. */
+    struct jdi_grays *logs;      /* where logs go, and come from */
+    void (*help)(void *context); /* what a parked thread does when asked */
+    void *context;
+    void (*interrupt)(jd_thread *thread); /* for threads that do not poll; may be NULL */
+    unsigned cpus;
+
+    _Alignas(JDI_CACHE_LINE) AO_t stopping; /* atomic; the holder of the lock changes it */
+    AO_t spin_ns;                           /* atomic; 0 when threads outnumber CPUs */
+    struct jdi_event arrived;               /* a thread has stopped running */
+    struct jdi_event called;                /* help is wanted, or the pause has ended */
+
+    /* Bytes claimed for allocation, and the weight of the logs. A pause is due past the limit. */
+    _Alignas(JDI_CACHE_LINE) AO_t nursery_used;
+    AO_t nursery_limit;
+};
+
+static inline bool jdi_thread_polled(const jd_thread *thread)
+{
+    return __atomic_load_n(&thread->abi.stop, __ATOMIC_RELAXED) != 0;
+}
+
+/* Sends the thread's next safepoint to the slow path, or stops doing so. */
+static inline void jdi_thread_poke(jd_thread *thread, bool poked)
+{
+    __atomic_store_n(&thread->abi.stop, poked ? UINTPTR_MAX : 0, __ATOMIC_RELAXED);
+}
+
+static inline bool jdi_thread_running(const jd_thread *thread)
+{
+    return AO_load(&thread->state) == JDI_RUNNING;
+}
+
+/* thread.c. A new record is blocked, has no stack, and is in no list. */
+jd_thread *jdi_thread_new(jd_heap *heap, struct jdi_world *world, struct jdi_space *space);
+void jdi_thread_free(jd_thread *thread);
+
+/* Under the world's lock. Removing hands the thread's log and spans to the next pause. */
+void jdi_world_add(struct jdi_world *world, jd_thread *thread);
+void jdi_world_remove(struct jdi_world *world, jd_thread *thread);
+
+/* world.c: what a thread does to itself. */
+void jdi_thread_block(jd_thread *thread);   /* its stacks must be recorded */
+void jdi_thread_unblock(jd_thread *thread); /* waits for a pause to end */
+void jdi_thread_poll(jd_thread *thread);    /* the slow path of a safepoint */
+void *jdi_blocking(jd_thread *thread, void *(*call)(void *), void *argument);
+void jdi_world_lock(jd_thread *thread);
+
+/* world.c: with the lock. `self` is the caller's record, or NULL. If `patience` (nanoseconds, or
+ * JDI_NEVER) runs out, the threads go on and the result is false. */
+bool jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patience);
+void jdi_world_resume(struct jdi_world *world);
+
+/* log.c. Entries are addresses with one of these in their low bits; see gc/collect/mark.h. */
+enum {
+    JDI_ENTRY_OBJECT, /* a marked object to scan */
+    JDI_ENTRY_SLICE,  /* a part of one */
+    JDI_ENTRY_SLOT,   /* a word of an old object that was written */
+    JDI_ENTRY_KEEP,   /* an object that must survive the next pause */
+    JDI_ENTRY_TAGS = 7,
+};
+
+/* `bytes` is what it weighs against the nursery. False if the log has no room. */
+bool jdi_log(jd_thread *thread, uintptr_t entry, size_t bytes);
+void jdi_log_changed(jd_thread *thread, size_t object);
+
+#endif
