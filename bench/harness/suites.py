@@ -60,7 +60,7 @@ LIVEHEAP_1000 = Case("liveheap 1000", 26188654415293, needs_mib=3000)
 STANDARD = (TREES, Case("trees 18 2", 67598206), Case("trees 16 8", 67598200),
             WINDOW, TABLE, LIVEHEAP_100, LIVEHEAP_1000)
 REALISTIC = (Case("cache", 638855485), Case("graph", 223623295727),
-             Case("versions", 92034534), Case("pipeline", 35378731145))
+             Case("versions", 92034534), Case("pipeline", 19662075768))
 FULLGC = (Case("fullgc 500", 65561240249), Case("fullgc 200 shuffled", 10490432436))
 RUNTIMES = ("guile_ledger", "crystal_pipeline", "crystal_pipeline_mt", "ecl_polynomial",
             "neko_trees", "nix_overlays", "w3m_tables", "asy_curves", "poke_records")
@@ -130,16 +130,17 @@ def is_wanted(case: Case, workload: str) -> bool:
 
 
 def cases_of_workload(workload: str, suites: list[str]) -> list[tuple[str, Case]]:
-    """Searches `suites`; given none, takes the first suite that has it, or makes a custom case."""
+    """Searches `suites`; given none, takes the first suite that has it, or makes a new case."""
     found = [(name, case) for name in suites or SUITES for case in SUITES[name].cases
              if is_wanted(case, workload)]
     if found:
         return [(name, case) for name, case in found if suites or name == found[0][0]]
     if suites:
         raise UsageError(f"no workload '{workload}' in {', '.join(suites)}")
-    programs = [case.program for suite in SUITES.values() for case in suite.cases]
-    check_names("workload", workload.split()[:1], list(dict.fromkeys(programs)))
-    return [("custom", Case(workload))]
+    owners = {case.program: name for name, suite in SUITES.items() for case in suite.cases}
+    case = Case(workload)
+    check_names("workload", [case.program], list(owners))
+    return [("custom" if SUITES[owners[case.program]].baseline else owners[case.program], case)]
 
 
 def select(suites: list[str], workloads: list[str], peers: list[str]) -> dict[str, Suite]:

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <semaphore.h>
 
-enum { QUEUE_BATCHES = 32, BATCH = 64, PASSES = 6, FILED_ONE_IN = 3 };
+enum { QUEUE_BATCHES = 32, BATCH = 64, PASSES = 4, FILED_ONE_IN = 3 };
 
 typedef struct field {
     struct field *next;
