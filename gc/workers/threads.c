@@ -49,6 +49,9 @@ static void *run_worker(void *argument)
     jd_worker *worker = argument;
     jd_pool *pool = worker->pool;
     own_pool = pool;
+    pthread_mutex_lock(&pool->start_lock); /* its starter has now named it */
+    pthread_mutex_unlock(&pool->start_lock);
+    jdi_observe_thread(pool->grays.observer);
     struct jdi_step step;
     do {
         sleep_until_posted(worker);
