@@ -169,6 +169,24 @@ START_TEST(joiners_wait_for_a_thread_that_assists)
 }
 END_TEST
 
+START_TEST(progress_is_signalled_by_unparking_and_by_the_end_of_work)
+{
+    pool = new_pool((jd_pool_config){.workers = 1});
+    jd_job job = {.run = pass_gate, .data = &gate};
+    jd_pool_park(pool);
+    unsigned seen = jdi_event_read(&pool->progress);
+    jd_pool_unpark(pool);
+    ck_assert_uint_ne(jdi_event_read(&pool->progress), seen);
+
+    jd_pool_enqueue(pool, &job, 1);
+    gate_await(&gate, 1);
+    seen = jdi_event_read(&pool->progress);
+    gate_open(&gate);
+    jdi_event_wait(&pool->progress, seen, 0, JDI_NEVER);
+    ck_assert(!jd_pool_has_work(pool));
+}
+END_TEST
+
 static AO_t inits, resets;
 
 static void init_data(jd_worker *worker)
@@ -213,6 +231,26 @@ START_TEST(a_refused_push_takes_nothing)
     push_values(JDI_SECTION_ENTRIES);
     jd_pool_join(pool);
     assert_exactly_once(JDI_SECTION_ENTRIES);
+}
+END_TEST
+
+static void drain_a_few(jd_worker *worker, jd_gray *gray, size_t limit)
+{
+    drain_leaves(worker, gray, limit / 256);
+    JDI_DELICATE();
+}
+
+/* One section serves all: whoever lacks it can neither steal nor push, and rests. */
+START_TEST(work_is_not_stranded_by_a_lack_of_sections)
+{
+    pool = new_pool((jd_pool_config){.workers = 3, .drain = drain_a_few});
+    jdi_supply_limit(&pool->grays.supply, sizeof(struct jdi_section));
+    for (int round = 0; round < 100; round++) {
+        push_values(JDI_SECTION_ENTRIES);
+        jd_pool_assist(pool);
+        jd_pool_join(pool);
+        assert_exactly_once(JDI_SECTION_ENTRIES);
+    }
 }
 END_TEST
 
@@ -312,8 +350,10 @@ Suite *test_suite(void)
     tcase_add_test(tcase, parking_waits_for_the_slice_and_joining_for_the_pause);
     tcase_add_test(tcase, lent_workers_do_only_the_task);
     tcase_add_loop_test(tcase, joiners_wait_for_a_thread_that_assists, 0, 2);
+    tcase_add_test(tcase, progress_is_signalled_by_unparking_and_by_the_end_of_work);
     tcase_add_test(tcase, workers_and_seats_have_data_of_their_own);
     tcase_add_test(tcase, a_refused_push_takes_nothing);
+    tcase_add_test(tcase, work_is_not_stranded_by_a_lack_of_sections);
     tcase_add_test(tcase, bad_arguments_are_refused);
     tcase_add_loop_test_raise_signal(tcase, misuse_of_parking_aborts, SIGABRT, 0, 3);
     tcase_add_loop_test(tcase, each_entry_is_drained_once_across_pauses, 0, 6);

@@ -50,8 +50,8 @@ static void *produce(void *number)
     for (uintptr_t value = (uintptr_t)number; value < JOBS; value += WORKERS) {
         jobs[value] = (jd_job){.run = record_job, .data = (void *)value};
         jd_pool_enqueue(pool, &jobs[value], 1);
-        for (int i = 0; i < 4; i++)
-            jdi_pool_produce(pool, 1);
+        if (value % 7 == 0)
+            jd_pool_join(pool); /* so that there are sleepers to wake */
     }
     return NULL;
 }

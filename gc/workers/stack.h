@@ -15,7 +15,8 @@ struct jdi_section {
     uintptr_t entries[JDI_SECTION_ENTRIES];
 };
 
-/* Where sections come from. It only ever calls mmap, so taking one cannot re-enter anything. */
+/* Where sections come from. It only ever calls mmap, so taking one cannot re-enter anything.
+ * Stealing needs a section, so outside a pause only the lanes may hold those of a pool. */
 struct jdi_supply {
     pthread_mutex_t lock; /* a leaf; guards the rest */
     struct jdi_section *free;

@@ -82,8 +82,7 @@ bool jdi_team_find_work(struct jdi_team *team, unsigned rank)
 {
     struct jdi_lane *lane = &team->grays.lanes[rank];
     while (!jdi_lane_fill(&team->grays, lane)) {
-        jdi_stack_take(
-            &lane->stack); /* its empty sections may be the last that the others can get */
+        jdi_stack_take(&lane->stack); /* others may lack its empty sections */
         JDI_DELICATE();
         go_idle(team);
         if (!await_offer(team))

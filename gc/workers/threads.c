@@ -28,6 +28,7 @@ static void carry_out(jd_pool *pool, struct jdi_step step)
         jdi_word word;                                                                             \
         do {                                                                                       \
             word = jdi_pool_word(pool);                                                            \
+            JDI_DELICATE();                                                                        \
             (step) = (transition);                                                                 \
         } while (!AO_int_compare_and_swap_full(&(pool)->word, word.bits, (step).word.bits));       \
         carry_out(pool, step);                                                                     \

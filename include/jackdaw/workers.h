@@ -147,7 +147,7 @@ JD_API int jd_controller_unlisten(jd_controller *controller, jd_listener_fn *lis
 /* ---- The tree barrier ---- */
 
 JD_API jd_barrier *jd_barrier_create(unsigned most_members); /* 1 to 65536 */
-JD_API void jd_barrier_destroy(jd_barrier *barrier);
+JD_API void jd_barrier_destroy(jd_barrier *barrier);         /* once every wait has returned */
 
 /* Returns when ranks 0 to members - 1 have all called it. `members` may change once every call of
  * the previous meeting has returned. */
