@@ -56,7 +56,8 @@ void jdi_pool_end_threads(jd_pool *pool);
 void jdi_pool_produce(jd_pool *pool, unsigned wanted);
 void jdi_pool_await_rest(jd_pool *pool);
 
-/* In the child of a fork made while the pool was parked and nobody assisted. */
+/* In the child of a fork made while the pool was parked and nobody assisted. It is then no
+ * longer parked, and starts threads again when it next produces. */
 void jdi_pool_after_fork(jd_pool *pool);
 
 /* pool.c: works until nothing can start or the workers must park. */

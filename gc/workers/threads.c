@@ -114,7 +114,7 @@ void jdi_pool_end_threads(jd_pool *pool)
 
 void jdi_pool_after_fork(jd_pool *pool)
 {
-    pool->word = (jdi_word){.state = JDI_NURSERY_COLLECTION}.bits;
+    pool->word = (jdi_word){.state = JDI_NOT_WORKING}.bits;
     pool->thread_count = 0;
     pool->start_tried = false;
     pool->progress = (struct jdi_event){0};
