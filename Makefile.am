@@ -21,6 +21,10 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = jackdaw.pc
 
 include gc/Makefile.inc
+include tools/Makefile.inc
 include examples/Makefile.inc
 include bench/Makefile.inc
 include tests/Makefile.inc
+include tests/api/Makefile.inc
+include tests/models/Makefile.inc
+include tests/runtimes/Makefile.inc

@@ -1,5 +1,5 @@
 AC_INIT([Jackdaw], [1.0.0], [], [jackdaw])
-AC_CONFIG_AUX_DIR([aux])
+AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
 AC_CONFIG_SRCDIR([include/jackdaw.h])
 AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])

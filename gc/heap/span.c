@@ -53,6 +53,11 @@ static void set_armed(struct jdi_space *space, size_t head, size_t blocks, bool 
     }
 }
 
+void jdi_span_rearm(struct jdi_space *space, size_t head)
+{
+    set_armed(space, head, span_blocks(space, jdi_block_at(space, head * JDI_BLOCK)), true);
+}
+
 static unsigned route_of(const struct jdi_space *space, jd_kind kind, unsigned size_class)
 {
     if (!has_references(space, kind))

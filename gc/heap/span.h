@@ -23,6 +23,9 @@ static inline void jdi_span_link(struct jdi_space *space, unsigned *list, size_t
     *list = (unsigned)head;
 }
 
+/* In a pause: arms the slots of a span again, some of whose log entries were lost. */
+void jdi_span_rearm(struct jdi_space *space, size_t head);
+
 /* In a pause, first: frees the spans that have been ready since the previous one. */
 void jdi_spans_free_ready(struct jdi_space *space);
 

@@ -32,7 +32,7 @@ void jdi_world_add(struct jdi_world *world, jd_thread *thread)
     if (thread->next)
         thread->next->previous = thread;
     world->threads = thread;
-    world->thread_count++;
+    jdi_count(&world->thread_count, 1);
 }
 
 void jdi_world_remove(struct jdi_world *world, jd_thread *thread)
@@ -40,7 +40,7 @@ void jdi_world_remove(struct jdi_world *world, jd_thread *thread)
     *(thread->previous ? &thread->previous->next : &world->threads) = thread->next;
     if (thread->next)
         thread->next->previous = thread->previous;
-    world->thread_count--;
+    jdi_count(&world->thread_count, (AO_t)-1);
 
     struct jdi_allocator *allocator = &thread->allocator;
     jdi_grays_publish(world->logs, &thread->log);

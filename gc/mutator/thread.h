@@ -39,7 +39,7 @@ struct jdi_world {
      * A running thread never waits for it except through jdi_world_lock. */
     pthread_mutex_t lock;
     jd_thread *threads;
-    size_t thread_count;
+    AO_t thread_count;     /* may be read without the lock */
     unsigned orphan_spans; /* of threads that detached since the last pause */
     size_t orphan_bytes;
 
@@ -89,11 +89,13 @@ void jdi_thread_block(jd_thread *thread);   /* its stacks must be recorded */
 void jdi_thread_unblock(jd_thread *thread); /* waits for a pause to end */
 void jdi_thread_poll(jd_thread *thread);    /* the slow path of a safepoint */
 void *jdi_blocking(jd_thread *thread, void *(*call)(void *), void *argument);
+void *jdi_unblocked(jd_thread *thread, void *(*call)(void *), void *argument);
 void jdi_world_lock(jd_thread *thread);
 
-/* world.c: with the lock. `self` is the caller's record, or NULL. If `patience` (nanoseconds, or
- * JDI_NEVER) runs out, the threads go on and the result is false. */
-bool jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patience);
+/* world.c: with the lock. `self` is the caller's record, or NULL. Returns how many threads were
+ * running, the caller included. If `patience` (nanoseconds, or JDI_NEVER) runs out, they go on and
+ * the result is 0. */
+unsigned jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patience);
 void jdi_world_resume(struct jdi_world *world);
 
 /* log.c. Entries are addresses with one of these in their low bits; see gc/collect/mark.h. */

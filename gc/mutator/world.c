@@ -122,6 +122,16 @@ void *jdi_blocking(jd_thread *thread, void *(*call)(void *), void *argument)
     return blocking.result;
 }
 
+void *jdi_unblocked(jd_thread *thread, void *(*call)(void *), void *argument)
+{
+    struct jdi_frame blocked_at = thread->stacks.frame;
+    jdi_thread_unblock(thread);
+    void *result = call(argument);
+    thread->stacks.frame = blocked_at;
+    jdi_thread_block(thread);
+    return result;
+}
+
 static void *lock_mutex(void *mutex)
 {
     pthread_mutex_lock(mutex);
@@ -163,7 +173,7 @@ static bool await_stop(jd_thread *thread, uint64_t deadline, bool patient)
     return true;
 }
 
-bool jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patience)
+unsigned jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patience)
 {
     unsigned running = 1;
     AO_store(&world->stopping, true);
@@ -183,10 +193,10 @@ bool jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patience)
     for (jd_thread *thread = world->threads; thread; thread = thread->next) {
         if (thread != self && !await_stop(thread, deadline, patient)) {
             jdi_world_resume(world);
-            return false;
+            return 0;
         }
     }
-    return true;
+    return running;
 }
 
 void jdi_world_resume(struct jdi_world *world)

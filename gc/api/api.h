@@ -1,0 +1,31 @@
+/* What the public entry points share. */
+#ifndef JDI_API_H
+#define JDI_API_H
+
+#include "collect/heap.h"
+
+/* False, with a message that names `call`, unless the thread is the caller's and is running. A
+ * call with no way to fail is `loud`: it prints the message too. */
+bool jdi_thread_usable(const jd_thread *thread, const char *call, bool loud);
+
+/* The offset of the object that starts at `object`; else 0, with a message that names `call`. */
+size_t jdi_object_offset(const jd_thread *thread, const void *object, const char *call);
+
+/* The caller's record in `heap`, or NULL. */
+jd_thread *jdi_attachment(const jd_heap *heap);
+
+/* Runs `call`, which may wait, inside jd_blocking of whichever heap the caller is running in. */
+void *jdi_outside_heaps(void *(*call)(void *), void *argument);
+
+/* Builds a heap and enters it into the process's list. JACKDAW_OPTIONS overrides `options`. */
+jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *client);
+
+/* Sets up, once, what detaches a thread when it exits. False if the system refuses. */
+bool jdi_threads_init(void);
+
+/* snapshot.c: for the `snapshot` option. The first checks that the file can be written. The second
+ * may be called by any thread, attached or not. */
+int jdi_snapshot_prepare(jd_heap *heap);
+void jdi_snapshot_at_end(jd_heap *heap);
+
+#endif

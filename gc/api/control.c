@@ -1,0 +1,103 @@
+/* Steering a heap, and watching it. */
+#include "api/api.h"
+
+#include <string.h>
+
+void jd_collect(jd_thread *thread)
+{
+    if (jdi_thread_usable(thread, "jd_collect", true))
+        jdi_cycle_await(thread, jdi_cycle_request(thread->heap, "requested"));
+}
+
+static void start_cycle(jd_heap *heap, const char *cause)
+{
+    jdi_cycle_request(heap, cause);
+    jd_controller_request(heap->controller, JDI_ASK_HEAVY);
+}
+
+void jd_collect_hint(jd_heap *heap)
+{
+    start_cycle(heap, "hint");
+}
+
+void jd_external_add(jd_heap *heap, ptrdiff_t bytes)
+{
+    AO_t before, after, floor;
+    do {
+        before = AO_load(&heap->external);
+        after = bytes < 0 && -(size_t)bytes > before ? 0 : before + (size_t)bytes;
+    } while (!AO_compare_and_swap(&heap->external, before, after));
+    while ((floor = AO_load(&heap->external_floor)) > after &&
+           !AO_compare_and_swap(&heap->external_floor, floor, after))
+        continue;
+    if (bytes > 0 && jdi_cycle_due(heap, 0))
+        start_cycle(heap, "external memory");
+}
+
+void jd_on_exhausted(jd_heap *heap, jd_exhausted_fn *hook, void *data)
+{
+    pthread_mutex_lock(&heap->lock);
+    heap->exhausted = hook;
+    heap->exhausted_data = data;
+    pthread_mutex_unlock(&heap->lock);
+}
+
+struct listening {
+    jd_controller *controller;
+    unsigned events;
+    jd_listener_fn *listener;
+    void *data;
+    int status;
+};
+
+/* Both wait for a listener that is running, which in turn may wait for a pause. */
+static void *listen(void *argument)
+{
+    struct listening *it = argument;
+    it->status = jd_controller_listen(it->controller, it->events, it->listener, it->data);
+    return NULL;
+}
+
+static void *unlisten(void *argument)
+{
+    struct listening *it = argument;
+    it->status = jd_controller_unlisten(it->controller, it->listener, it->data);
+    return NULL;
+}
+
+int jd_listener_add(jd_heap *heap, unsigned events, jd_listener_fn *listener, void *data)
+{
+    struct listening listening = {heap->controller, events, listener, data, 0};
+    jdi_outside_heaps(listen, &listening);
+    return listening.status;
+}
+
+int jd_listener_remove(jd_heap *heap, jd_listener_fn *listener, void *data)
+{
+    struct listening listening = {heap->controller, 0, listener, data, 0};
+    jdi_outside_heaps(unlisten, &listening);
+    return listening.status;
+}
+
+/* The caller's structure may be from an older or a newer release. */
+static void copy_out(void *to, size_t bytes, const void *from, size_t known_bytes)
+{
+    memset(to, 0, bytes);
+    memcpy(to, from, JDI_MIN(bytes, known_bytes));
+}
+
+void jd_heap_stats(jd_heap *heap, jd_stats *stats, size_t bytes)
+{
+    jd_stats all;
+    jdi_heap_stats(heap, &all);
+    copy_out(stats, bytes, &all, sizeof all);
+}
+
+int jd_heap_worker_stats(jd_heap *heap, unsigned worker, jd_worker_stats *stats, size_t bytes)
+{
+    jd_worker_stats all;
+    if (!jdi_heap_worker_stats(heap, worker, &all))
+        return jdi_error("jd_heap_worker_stats: the heap has no worker %u.", worker);
+    copy_out(stats, bytes, &all, sizeof all);
+    return 0;
+}

@@ -1,0 +1,189 @@
+/* Creating and destroying heaps, and the process's list of them, which fork and exit go through. */
+#include "api/api.h"
+
+#include <stdlib.h>
+
+#include "api/options.h"
+#include "workers/controller.h"
+
+/* Taken before any heap's lock, and only by threads that are not running in a heap. */
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static jd_heap *heaps;
+
+static void *lock_worlds(void *unused)
+{
+    pthread_mutex_lock(&list_lock);
+    for (jd_heap *heap = heaps; heap; heap = heap->next)
+        pthread_mutex_lock(&heap->world.lock);
+    return unused;
+}
+
+/* The locks that a thread may hold without running in the heap. */
+static void each_leaf_lock(jd_heap *heap, int (*change)(pthread_mutex_t *))
+{
+    change(&heap->roots.lock);
+    change(&heap->space.kinds.lock);
+    change(&heap->space.lock);
+    change(&heap->lock);
+}
+
+/* Every other thread stops at a safepoint, so the child inherits a heap that is at rest. */
+static void before_fork(void)
+{
+    jdi_outside_heaps(lock_worlds, NULL);
+    for (jd_heap *heap = heaps; heap; heap = heap->next) {
+        jd_pool_park(heap->pool);
+        if (heap->client) /* its threads must not be stopped inside malloc, which fork locks */
+            heap->client->hold_for_fork();
+        else
+            jdi_world_stop(&heap->world, jdi_attachment(heap), JDI_NEVER);
+        each_leaf_lock(heap, pthread_mutex_lock);
+    }
+}
+
+static void after_fork_in_parent(void)
+{
+    for (jd_heap *heap = heaps; heap; heap = heap->next) {
+        each_leaf_lock(heap, pthread_mutex_unlock);
+        jdi_world_resume(&heap->world);
+        jd_pool_unpark(heap->pool);
+        pthread_mutex_unlock(&heap->world.lock);
+    }
+    pthread_mutex_unlock(&list_lock);
+}
+
+static void drop_other_threads(jd_heap *heap)
+{
+    struct jdi_world *world = &heap->world;
+    for (jd_thread *thread = world->threads, *next; thread; thread = next) {
+        next = thread->next;
+        if (thread != heap->janitor && thread != jdi_attachment(heap)) {
+            jdi_world_remove(world, thread);
+            jdi_thread_free(thread);
+        }
+    }
+    AO_store(&heap->janitor->state, JDI_BLOCKED);
+    world->arrived = world->called = heap->team.changed = (struct jdi_event){0};
+    AO_store(&heap->starving, 0);
+    AO_store(&heap->idle.stirred, false);
+}
+
+static void after_fork_in_child(void)
+{
+    for (jd_heap *heap = heaps; heap; heap = heap->next) {
+        each_leaf_lock(heap, pthread_mutex_unlock);
+        drop_other_threads(heap);
+        jdi_observer_after_fork(heap->observer);
+        jdi_controller_after_fork(heap->controller);
+        jdi_pool_after_fork(heap->pool);
+        jdi_world_resume(&heap->world);
+        pthread_mutex_unlock(&heap->world.lock);
+    }
+    pthread_mutex_unlock(&list_lock);
+}
+
+static void *enter_list(void *argument)
+{
+    static bool handlers_set;
+    jd_heap *heap = argument;
+    pthread_mutex_lock(&list_lock);
+    if (!handlers_set)
+        handlers_set = jdi_threads_init() &&
+                       pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+    if (handlers_set) {
+        heap->next = heaps;
+        heaps = heap;
+    }
+    bool entered = handlers_set;
+    pthread_mutex_unlock(&list_lock);
+    return entered ? heap : NULL;
+}
+
+jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *client)
+{
+    if (jdi_options_parse(options, secure_getenv("JACKDAW_OPTIONS"), "JACKDAW_OPTIONS") != 0)
+        return NULL;
+    jd_heap *heap = jdi_heap_new(options, client);
+    if (!heap)
+        return NULL;
+    if (jdi_snapshot_prepare(heap) == 0) {
+        if (jdi_outside_heaps(enter_list, heap))
+            return heap;
+        jdi_error("jd_heap_create: the system refused memory for the fork and exit handlers.");
+    }
+    jdi_heap_free(heap);
+    return NULL;
+}
+
+jd_heap *jd_abi_create(const char *text, unsigned abi)
+{
+    if (abi != JD_ABI) {
+        jdi_error("jd_heap_create: the program was built with a <jackdaw.h> of ABI %u, but this "
+                  "library (%s) has ABI %u.",
+                  abi, jd_version(), JD_ABI);
+        return NULL;
+    }
+    struct jdi_options options;
+    jdi_options_default(&options);
+    return jdi_options_parse(&options, text, "jd_heap_create") == 0 ? jdi_heap_open(&options, NULL)
+                                                                    : NULL;
+}
+
+static void *close_heap(void *argument)
+{
+    jd_heap *heap = argument, **link = &heaps;
+    pthread_mutex_lock(&list_lock);
+    while (*link && *link != heap)
+        link = &(*link)->next;
+    size_t attached = *link ? AO_load(&heap->world.thread_count) - 1 : 0; /* less the janitor */
+    bool closes = *link && attached == 0;
+    if (closes)
+        *link = heap->next;
+    pthread_mutex_unlock(&list_lock);
+
+    if (closes) {
+        jdi_snapshot_at_end(heap);
+        jdi_heap_free(heap);
+        return NULL;
+    }
+    if (attached)
+        jdi_error("jd_heap_destroy: the heap is in use: %zu attached thread%s must detach first.",
+                  attached, attached == 1 ? "" : "s");
+    else
+        jdi_error("jd_heap_destroy: %p is not a heap, or was destroyed already.", argument);
+    jdi_warn("%s", jdi_error_text());
+    return NULL;
+}
+
+void jd_heap_destroy(jd_heap *heap)
+{
+    if (heap)
+        jdi_outside_heaps(close_heap, heap);
+}
+
+static void *finish_files(void *unused)
+{
+    pthread_mutex_lock(&list_lock);
+    for (jd_heap *heap = heaps; heap; heap = heap->next) {
+        jdi_snapshot_at_end(heap);
+        jdi_observer_finish(heap->observer);
+    }
+    pthread_mutex_unlock(&list_lock);
+    return unused;
+}
+
+/* The heaps stay usable: other threads, and later destructors, may still be running. */
+__attribute__((destructor)) static void at_exit(void)
+{
+    jdi_outside_heaps(finish_files, NULL);
+}
+
+const char *jd_last_error(void)
+{
+    return jdi_error_text();
+}
+
+const char *jd_version(void)
+{
+    return PACKAGE_VERSION;
+}

@@ -1,0 +1,129 @@
+/* Root ranges, root callbacks and handles.
+ *
+ * A handle is a slot of a heap object, and the chunks of such slots hang from one root. So the
+ * write barrier does for handles what it does for any slot, and an unchanged one costs a pause
+ * nothing. */
+#include "api/api.h"
+
+enum { CHUNK_SLOTS = JD_SMALL_MAX / sizeof(void *), FREE_TAG = 1 };
+
+/* A pause takes the lock only when all threads have stopped, so a running thread never waits long.
+ */
+static struct jdi_roots *lock_roots(jd_heap *heap, const char *call)
+{
+    if (!heap) {
+        jdi_error("%s: the heap is NULL.", call);
+        return NULL;
+    }
+    pthread_mutex_lock(&heap->roots.lock);
+    return &heap->roots;
+}
+
+static int unlock_roots(struct jdi_roots *roots, int status)
+{
+    pthread_mutex_unlock(&roots->lock);
+    return status;
+}
+
+int jd_root_add(jd_heap *heap, void *start, size_t bytes)
+{
+    if (!start || bytes > PTRDIFF_MAX || (uintptr_t)start > UINTPTR_MAX - bytes)
+        return jdi_error("jd_root_add: %zu bytes at %p are not a range of memory.", bytes, start);
+    struct jdi_roots *roots = lock_roots(heap, "jd_root_add");
+    if (!roots)
+        return -1;
+    if (jdi_roots_find(roots, start))
+        return unlock_roots(roots, jdi_error("jd_root_add: a root starts at %p already.", start));
+    return unlock_roots(roots, jdi_roots_add(roots, start, bytes)
+                                   ? 0
+                                   : jdi_error("jd_root_add: the system refused memory."));
+}
+
+int jd_root_remove(jd_heap *heap, void *start)
+{
+    struct jdi_roots *roots = lock_roots(heap, "jd_root_remove");
+    if (!roots)
+        return -1;
+    struct jdi_range *range = jdi_roots_find(roots, start);
+    if (range)
+        jdi_roots_remove(roots, range);
+    return unlock_roots(roots,
+                        range ? 0 : jdi_error("jd_root_remove: no root starts at %p.", start));
+}
+
+int jd_root_callback_add(jd_heap *heap, jd_roots_fn *callback, void *data)
+{
+    if (!callback)
+        return jdi_error("jd_root_callback_add: the callback is NULL.");
+    struct jdi_roots *roots = lock_roots(heap, "jd_root_callback_add");
+    if (!roots)
+        return -1;
+    return unlock_roots(roots, jdi_roots_add_callback(roots, callback, data)
+                                   ? 0
+                                   : jdi_error("jd_root_callback_add: the system refused memory."));
+}
+
+int jd_root_callback_remove(jd_heap *heap, jd_roots_fn *callback, void *data)
+{
+    struct jdi_roots *roots = lock_roots(heap, "jd_root_callback_remove");
+    if (!roots)
+        return -1;
+    return unlock_roots(roots, jdi_roots_remove_callback(roots, callback, data)
+                                   ? 0
+                                   : jdi_error("jd_root_callback_remove: there is no callback with "
+                                               "that function and data."));
+}
+
+/* With the heap's lock. A free slot holds the next one's address, tagged so that it is ignored. */
+static void free_slot(jd_thread *thread, void *slot)
+{
+    jd_store_word(thread, slot, thread->heap->free_handle | FREE_TAG);
+    thread->heap->free_handle = (uintptr_t)slot;
+}
+
+jd_handle *jd_handle_new(jd_thread *thread, void *object)
+{
+    if (!jdi_thread_usable(thread, "jd_handle_new", false))
+        return NULL;
+    jd_heap *heap = thread->heap;
+    pthread_mutex_lock(&heap->lock);
+    if (!heap->free_handle) {
+        pthread_mutex_unlock(&heap->lock);
+        void **chunk = jd_alloc(thread, JD_REFS, CHUNK_SLOTS * sizeof *chunk);
+        if (!chunk)
+            return NULL;
+        pthread_mutex_lock(&heap->lock);
+        chunk[0] = heap->handle_chunks;
+        heap->handle_chunks = chunk;
+        for (size_t i = CHUNK_SLOTS - 1; i > 0; i--)
+            free_slot(thread, &chunk[i]);
+    }
+    AO_t *slot = (AO_t *)heap->free_handle;
+    heap->free_handle = AO_load(slot) - FREE_TAG;
+    pthread_mutex_unlock(&heap->lock);
+    jd_store(thread, slot, object);
+    return (jd_handle *)slot;
+}
+
+void *jd_handle_get(jd_thread *thread, const jd_handle *handle)
+{
+    /* Acquire: pairs with the release in jd_store. */
+    return jdi_thread_usable(thread, "jd_handle_get", true)
+               ? (void *)AO_load_acquire((const AO_t *)handle)
+               : NULL;
+}
+
+void jd_handle_set(jd_thread *thread, jd_handle *handle, void *object)
+{
+    if (jdi_thread_usable(thread, "jd_handle_set", true))
+        jd_store(thread, handle, object);
+}
+
+void jd_handle_free(jd_thread *thread, jd_handle *handle)
+{
+    if (!handle || !jdi_thread_usable(thread, "jd_handle_free", true))
+        return;
+    pthread_mutex_lock(&thread->heap->lock);
+    free_slot(thread, handle);
+    pthread_mutex_unlock(&thread->heap->lock);
+}

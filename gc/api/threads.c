@@ -1,0 +1,189 @@
+/* Attaching, detaching, blocking and fibers. */
+#include "api/api.h"
+
+#include <unistd.h>
+
+static _Thread_local jd_thread *attachments;
+static pthread_key_t exit_key;
+
+bool jdi_thread_usable(const jd_thread *thread, const char *call, bool loud)
+{
+    if (!thread)
+        jdi_error("%s: the thread is NULL.", call);
+    else if (!pthread_equal(thread->id, pthread_self()))
+        jdi_error("%s: this jd_thread belongs to another thread.", call);
+    else if (!jdi_thread_running(thread))
+        jdi_error("%s: called inside jd_blocking, or after a longjmp out of it.", call);
+    else
+        return true;
+    if (loud)
+        jdi_warn("%s", jdi_error_text());
+    return false;
+}
+
+jd_thread *jdi_attachment(const jd_heap *heap)
+{
+    jd_thread *thread = attachments;
+    while (thread && thread->heap != heap)
+        thread = thread->next_attachment;
+    return thread;
+}
+
+static jd_thread *running_attachment(void)
+{
+    jd_thread *thread = attachments;
+    while (thread && !jdi_thread_running(thread))
+        thread = thread->next_attachment;
+    return thread;
+}
+
+void *jdi_outside_heaps(void *(*call)(void *), void *argument)
+{
+    return jdi_blocking(running_attachment(), call, argument);
+}
+
+static void *leave_world(void *argument)
+{
+    jd_thread *thread = argument;
+    pthread_mutex_lock(&thread->world->lock);
+    jdi_world_remove(thread->world, thread);
+    pthread_mutex_unlock(&thread->world->lock);
+    return NULL;
+}
+
+static void detach(jd_thread *thread)
+{
+    jd_thread **link = &attachments;
+    while (*link != thread)
+        link = &(*link)->next_attachment;
+
+    if (jdi_thread_running(thread)) {
+        jdi_idle_stir(thread->heap);
+        thread->stacks.frame.low = NULL; /* it has no roots any more */
+        jdi_thread_block(thread);
+    }
+    leave_world(thread);
+    *link = thread->next_attachment;
+    jdi_thread_free(thread);
+}
+
+/* The first round is left to the program's own destructors, which may still use the heap. */
+static void at_thread_exit(void *round)
+{
+    if (round == &exit_key && attachments)
+        pthread_setspecific(exit_key, &attachments);
+    else
+        while (attachments)
+            detach(running_attachment() ? running_attachment() : attachments);
+}
+
+bool jdi_threads_init(void)
+{
+    static bool created;
+    return created || (created = pthread_key_create(&exit_key, at_thread_exit) == 0);
+}
+
+jd_thread *jd_thread_attach(jd_heap *heap)
+{
+    if (!heap || jdi_attachment(heap) || running_attachment()) {
+        jdi_error("jd_thread_attach: %s.",
+                  !heap                  ? "the heap is NULL"
+                  : jdi_attachment(heap) ? "this thread is already attached to the heap"
+                                         : "this thread runs in another heap; attach from inside "
+                                           "that one's jd_blocking");
+        return NULL;
+    }
+    jd_thread *thread = jdi_thread_new(heap, &heap->world, &heap->space);
+    if (!thread || !jdi_thread_stack(&thread->stacks.own.low, &thread->stacks.own.high) ||
+        pthread_setspecific(exit_key, &exit_key) != 0) {
+        jdi_thread_free(thread);
+        jdi_error("jd_thread_attach: the system refused memory, or would not say where the "
+                  "thread's stack is.");
+        return NULL;
+    }
+    thread->id = pthread_self();
+    thread->tid = gettid();
+    thread->stacks.own.running = true;
+    thread->next_attachment = attachments;
+    attachments = thread;
+    jdi_observe_thread(heap->observer);
+
+    pthread_mutex_lock(&heap->world.lock);
+    jdi_world_add(&heap->world, thread);
+    jdi_thread_unblock(thread);
+    pthread_mutex_unlock(&heap->world.lock);
+    return thread;
+}
+
+void jd_thread_detach(jd_thread *thread)
+{
+    const jd_thread *own = attachments;
+    while (own && own != thread)
+        own = own->next_attachment;
+    if (thread && !own) {
+        jdi_error("jd_thread_detach: that jd_thread is not attached on this thread.");
+        jdi_warn("%s", jdi_error_text());
+    } else if (thread && jdi_thread_usable(thread, "jd_thread_detach", true)) {
+        detach(thread);
+    }
+}
+
+void jd_abi_safepoint(jd_thread *thread)
+{
+    if (jdi_thread_running(thread))
+        jdi_safepoint(thread);
+}
+
+void *jd_blocking(jd_thread *thread, void *(*call)(void *), void *argument)
+{
+    if (thread && jdi_thread_running(thread)) {
+        if (!jdi_thread_usable(thread, "jd_blocking", true))
+            return call(argument);
+        jdi_idle_stir(thread->heap);
+    }
+    return jdi_blocking(thread, call, argument);
+}
+
+void *jd_unblocked(jd_thread *thread, void *(*call)(void *), void *argument)
+{
+    if (jdi_thread_running(thread))
+        return call(argument);
+    if (running_attachment() || !pthread_equal(thread->id, pthread_self()))
+        jdi_die("jd_unblocked: the caller runs in another heap, or does not own this jd_thread");
+    return jdi_unblocked(thread, call, argument);
+}
+
+jd_fiber *jd_fiber_new(jd_thread *thread, void *stack, size_t bytes)
+{
+    if (!jdi_thread_usable(thread, "jd_fiber_new", false))
+        return NULL;
+    bool valid = stack && bytes > 0 && bytes <= UINTPTR_MAX - (uintptr_t)stack;
+    jd_fiber *fiber = valid ? jdi_fiber_new(&thread->heap->fibers, stack, bytes) : NULL;
+    if (!fiber)
+        jdi_error("jd_fiber_new: %s.",
+                  valid ? "the system refused memory" : "the stack is NULL, empty or too long");
+    return fiber;
+}
+
+void jd_fiber_free(jd_thread *thread, jd_fiber *fiber)
+{
+    if (!fiber || !jdi_thread_usable(thread, "jd_fiber_free", true))
+        return;
+    if (fiber->running)
+        jdi_die("jd_fiber_free: the fiber is running");
+    jdi_fiber_free(&thread->heap->fibers, fiber);
+}
+
+jd_thread *jd_fiber_switch(jd_thread *thread, jd_fiber *target, void (*transfer)(void *),
+                           void *argument)
+{
+    if (!jdi_thread_usable(thread, "jd_fiber_switch", false))
+        return NULL;
+    struct jdi_stacks *host =
+        jdi_fiber_switch(&thread->heap->fibers, &thread->stacks,
+                         target ? target : &thread->stacks.own, transfer, argument);
+    if (host)
+        return (jd_thread *)((char *)host - offsetof(jd_thread, stacks));
+    jdi_error("jd_fiber_switch: the target is running already.");
+    return NULL;
+}

@@ -1,0 +1,79 @@
+/* Weak references, ephemerons and finalizers. */
+#include "api/api.h"
+
+static void *new_weak(jd_thread *thread, jd_kind kind, size_t bytes, void *key, const char *call)
+{
+    jd_weak *weak = jdi_object_offset(thread, key, call) ? jd_alloc(thread, kind, bytes) : NULL;
+    if (!weak)
+        return NULL;
+    if (!AO_load(&thread->heap->weaks.used))
+        AO_store(&thread->heap->weaks.used, true);
+    AO_store(&weak->key, (AO_t)key);
+    return weak;
+}
+
+jd_weak *jd_weak_new(jd_thread *thread, void *target)
+{
+    return new_weak(thread, JDI_WEAK, sizeof(jd_weak), target, "jd_weak_new");
+}
+
+void *jd_weak_get(jd_thread *thread, const jd_weak *weak)
+{
+    return jdi_thread_usable(thread, "jd_weak_get", true) ? jdi_weak_read(thread->heap, weak)
+                                                          : NULL;
+}
+
+jd_ephemeron *jd_ephemeron_new(jd_thread *thread, void *key, void *value)
+{
+    jd_ephemeron *ephemeron =
+        new_weak(thread, JDI_EPHEMERON, sizeof *ephemeron, key, "jd_ephemeron_new");
+    if (ephemeron)
+        AO_store(&ephemeron->value, (AO_t)value);
+    return ephemeron;
+}
+
+void *jd_ephemeron_key(jd_thread *thread, const jd_ephemeron *ephemeron)
+{
+    return jdi_thread_usable(thread, "jd_ephemeron_key", true)
+               ? jdi_weak_read(thread->heap, &ephemeron->weak)
+               : NULL;
+}
+
+/* A key that reads as alive cannot be found dead before this thread's next safepoint. */
+void *jd_ephemeron_value(jd_thread *thread, const jd_ephemeron *ephemeron)
+{
+    return jdi_thread_usable(thread, "jd_ephemeron_value", true) &&
+                   jdi_weak_read(thread->heap, &ephemeron->weak)
+               ? (void *)AO_load(&ephemeron->value)
+               : NULL;
+}
+
+int jd_finalizer_add(jd_thread *thread, void *object, jd_finalizer_fn *finalizer, void *data)
+{
+    size_t offset = jdi_object_offset(thread, object, "jd_finalizer_add");
+    if (!offset)
+        return -1;
+    if (!finalizer)
+        return jdi_error("jd_finalizer_add: the finalizer is NULL.");
+    /* Only major cycles look for dead finalizable objects, so a young one has to become old. */
+    bool kept =
+        jdi_mark(thread->space, offset) || jdi_log(thread, (uintptr_t)object | JDI_ENTRY_KEEP, 0);
+    if (!kept || !jdi_finalizers_add(&thread->heap->finalizers,
+                                     (struct jdi_finalizer){object, finalizer, data}))
+        return jdi_error("jd_finalizer_add: the system refused memory.");
+    return 0;
+}
+
+size_t jd_finalizers_run(jd_thread *thread)
+{
+    size_t count = 0;
+    if (!jdi_thread_usable(thread, "jd_finalizers_run", true))
+        return 0;
+    for (struct jdi_finalizer finalizer; jdi_finalizers_take(&thread->heap->finalizers, &finalizer);
+         count++) {
+        finalizer.call(thread, finalizer.object, finalizer.data);
+        __asm__ volatile("" : : "r"(finalizer.object)); /* it lives until the call returns */
+        jd_safepoint(thread);
+    }
+    return count;
+}
