@@ -64,6 +64,8 @@ libjackdaw_internal_la_SOURCES = \
 	gc/observe/trace.h \
 	gc/os/check.c \
 	gc/os/check.h \
+	gc/os/dirty.c \
+	gc/os/dirty.h \
 	gc/os/limits.c \
 	gc/os/limits.h \
 	gc/os/memory.c \

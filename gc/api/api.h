@@ -11,6 +11,9 @@ bool jdi_thread_usable(const jd_thread *thread, const char *call, bool loud);
 /* The offset of the object that starts at `object`; else 0, with a message that names `call`. */
 size_t jdi_object_offset(const jd_thread *thread, const void *object, const char *call);
 
+jd_thread *jdi_attach(jd_heap *heap, void *client);
+void jdi_detach(jd_thread *thread); /* one of the caller's, running or blocked */
+
 /* The caller's record in `heap`, or NULL. */
 jd_thread *jdi_attachment(const jd_heap *heap);
 

@@ -42,27 +42,20 @@ void *jdi_outside_heaps(void *(*call)(void *), void *argument)
     return jdi_blocking(running_attachment(), call, argument);
 }
 
-static void *leave_world(void *argument)
-{
-    jd_thread *thread = argument;
-    pthread_mutex_lock(&thread->world->lock);
-    jdi_world_remove(thread->world, thread);
-    pthread_mutex_unlock(&thread->world->lock);
-    return NULL;
-}
-
-static void detach(jd_thread *thread)
+void jdi_detach(jd_thread *thread)
 {
     jd_thread **link = &attachments;
     while (*link != thread)
         link = &(*link)->next_attachment;
 
     if (jdi_thread_running(thread)) {
-        jdi_idle_stir(thread->heap);
         thread->stacks.frame.low = NULL; /* it has no roots any more */
         jdi_thread_block(thread);
     }
-    leave_world(thread);
+    pthread_mutex_lock(&thread->world->lock);
+    jdi_idle_stir(thread->heap);
+    jdi_world_remove(thread->world, thread);
+    pthread_mutex_unlock(&thread->world->lock);
     *link = thread->next_attachment;
     jdi_thread_free(thread);
 }
@@ -74,7 +67,7 @@ static void at_thread_exit(void *round)
         pthread_setspecific(exit_key, &attachments);
     else
         while (attachments)
-            detach(running_attachment() ? running_attachment() : attachments);
+            jdi_detach(running_attachment() ? running_attachment() : attachments);
 }
 
 bool jdi_threads_init(void)
@@ -83,7 +76,7 @@ bool jdi_threads_init(void)
     return created || (created = pthread_key_create(&exit_key, at_thread_exit) == 0);
 }
 
-jd_thread *jd_thread_attach(jd_heap *heap)
+jd_thread *jdi_attach(jd_heap *heap, void *client)
 {
     if (!heap || jdi_attachment(heap) || running_attachment()) {
         jdi_error("jd_thread_attach: %s.",
@@ -103,6 +96,7 @@ jd_thread *jd_thread_attach(jd_heap *heap)
     }
     thread->id = pthread_self();
     thread->tid = gettid();
+    thread->client = client;
     thread->stacks.own.running = true;
     thread->next_attachment = attachments;
     attachments = thread;
@@ -115,6 +109,11 @@ jd_thread *jd_thread_attach(jd_heap *heap)
     return thread;
 }
 
+jd_thread *jd_thread_attach(jd_heap *heap)
+{
+    return jdi_attach(heap, NULL);
+}
+
 void jd_thread_detach(jd_thread *thread)
 {
     const jd_thread *own = attachments;
@@ -124,7 +123,7 @@ void jd_thread_detach(jd_thread *thread)
         jdi_error("jd_thread_detach: that jd_thread is not attached on this thread.");
         jdi_warn("%s", jdi_error_text());
     } else if (thread && jdi_thread_usable(thread, "jd_thread_detach", true)) {
-        detach(thread);
+        jdi_detach(thread);
     }
 }
 

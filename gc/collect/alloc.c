@@ -21,7 +21,7 @@ static void pace(jd_thread *thread, size_t young, size_t old)
     jd_heap *heap = thread->heap;
     if (jdi_pause_due(heap))
         jdi_pause_soon(thread);
-    if (old && jdi_cycle_due(heap, old) && !AO_load(&heap->disabled)) {
+    if (old && jdi_cycle_due(heap, old) && !jdi_held_back(heap, true)) {
         jdi_cycle_request(heap, "large object");
         jdi_pause_soon(thread);
     }
@@ -79,7 +79,7 @@ static size_t make_room(struct need *need)
     jd_thread *thread = need->thread;
     jd_heap *heap = thread->heap;
     size_t head = 0;
-    if (!AO_load(&heap->disabled)) {
+    if (!jdi_held_back(heap, false)) {
         jdi_pause(thread,
                   (struct jdi_pause_request){.cause = "heap full", .forced = true, .frugal = true});
         if (!AO_load(&heap->starving) && !(head = try_span(need))) {
@@ -89,7 +89,7 @@ static size_t make_room(struct need *need)
         while (!head && !(head = starve(need)) && hook_says_retry(need))
             continue;
     }
-    size_t used = jdi_space_used(&heap->space), limit = heap->space.limit_blocks * JDI_BLOCK;
+    size_t used = jdi_space_used(&heap->space), limit = jdi_space_limit(&heap->space);
     if (!head)
         jdi_error("jd_alloc: out of memory for %zu bytes: %zu are in use, max-heap is %zu%s.",
                   need->bytes, used, limit,
@@ -148,9 +148,9 @@ void *jdi_alloc_cell(jd_thread *thread, jd_kind kind, unsigned size_class)
 void *jdi_alloc_large(jd_thread *thread, jd_kind kind, size_t bytes)
 {
     struct jdi_space *space = thread->space;
-    if (bytes > space->limit_blocks * JDI_BLOCK) {
+    if (bytes > jdi_space_limit(space)) {
         jdi_error("jd_alloc: out of memory: %zu bytes can never fit, as max-heap is %zu.", bytes,
-                  space->limit_blocks * JDI_BLOCK);
+                  jdi_space_limit(space));
         return NULL;
     }
     bool young = space->kinds.of[kind].layout == JDI_NO_REFERENCES;

@@ -83,6 +83,6 @@ bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience)
 
 void jdi_cycle_await(jd_thread *thread, size_t number)
 {
-    while (jdi_cycles_done(thread->heap) < number)
+    while (jdi_cycles_done(thread->heap) < number && !jdi_held_back(thread->heap, false))
         jdi_cycle_step(thread, number, 0);
 }

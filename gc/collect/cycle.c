@@ -22,8 +22,8 @@ static void set_phase(jd_heap *heap, enum jdi_phase phase)
 
 static void adopt_plan(jd_heap *heap, struct jdi_rates rates)
 {
-    rates.min_heap = heap->options.min_heap;
-    rates.max_heap = heap->space.limit_blocks * JDI_BLOCK;
+    rates.min_heap = AO_load(&heap->cycle.min_heap);
+    rates.max_heap = jdi_space_limit(&heap->space);
     struct jdi_plan plan = jdi_plan_cycle(rates);
     AO_store(&heap->cycle.goal, plan.goal);
     AO_store(&heap->cycle.trigger, heap->options.stress ? 0 : plan.trigger);
@@ -199,7 +199,8 @@ static struct jdi_rates measure(jd_heap *heap)
     cycle->assist_ns = totals.assist_ns;
 
     uint64_t running_ns = facts->marked_ns - heap->created_ns - heap->pause.total_ns;
-    size_t promoted = cycle->marked_old_bytes - AO_load(&cycle->live_bytes);
+    size_t promoted =
+        cycle->marked_old_bytes - JDI_MIN(AO_load(&cycle->live_bytes), cycle->marked_old_bytes);
     double elapsed = (double)(int64_t)(running_ns - cycle->running_ns);
     cycle->running_ns = running_ns;
     facts->live_bytes = cycle->marked_old_bytes - AO_load(&cycle->died_bytes);
@@ -222,6 +223,8 @@ static int finish(jd_job *job, jd_worker *worker)
     jd_heap *heap = job->data;
     struct jdi_cycle_facts *facts = &heap->cycle.facts;
     adopt_plan(heap, measure(heap));
+    if (heap->client)
+        heap->client->planned();
     jdi_supply_trim(&heap->pool->grays.supply);
 
     /* Free blocks that the next cycle will fill again are worth keeping. */
@@ -252,7 +255,7 @@ static int trim(jd_job *job, jd_worker *worker)
 void jdi_cycle_trim(jd_heap *heap, size_t keep_bytes)
 {
     struct jdi_space *space = &heap->space;
-    keep_bytes = JDI_MIN(keep_bytes, space->limit_blocks * JDI_BLOCK);
+    keep_bytes = JDI_MIN(keep_bytes, jdi_space_limit(space));
     AO_store(&space->keep_bytes, keep_bytes);
     if (jdi_space_resident(space) > JDI_MAX(keep_bytes, jdi_space_used(space)) &&
         AO_compare_and_swap_acquire(&heap->cycle.trimming, false, true))
@@ -271,6 +274,7 @@ void jdi_cycle_init(jd_heap *heap)
         cycle->sweep_jobs[i] = (jd_job){.run = sweep, .data = heap};
     cycle->sweep_jobs[JDI_SWEEP_JOBS] = (jd_job){.run = finish, .data = heap, .barrier = true};
     cycle->trim_job = (jd_job){.run = trim, .data = heap};
+    cycle->min_heap = heap->options.min_heap;
     adopt_plan(heap, (struct jdi_rates){0});
     jdi_cycle_trim(heap, AO_load(&cycle->goal) + 32 * JDI_MIB);
 }

@@ -73,8 +73,7 @@ static bool build_world(jd_heap *heap)
     jdi_world_add(world, heap->janitor);
 
     heap->pause.last_end_ns = heap->created_ns;
-    heap->pause.nursery.bytes =
-        JDI_MIN(JDI_NURSERY_FIRST, heap->space.limit_blocks * JDI_BLOCK / 8);
+    heap->pause.nursery.bytes = JDI_MIN(JDI_NURSERY_FIRST, jdi_space_limit(&heap->space) / 8);
     jdi_nursery_resize(heap,
                        heap->options.stress ? jdi_stress_nursery(0, 0) : heap->pause.nursery.bytes);
     jdi_cycle_init(heap);
@@ -173,7 +172,7 @@ void jdi_heap_stats(jd_heap *heap, jd_stats *stats)
         .resident_bytes = jdi_space_resident(space),
         .peak_resident_bytes = AO_load(&space->peak_resident_blocks) * JDI_BLOCK,
         .goal_bytes = AO_load(&heap->cycle.goal),
-        .max_heap_bytes = space->limit_blocks * JDI_BLOCK,
+        .max_heap_bytes = jdi_space_limit(space),
         .external_bytes = AO_load(&heap->external),
         .cycles = jdi_cycles_done(heap),
         .worker_marked_bytes = AO_load(&heap->cycle.worker_bytes),

@@ -31,6 +31,7 @@ struct jdi_cycle {
     AO_t ran_dry;       /* atomic; marking waits for a pause */
     AO_t goal, trigger; /* atomic; of jdi_heap_pressure */
     AO_t live_bytes;    /* atomic */
+    AO_t min_heap;      /* atomic */
 
     /* For assists. Set by the pause that starts the cycle. */
     size_t start_pressure, expected_scan;
@@ -82,6 +83,8 @@ struct jdi_client {
     void (*around)(void (*pause)(void *), void *argument);
     /* Before a pause: is it unknown which old objects were written since the last? */
     bool (*blind)(void);
+    /* Does the program forbid collections now, or at least those that start by themselves? */
+    bool (*held_back)(bool automatic);
     /* First in a pause: its roots, and the written objects unless the whole heap is marked. */
     void (*roots)(jd_tracer *tracer, bool whole);
     /* The same roots, later in that pause, for a visiting tracer. */
@@ -89,7 +92,9 @@ struct jdi_client {
     /* The young trace has ended, and if `marked`, the major one. */
     void (*traced)(jd_tracer *tracer, bool marked);
     /* Last in a pause. May change the nursery's limit. */
-    void (*settled)(const struct jdi_pause_facts *facts);
+    void (*settled)(const struct jdi_pause_facts *facts, size_t claimed_bytes);
+    /* A cycle has ended, and the next has its goal. */
+    void (*planned)(void);
     /* Before a fork, in place of stopping the threads: keeps them all out of the collector. */
     void (*hold_for_fork)(void);
     /* These blocks are about to be allocated in. */
@@ -129,7 +134,6 @@ struct jd_heap {
     jd_heap *next;                   /* in the process's list */
 
     AO_t quantum;                  /* atomic; bytes of the nursery that a thread claims at once */
-    AO_t disabled;                 /* atomic; while above 0, allocation starts no pause */
     AO_t starving;                 /* atomic; threads that wait for a whole cycle to make room */
     AO_t events;                   /* atomic; raised, and not yet announced */
     AO_t external, external_floor; /* atomic; the floor is the least since the last cycle began */
@@ -155,6 +159,11 @@ static inline size_t jdi_cycles_done(const jd_heap *heap)
 static inline size_t jdi_cycles_started(const jd_heap *heap)
 {
     return (AO_load_acquire(&heap->cycle.stage) + JDI_PHASES - 1) / JDI_PHASES;
+}
+
+static inline bool jdi_held_back(const jd_heap *heap, bool automatic)
+{
+    return heap->client && heap->client->held_back(automatic);
 }
 
 /* What the pacer steers: old objects, and the growth of external memory. */

@@ -39,7 +39,7 @@ static void plan_nursery(jd_heap *heap, const struct jdi_pause_facts *facts)
     };
     pause->allocated_bytes += facts->allocated_bytes;
     pause->nursery = jdi_plan_nursery(pause->nursery, cost, heap->options.pause_goal_ns,
-                                      heap->space.limit_blocks * JDI_BLOCK);
+                                      jdi_space_limit(&heap->space));
     jdi_nursery_resize(heap, heap->options.stress
                                  ? jdi_stress_nursery(pause->allocated_bytes, facts->old_bytes)
                                  : pause->nursery.bytes);
@@ -75,9 +75,10 @@ static void collect(struct attempt *attempt)
     facts->used_bytes = jdi_space_used(&heap->space);
     facts->old_bytes = AO_load(&heap->space.old_bytes);
     facts->goal_bytes = AO_load(&heap->cycle.goal);
+    size_t claimed = AO_load(&heap->world.nursery_used);
     plan_nursery(heap, facts);
     if (heap->client)
-        heap->client->settled(facts);
+        heap->client->settled(facts, claimed);
     pthread_mutex_unlock(&heap->roots.lock);
     pause->active = false;
 }
@@ -87,7 +88,7 @@ static void stop_and_collect(void *argument)
     struct attempt *attempt = argument;
     jd_heap *heap = attempt->thread->heap;
     struct jdi_pause_facts *facts = &attempt->facts;
-    uint64_t patience = attempt->request.patience;
+    uint64_t patience = heap->client ? 0 : attempt->request.patience; /* signals stop anyone */
 
     facts->start_ns = jdi_now();
     heap->pause.stopped_threads =
@@ -125,6 +126,7 @@ static bool run(jd_thread *thread, struct jdi_pause_request request)
     int saved = errno;
     struct attempt attempt = {thread, request, {.cause = request.cause}, true};
     if (request.forced || jdi_pause_due(heap)) {
+        attempt.stopped = false;
         jdi_stacks_record(&thread->stacks, lead, &attempt);
         if (heap->pause.wants_workers)
             jdi_pool_start_threads(heap->pool);
@@ -164,7 +166,7 @@ void jdi_pause_soon(jd_thread *thread)
     struct jdi_pause_request request = {.cause = used >= limit                   ? "nursery full"
                                                  : AO_load(&heap->cycle.ran_dry) ? "marking ran dry"
                                                                                  : "cycle due"};
-    if (AO_load(&heap->disabled))
+    if (jdi_held_back(heap, true))
         return;
     if (used / 2 > limit || must_finish_sweep(heap))
         jdi_pause(thread, request);

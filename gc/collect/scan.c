@@ -211,8 +211,7 @@ bool jdi_rescan_one(jd_tracer *tracer, unsigned when, size_t *cursor)
     jdi_block block = jdi_block_at(space, cell);
     if (when == JDI_RESCAN_IN_PAUSE)
         jdi_span_rearm(space, *cursor);
-    for (size_t left = block.granules ? space->classes[block.size_class].cells : 1; left > 0;
-         left--) {
+    for (size_t left = jdi_span_cells(space, block); left > 0; left--) {
         if (jdi_mark(space, cell) == space->colour || (stale_too && jdi_mark(space, cell)))
             push_or_scan(tracer, space->start + cell);
         cell += jdi_cell_bytes(space, block);

@@ -59,7 +59,7 @@ size_t jdi_blocks_take(struct jdi_space *space, size_t count)
 {
     size_t first = 0, fresh = 0;
     pthread_mutex_lock(&space->lock);
-    if (AO_load(&space->used_blocks) + count <= space->limit_blocks)
+    if (AO_load(&space->used_blocks) + count <= AO_load(&space->limit_blocks))
         first = find_run(space, count);
     if (first && !jdi_space_commit(space, first + count))
         first = 0;

@@ -33,8 +33,8 @@ static void list_tables(const struct jdi_space *space, size_t first, size_t end,
 unsigned jdi_class_of(size_t bytes)
 {
     size_t last = bytes - 1;
-    if (bytes <= JD_SMALL_MAX) /* as in jd_alloc */
-        return (unsigned)((last | (size_t)(15 + (bytes > 256) * 16 + (bytes > 512) * 32)) / 16);
+    if (bytes <= JD_SMALL_MAX)
+        return (unsigned)jdi_small_class_of(bytes);
     unsigned log = 63 - (unsigned)__builtin_clzl(last);
     return JD_ABI_RUNS + (log - 10) * 8 + (unsigned)(last >> (log - 3) & 7);
 }

@@ -73,7 +73,6 @@ struct jdi_space {
     unsigned char *armed; /* a bit for each word; see gc/mutator/log.c */
     AO_t *blocks;         /* of jdi_block */
     struct jdi_span *spans;
-    size_t limit_blocks;
     struct jdi_class classes[JDI_CLASSES + 1];
     struct jdi_kinds kinds;
 
@@ -86,6 +85,7 @@ struct jdi_space {
     unsigned partial[JD_ABI_KINDS][JDI_CLASSES];
 
     _Alignas(JDI_CACHE_LINE) AO_t old_bytes; /* atomic; in marked cells, dead or alive */
+    AO_t limit_blocks;                       /* atomic; the most that may be in use */
     AO_t keep_bytes;                         /* atomic; free blocks beyond it go to the kernel */
     AO_t rescans[JDI_RESCANS];               /* atomic; some span has the flag */
 
@@ -135,9 +135,25 @@ static inline size_t jdi_cell_bytes(const struct jdi_space *space, jdi_block blo
                           : space->spans[block.head].large_bytes;
 }
 
+static inline size_t jdi_span_cells(const struct jdi_space *space, jdi_block block)
+{
+    return block.granules ? space->classes[block.size_class].cells : 1;
+}
+
+/* For 1 to JD_SMALL_MAX bytes, as in jd_alloc. */
+static inline size_t jdi_small_class_of(size_t bytes)
+{
+    return ((bytes - 1) | (size_t)(15 + (bytes > 256) * 16 + (bytes > 512) * 32)) / JDI_GRANULE;
+}
+
 static inline size_t jdi_space_frontier(const struct jdi_space *space)
 {
     return AO_load(&space->frontier) * JDI_BLOCK;
+}
+
+static inline size_t jdi_space_limit(const struct jdi_space *space)
+{
+    return AO_load(&space->limit_blocks) * JDI_BLOCK;
 }
 
 static inline size_t jdi_space_used(const struct jdi_space *space)

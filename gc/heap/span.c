@@ -62,9 +62,10 @@ static unsigned route_of(const struct jdi_space *space, jd_kind kind, unsigned s
 {
     if (!has_references(space, kind))
         return JDI_ROUTE_NONE;
-    if (size_class >= JD_ABI_RUNS || kind > JD_REFS)
-        return JDI_ROUTE_GENERAL;
-    return kind == JD_REFS ? JDI_ROUTE_REFS : JDI_ROUTE_CONSERVATIVE;
+    const struct jdi_kind *layout = &space->kinds.of[kind];
+    if (size_class < JD_ABI_RUNS && layout->conservative && layout->bitmap_words == 1)
+        return JDI_ROUTE_CONSERVATIVE;
+    return size_class < JD_ABI_RUNS && kind == JD_REFS ? JDI_ROUTE_REFS : JDI_ROUTE_GENERAL;
 }
 
 static void describe(struct jdi_space *space, size_t head, jd_kind kind, unsigned size_class)
@@ -133,6 +134,17 @@ void jdi_large_publish(struct jdi_space *space, size_t head, jd_kind kind, size_
     }
 }
 
+void jdi_large_free(struct jdi_space *space, size_t head)
+{
+    struct jdi_span *span = &space->spans[head];
+    if (!span->old_cells)
+        return;
+    span->old_cells = 0;
+    AO_char_store(jdi_mark_at(space, head * JDI_BLOCK), 0);
+    AO_fetch_and_add(&space->old_bytes, -span->large_bytes);
+    jdi_blocks_free(space, head, span_blocks(space, jdi_block_at(space, head * JDI_BLOCK)));
+}
+
 void jdi_spans_free_ready(struct jdi_space *space)
 {
     for (size_t blocks = 1, head; blocks <= JDI_SPAN_BLOCKS; blocks++)
@@ -175,10 +187,15 @@ static unsigned count_old(struct jdi_space *space, jdi_block block, bool sweepin
     return AO_char_load(marks) != 0;
 }
 
-static void offer_if_partial(struct jdi_space *space, jdi_block block)
+bool jdi_span_reusable(const struct jdi_space *space, jdi_block block)
 {
     unsigned cells = space->classes[block.size_class].cells;
-    if (block.granules && (cells - space->spans[block.head].old_cells) * REUSE_SHARE >= cells)
+    return block.granules && (cells - space->spans[block.head].old_cells) * REUSE_SHARE >= cells;
+}
+
+static void offer_if_partial(struct jdi_space *space, jdi_block block)
+{
+    if (jdi_span_reusable(space, block))
         push(space, &space->partial[block.kind][block.size_class], block.head);
 }
 

@@ -16,6 +16,12 @@ size_t jdi_span_new(struct jdi_space *space, jd_kind kind, unsigned size_class);
 size_t jdi_large_take(struct jdi_space *space, jd_kind kind, size_t bytes);
 void jdi_large_publish(struct jdi_space *space, size_t head, jd_kind kind, size_t bytes);
 
+/* Frees it if it is old. No cycle may be under way. */
+void jdi_large_free(struct jdi_space *space, size_t head);
+
+/* Has it enough free cells, by its last count, to be allocated in again? */
+bool jdi_span_reusable(const struct jdi_space *space, jdi_block block);
+
 /* Hands a span, which the caller owns, to a list that only the caller uses. */
 static inline void jdi_span_link(struct jdi_space *space, unsigned *list, size_t head)
 {

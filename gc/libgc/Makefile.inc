@@ -1,0 +1,25 @@
+# The drop-in, in a folder of its own so that it never shadows the system's libgc by accident.
+# Its functions are declared by the programs that call them, hence no prototypes here.
+dropindir = $(libdir)/jackdaw
+dropin_LTLIBRARIES = libgc.la
+libgc_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -Wno-missing-prototypes
+libgc_la_LIBADD = libjackdaw-internal.la
+libgc_la_LDFLAGS = $(AM_LDFLAGS) -shared -version-info 1:0:0 -Wl,-z,nodelete \
+	-Wl,-Bsymbolic-functions -Wl,--version-script=$(srcdir)/gc/libgc/libgc.map
+EXTRA_libgc_la_DEPENDENCIES = gc/libgc/libgc.map
+EXTRA_DIST += gc/libgc/libgc.map
+libgc_la_SOURCES = \
+	gc/libgc/alloc.c \
+	gc/libgc/dropin.h \
+	gc/libgc/finalizers.c \
+	gc/libgc/init.c \
+	gc/libgc/kinds.c \
+	gc/libgc/links.c \
+	gc/libgc/objects.c \
+	gc/libgc/pages.c \
+	gc/libgc/pause.c \
+	gc/libgc/roots.c \
+	gc/libgc/settings.c \
+	gc/libgc/stats.c \
+	gc/libgc/stop.c \
+	gc/libgc/threads.c

@@ -21,6 +21,7 @@ struct jd_thread {
     struct jdi_space *space;
     pthread_t id;
     pid_t tid;
+    void *client; /* what libgc.so.1 keeps for it, or NULL */
 
     AO_t state;                 /* atomic; see world.c */
     jd_thread *next, *previous; /* under the world's lock */

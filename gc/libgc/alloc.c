@@ -1,0 +1,210 @@
+/* The GC_malloc family. */
+#include "libgc/dropin.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { BATCH_BYTES = 4096 };
+
+/* With interior pointers on, programs count on a pointer one past the end keeping the object. */
+static size_t padded(size_t bytes)
+{
+    return bytes + (GC_all_interior_pointers && bytes != SIZE_MAX);
+}
+
+/* A cell that is at hand, not yet zeroed; or 0. The thread is busy. */
+JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size_t size_class)
+{
+    jd_thread *thread = self->thread;
+    if (JDI_UNLIKELY(jdi_thread_polled(thread)))
+        return 0;
+    if (kind < GC_FREED_KINDS && self->freed[kind][size_class]) {
+        uintptr_t *cell = self->freed[kind][size_class];
+        self->freed[kind][size_class] = (void *)~*cell;
+        return (uintptr_t)cell;
+    }
+    jd_abi_run *run = &thread->abi.runs[kind][size_class];
+    if (run->cursor < run->limit) {
+        run->cursor += (size_class + 1) * JDI_GRANULE;
+        return run->cursor - (size_class + 1) * JDI_GRANULE;
+    }
+    struct jdi_cursor *cursor = &thread->allocator.small[kind][size_class];
+    return cursor->holes ? jdi_cursor_pop(cursor) : 0;
+}
+
+JDI_ALWAYS_INLINE void zero_cell(uintptr_t cell, size_t size_class)
+{
+    if (size_class > 3) {
+        memset((void *)cell, 0, (size_class + 1) * JDI_GRANULE);
+        return;
+    }
+    /* Overlapping stores, and no branch on the size. */
+    __builtin_memset((void *)cell, 0, JDI_GRANULE);
+    __builtin_memset((void *)(cell + size_class / 2 * JDI_GRANULE), 0, JDI_GRANULE);
+    __builtin_memset((void *)(cell + (size_class + 1) / 2 * JDI_GRANULE), 0, JDI_GRANULE);
+    __builtin_memset((void *)(cell + size_class * JDI_GRANULE), 0, JDI_GRANULE);
+}
+
+struct request {
+    jd_kind kind;
+    size_t bytes;
+};
+
+static void *allocate(void *argument)
+{
+    const struct request *request = argument;
+    void *object = jd_abi_alloc(gc_self->thread, request->kind, request->bytes);
+    /* It is born old, but without minor pauses it uses the same room as young objects do. */
+    if (object && request->bytes > JDI_MEDIUM_MAX && !gc_pages_tracked() &&
+        gc_heap->space.kinds.of[request->kind].layout != JDI_NO_REFERENCES)
+        AO_fetch_and_add(&gc_heap->world.nursery_used, request->bytes);
+    return object;
+}
+
+/* The program's hooks run with no lock held, and may leave by longjmp or an exception. */
+static JDI_NOINLINE void *alloc_slow(jd_kind kind, size_t bytes, size_t asked)
+{
+    void *object = gc_in_collector(allocate, &(struct request){kind, bytes});
+    if (object)
+        return object;
+    gc_settings.warn_proc("GC Warning: Out of memory with a heap of %lu MiB\n",
+                          GC_get_heap_size() / JDI_MIB);
+    return GC_oom_fn(asked);
+}
+
+JDI_ALWAYS_INLINE void *alloc(jd_kind kind, size_t asked)
+{
+    struct gc_thread *self = gc_self;
+    size_t bytes = asked + (GC_all_interior_pointers != 0);
+    if (JDI_UNLIKELY(!self || bytes - 1 >= JD_SMALL_MAX))
+        return alloc_slow(kind, padded(asked), asked);
+    size_t size_class = jdi_small_class_of(bytes);
+    gc_begin_busy(self);
+    uintptr_t cell = take_cell(self, kind, size_class);
+    if (JDI_UNLIKELY(!cell))
+        return alloc_slow(kind, bytes, asked); /* which is busy at once, and stops being so */
+    if (kind != JD_DATA)
+        zero_cell(cell, size_class);
+    gc_end_busy(self, false);
+    return (void *)cell;
+}
+
+void *gc_alloc(jd_kind kind, size_t bytes)
+{
+    void *object = alloc(kind, bytes);
+    size_t offset = (uintptr_t)object - gc_heap->space.start;
+    if ((kind == gc_uncollectable_kind || kind == gc_uncollectable_data_kind) &&
+        offset < gc_heap->space.bytes)
+        gc_pins[offset / JDI_GRANULE] = true;
+    return object;
+}
+
+void *GC_malloc(size_t bytes)
+{
+    return alloc(JD_CONSERVATIVE, bytes);
+}
+GC_ALIAS(GC_malloc_ignore_off_page, GC_malloc);
+GC_ALIAS(GC_malloc_stubborn, GC_malloc);
+
+GC_EXPORT void *GC_malloc_atomic(size_t bytes)
+{
+    return alloc(JD_DATA, bytes);
+}
+GC_ALIAS(GC_malloc_atomic_ignore_off_page, GC_malloc_atomic);
+
+GC_EXPORT void *GC_malloc_uncollectable(size_t bytes)
+{
+    gc_own_thread();
+    return gc_alloc(gc_uncollectable_kind, bytes - (bytes && GC_all_interior_pointers));
+}
+
+GC_EXPORT void *GC_malloc_atomic_uncollectable(size_t bytes)
+{
+    gc_own_thread();
+    return gc_alloc(gc_uncollectable_data_kind, bytes - (bytes && GC_all_interior_pointers));
+}
+
+struct batch {
+    struct request request;
+    void **list;
+};
+
+/* No pause comes between the first cell and the store of the list: in a kind without references,
+ * only the program's own mark procedure can follow the links. */
+static void *allocate_batch(void *argument)
+{
+    const struct batch *batch = argument;
+    jd_kind kind = batch->request.kind;
+    void **first = jd_abi_alloc(gc_self->thread, kind, batch->request.bytes), **last = first;
+    size_t size_class = jdi_class_of(JDI_MIN(batch->request.bytes, JDI_MEDIUM_MAX));
+    size_t left =
+        first && size_class < JD_ABI_RUNS ? BATCH_BYTES / JDI_GRANULE / (size_class + 1) : 1;
+    for (uintptr_t cell; --left > 0 && (cell = take_cell(gc_self, kind, size_class));) {
+        if (kind != JD_DATA)
+            zero_cell(cell, size_class);
+        last = *last = (void *)cell;
+    }
+    if (last)
+        *last = NULL;
+    return *batch->list = first;
+}
+
+void gc_alloc_many(jd_kind kind, size_t bytes, void **list)
+{
+    struct batch batch = {{kind, JDI_MAX(bytes, 1)}, list};
+    if (!gc_in_collector(allocate_batch, &batch) && (*list = GC_oom_fn(bytes)))
+        *(void **)*list = NULL;
+}
+
+GC_EXPORT void *GC_malloc_many(size_t bytes)
+{
+    void *list;
+    gc_alloc_many(JD_CONSERVATIVE, padded(bytes), &list);
+    return list;
+}
+
+/* Any pointer into an object keeps it, so the aligned address can lie inside a larger one. */
+GC_EXPORT void *GC_memalign(size_t alignment, size_t bytes)
+{
+    if (alignment <= JDI_GRANULE)
+        return GC_malloc(bytes);
+    char *object = GC_malloc(bytes > SIZE_MAX - alignment ? SIZE_MAX : bytes + alignment);
+    return object ? (void *)jdi_round_up((uintptr_t)object, alignment) : NULL;
+}
+
+GC_EXPORT int GC_posix_memalign(void **result, size_t alignment, size_t bytes)
+{
+    if (alignment < sizeof(void *) || (alignment & (alignment - 1)))
+        return EINVAL;
+    *result = GC_memalign(alignment, bytes);
+    return *result ? 0 : ENOMEM;
+}
+
+GC_EXPORT char *GC_strndup(const char *text, size_t most)
+{
+    size_t length = strnlen(text, most);
+    char *copy = GC_malloc_atomic(length + 1);
+    if (!copy) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    copy[length] = '\0';
+    return memcpy(copy, text, length);
+}
+
+GC_EXPORT char *GC_strdup(const char *text)
+{
+    return text ? GC_strndup(text, PTRDIFF_MAX) : NULL;
+}
+
+/* Programs built with GC_DEBUG pass a file and a line too, which are ignored. */
+GC_ALIAS(GC_debug_malloc, GC_malloc);
+GC_ALIAS(GC_debug_malloc_replacement, GC_malloc);
+GC_ALIAS(GC_debug_malloc_stubborn, GC_malloc);
+GC_ALIAS(GC_debug_malloc_ignore_off_page, GC_malloc);
+GC_ALIAS(GC_debug_malloc_atomic, GC_malloc_atomic);
+GC_ALIAS(GC_debug_malloc_atomic_ignore_off_page, GC_malloc_atomic);
+GC_ALIAS(GC_debug_malloc_uncollectable, GC_malloc_uncollectable);
+GC_ALIAS(GC_debug_malloc_atomic_uncollectable, GC_malloc_atomic_uncollectable);
+GC_ALIAS(GC_debug_strdup, GC_strdup);
+GC_ALIAS(GC_debug_strndup, GC_strndup);

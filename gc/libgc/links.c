@@ -1,0 +1,112 @@
+/* Disappearing links: words that are set to NULL when an object dies. Programs read them with no
+ * lock, so they are cleared inside the pause that ends marking. Minor pauses keep a link's young
+ * holder and target alive. The allocation lock guards the tables. */
+#include "libgc/dropin.h"
+
+/* From a link's address to its target. Long links outlast the target's finalization. */
+static struct jdi_table short_links, long_links;
+
+static int add(struct jdi_table *links, void **link, const void *target)
+{
+    if (!link || (uintptr_t)link % sizeof(void *) != 0)
+        jdi_die("a disappearing link must be an aligned word, and %p is not", (void *)link);
+    GC_init();
+    GC_alloc_lock();
+    size_t before = links->count;
+    struct jdi_pair *pair = gc_keep(link, false) && gc_keep(target, false)
+                                ? jdi_table_add(links, (uintptr_t)link)
+                                : NULL;
+    if (pair)
+        pair->value = (uintptr_t)target;
+    int status = !pair ? GC_NO_MEMORY : links->count == before ? GC_DUPLICATE : GC_SUCCESS;
+    GC_alloc_unlock();
+    return status;
+}
+
+static int remove_link(struct jdi_table *links, void **link)
+{
+    GC_alloc_lock();
+    struct jdi_pair *pair = jdi_table_find(links, (uintptr_t)link);
+    if (pair)
+        jdi_table_remove(links, pair);
+    GC_alloc_unlock();
+    return pair != NULL;
+}
+
+static int move(struct jdi_table *links, void **link, void **new_link)
+{
+    GC_alloc_lock();
+    struct jdi_pair *pair = jdi_table_find(links, (uintptr_t)link);
+    int status = !pair              ? GC_NOT_FOUND
+                 : link == new_link ? GC_SUCCESS
+                 : jdi_table_find(links, (uintptr_t)new_link)
+                     ? GC_DUPLICATE
+                     : add(links, new_link, (void *)pair->value);
+    if (status == GC_SUCCESS && link != new_link)
+        remove_link(links, link);
+    GC_alloc_unlock();
+    return status;
+}
+
+GC_EXPORT int GC_general_register_disappearing_link(void **link, const void *target)
+{
+    return add(&short_links, link, target);
+}
+
+GC_EXPORT int GC_register_disappearing_link(void **link)
+{
+    void *holder = GC_base(link);
+    if (!holder)
+        jdi_die("GC_register_disappearing_link: %p is not inside an object", (void *)link);
+    return add(&short_links, link, holder);
+}
+
+GC_EXPORT int GC_unregister_disappearing_link(void **link)
+{
+    return remove_link(&short_links, link);
+}
+
+GC_EXPORT int GC_move_disappearing_link(void **link, void **new_link)
+{
+    return move(&short_links, link, new_link);
+}
+
+GC_EXPORT int GC_register_long_link(void **link, const void *target)
+{
+    return add(&long_links, link, target);
+}
+
+GC_EXPORT int GC_unregister_long_link(void **link)
+{
+    return remove_link(&long_links, link);
+}
+
+GC_EXPORT int GC_move_long_link(void **link, void **new_link)
+{
+    return move(&long_links, link, new_link);
+}
+
+/* Removing a pair moves a later one into its place, which is then looked at again. */
+static void prune(struct jdi_table *links, bool by_holder)
+{
+    for (size_t i = 0; i < links->capacity; i++) {
+        struct jdi_pair *pair = &links->places[i];
+        while (pair->key && gc_is_dead(by_holder ? pair->key : pair->value)) {
+            if (!by_holder)
+                *(void **)pair->key = NULL;
+            jdi_table_remove(links, pair);
+        }
+    }
+}
+
+void gc_links_clear_short(void)
+{
+    prune(&short_links, false);
+}
+
+void gc_links_clear_rest(void)
+{
+    prune(&short_links, true);
+    prune(&long_links, true);
+    prune(&long_links, false);
+}

@@ -1,0 +1,161 @@
+/* Written pages in place of a write barrier.
+ *
+ * [written]: a page that holds references of old objects is either protected, and unchanged since a
+ * pause scanned it, or it reads as written, and the next pause scans it. Leaving a page unprotected
+ * is therefore always safe, and is what happens to those that the program is about to fill. */
+#include "libgc/dropin.h"
+
+#include <string.h>
+
+#include "os/dirty.h"
+
+/* What we know of a block. Its allocator sets the bits, or a pause does. */
+enum {
+    GUARDED = 1, /* some of its pages may be protected */
+    WRITTEN = 2, /* some are not, as this pause found */
+    TAKEN = 4,   /* it was allocated in since the last pause */
+};
+
+enum { BRIDGE_BLOCKS = 16 }; /* protecting this many again costs about one system call */
+
+static struct jdi_dirty record;
+static unsigned char *states; /* one for each block */
+static bool possible, tracked;
+static size_t faults;
+
+static size_t block_count(void)
+{
+    return AO_load(&gc_heap->space.frontier);
+}
+
+static void protect(size_t first, size_t end, bool protected)
+{
+    jdi_dirty_protect(&record, gc_heap->space.start + first * JDI_BLOCK, (end - first) * JDI_BLOCK,
+                      protected);
+}
+
+static bool open_record(void)
+{
+    jdi_dirty_close(&record);
+    possible = jdi_dirty_open(&record, gc_heap->space.start, gc_heap->space.bytes);
+    jdi_observer_note(gc_heap->observer, possible ? "dirty-pages" : "stop-the-world");
+    return possible;
+}
+
+/* Only to learn the mode: descriptors are not held until the heap is big enough to need them. */
+void gc_pages_probe(void)
+{
+    if (gc_heap->options.dirty_pages && jdi_page_bytes() <= JDI_BLOCK &&
+        (states = jdi_map(gc_heap->space.bytes / JDI_BLOCK)))
+        open_record();
+    jdi_dirty_close(&record);
+}
+
+bool gc_pages_tracked(void)
+{
+    return tracked;
+}
+
+bool gc_pages_start(void)
+{
+    tracked = possible && open_record();
+    if (tracked)
+        memset(states, WRITTEN, block_count());
+    return tracked;
+}
+
+void gc_pages_stop(void)
+{
+    protect(0, block_count(), false);
+    jdi_dirty_close(&record);
+    tracked = false;
+}
+
+void gc_pages_taken(size_t first, size_t count)
+{
+    if (!tracked)
+        return;
+    bool guarded = false;
+    for (size_t block = first; block < first + count; block++) {
+        guarded |= states[block] & GUARDED;
+        states[block] = TAKEN;
+    }
+    if (guarded)
+        protect(first, first + count, false);
+}
+
+/* Objects with a mark procedure are traced in every pause anyway. */
+static bool holds_old_references(jdi_block block)
+{
+    const struct jdi_space *space = &gc_heap->space;
+    return space->kinds.of[block.kind].layout == JDI_WORDS &&
+           space->spans[block.head].old_cells > 0;
+}
+
+static void trace_written(uintptr_t start, uintptr_t end, void *tracer)
+{
+    const struct jdi_space *space = &gc_heap->space;
+    for (size_t offset = start - space->start; offset < end - space->start;) {
+        size_t index = offset / JDI_BLOCK;
+        size_t stop = JDI_MIN((index + 1) * JDI_BLOCK, end - space->start);
+        if (tracked) {
+            faults += states[index] & GUARDED ? (stop - offset) / JDI_SLICE_BYTES : 0;
+            states[index] |= WRITTEN;
+        }
+        if (holds_old_references(jdi_block_at(space, offset)))
+            for (; offset < stop; offset += JDI_SLICE_BYTES)
+                jdi_push_written(tracer, offset);
+        offset = stop;
+    }
+}
+
+void gc_pages_trace(jd_tracer *tracer)
+{
+    uintptr_t start = gc_heap->space.start;
+    size_t bytes = block_count() * JDI_BLOCK;
+    if (tracked && jdi_dirty_scan(&record, start, bytes, trace_written, tracer))
+        return;
+    if (tracked) /* after a fork, or the program closed our descriptors */
+        gc_pages_start();
+    trace_written(start, start + bytes, tracer);
+}
+
+enum verdict { LEAVE, BRIDGE, PROTECT };
+
+/* BRIDGE: protecting it too costs little, and may save a system call. */
+static enum verdict judge(size_t index)
+{
+    const struct jdi_space *space = &gc_heap->space;
+    jdi_block block = jdi_block_at(space, index * JDI_BLOCK);
+    unsigned char state = states[index];
+    if ((state & TAKEN) && jdi_span_reusable(space, block)) /* it is first in line again */
+        return LEAVE;
+    if (holds_old_references(block))
+        return state == GUARDED ? BRIDGE : PROTECT;
+    if (state == GUARDED)
+        return BRIDGE;
+    bool settled_data =
+        block.granules && block.route == JDI_ROUTE_NONE && !jdi_span_reusable(space, block);
+    return settled_data && !(state & GUARDED) ? BRIDGE : LEAVE;
+}
+
+size_t gc_pages_protect(void)
+{
+    size_t first = 0, end = 0, count = block_count(); /* the run so far; 0 if there is none */
+    for (size_t index = 1; index <= count; index++) {
+        enum verdict verdict = index < count ? judge(index) : LEAVE;
+        if (index < count)
+            states[index] &= GUARDED;
+        if (verdict == PROTECT) {
+            first = first ? first : index;
+            end = index + 1;
+        } else if (first && (verdict == LEAVE || index - end > BRIDGE_BLOCKS)) {
+            protect(first, end, true);
+            memset(states + first, GUARDED, end - first);
+            first = 0;
+        }
+    }
+    size_t taken = faults;
+    faults = 0;
+    return taken;
+}

@@ -1,0 +1,186 @@
+/* The exported variables, and the calls that only set or get a value. */
+#include "libgc/dropin.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static void *no_memory(size_t bytes)
+{
+    (void)bytes;
+    return NULL;
+}
+
+static void no_other_roots(void)
+{
+}
+
+/* The format is one of ours, with one conversion for the word. */
+static void print_warning(char *format, unsigned long word)
+{
+    fprintf(stderr, format, word);
+}
+
+GC_EXPORT void GC_ignore_warn_proc(char *format, unsigned long word)
+{
+    (void)format;
+    (void)word;
+}
+
+int GC_all_interior_pointers = 1, GC_dont_gc, GC_finalize_on_demand, GC_no_dls, GC_parallel;
+unsigned long GC_gc_no, GC_non_gc_bytes;
+char *GC_stackbottom;
+void *GC_least_plausible_heap_addr = (void *)UINTPTR_MAX, *GC_greatest_plausible_heap_addr;
+gc_oom_fn *GC_oom_fn = no_memory;
+gc_hook_fn *GC_finalizer_notifier, *GC_push_other_roots = no_other_roots;
+gc_resize_fn *GC_on_heap_resize;
+
+struct gc_settings gc_settings = {.warn_proc = print_warning, .suspend_signal = SIGPWR};
+
+#define ACCESSORS(type, name, place)                                                               \
+    GC_EXPORT void GC_set_##name(type value)                                                       \
+    {                                                                                              \
+        (place) = value;                                                                           \
+    }                                                                                              \
+    GC_EXPORT type GC_get_##name(void)                                                             \
+    {                                                                                              \
+        return (place);                                                                            \
+    }
+
+ACCESSORS(int, all_interior_pointers, GC_all_interior_pointers)
+ACCESSORS(int, finalize_on_demand, GC_finalize_on_demand)
+ACCESSORS(int, no_dls, GC_no_dls)
+ACCESSORS(unsigned long, non_gc_bytes, GC_non_gc_bytes)
+ACCESSORS(gc_oom_fn *, oom_fn, GC_oom_fn)
+ACCESSORS(gc_hook_fn *, finalizer_notifier, GC_finalizer_notifier)
+ACCESSORS(gc_hook_fn *, push_other_roots, GC_push_other_roots)
+ACCESSORS(gc_resize_fn *, on_heap_resize, GC_on_heap_resize)
+ACCESSORS(gc_hook_fn *, start_callback, gc_settings.start_callback)
+ACCESSORS(gc_warn_fn *, warn_proc, gc_settings.warn_proc)
+ACCESSORS(gc_event_fn *, on_collection_event, gc_settings.on_collection_event)
+ACCESSORS(int, force_unmap_on_gcollect, gc_settings.force_unmap_on_gcollect)
+ACCESSORS(int, disable_automatic_collection, gc_settings.disable_automatic_collection)
+
+GC_EXPORT void GC_set_suspend_signal(int number)
+{
+    if (!gc_heap)
+        gc_settings.suspend_signal = number;
+}
+
+GC_EXPORT int GC_get_suspend_signal(void)
+{
+    return gc_settings.suspend_signal;
+}
+
+GC_EXPORT void GC_set_markers_count(unsigned count)
+{
+    gc_settings.markers = count;
+}
+
+GC_EXPORT int GC_get_parallel(void)
+{
+    return GC_parallel;
+}
+
+GC_EXPORT unsigned long GC_get_gc_no(void)
+{
+    return GC_gc_no;
+}
+
+GC_EXPORT unsigned GC_get_version(void)
+{
+    return 8u << 16 | 2u << 8 | 2u;
+}
+
+/* ---- Values that are kept and given back, and steer nothing. docs/libgc.md lists them. ---- */
+
+#define INERT_VARIABLE(type, name, initial)                                                        \
+    GC_EXPORT type GC_##name = (initial);                                                          \
+    ACCESSORS(type, name, GC_##name)
+
+#define INERT(type, name, initial)                                                                 \
+    static type name = (initial);                                                                  \
+    ACCESSORS(type, name, name)
+
+INERT_VARIABLE(int, java_finalization, 1)
+INERT_VARIABLE(int, dont_expand, 0)
+INERT_VARIABLE(int, dont_precollect, 0)
+INERT_VARIABLE(int, full_freq, 19)
+INERT_VARIABLE(int, find_leak, 0)
+INERT_VARIABLE(unsigned long, free_space_divisor, 3)
+INERT_VARIABLE(unsigned long, max_retries, 0)
+INERT_VARIABLE(unsigned long, time_limit, 999999)
+GC_EXPORT int GC_use_entire_heap;
+
+INERT(int, thr_restart_signal, SIGXCPU)
+INERT(int, manual_vdb_allowed, 0)
+INERT(int, rate, 10)
+INERT(int, max_prior_attempts, 1)
+INERT(size_t, min_bytes_allocd, 1)
+INERT(unsigned long, allocd_bytes_per_finalizer, 10000)
+INERT(void *, abort_func, NULL)
+INERT(void *, on_thread_event, NULL)
+
+static int never_stop(void)
+{
+    return 0;
+}
+typedef int stop_fn(void);
+INERT(stop_fn *, stop_func, never_stop)
+
+/* ---- Calls that ask for what is always so, or for nothing that matters. ---- */
+
+/* On both supported processors the caller owns its arguments, so one function serves them all. */
+static int nothing(void)
+{
+    return 0;
+}
+
+GC_ALIAS(GC_set_handle_fork, nothing);
+GC_ALIAS(GC_atfork_prepare, nothing);
+GC_ALIAS(GC_atfork_parent, nothing);
+GC_ALIAS(GC_atfork_child, nothing);
+GC_ALIAS(GC_register_displacement, nothing);
+GC_ALIAS(GC_debug_register_displacement, nothing);
+GC_ALIAS(GC_is_incremental_mode, nothing);
+GC_ALIAS(GC_incremental_protection_needs, nothing);
+GC_ALIAS(GC_change_stubborn, nothing);
+GC_ALIAS(GC_debug_change_stubborn, nothing);
+GC_ALIAS(GC_end_stubborn_change, nothing);
+GC_ALIAS(GC_debug_end_stubborn_change, nothing);
+GC_ALIAS(GC_start_performance_measurement, nothing);
+GC_ALIAS(GC_set_time_limit_tv, nothing);
+GC_ALIAS(GC_set_log_fd, nothing);
+GC_ALIAS(GC_register_has_static_roots_callback, nothing);
+GC_ALIAS(GC_register_describe_type_fn, nothing);
+GC_ALIAS(GC_get_pages_executable, nothing);
+GC_ALIAS(GC_deinit, nothing);
+GC_ALIAS(GC_noop1, nothing);
+
+GC_EXPORT void GC_set_pages_executable(int executable)
+{
+    if (executable)
+        jdi_die("GC_set_pages_executable: this collector's heap cannot hold code");
+}
+
+/* The pointer checks accept everything. */
+static void *first_argument(void *pointer)
+{
+    return pointer;
+}
+
+GC_ALIAS(GC_is_visible, first_argument);
+GC_ALIAS(GC_is_valid_displacement, first_argument);
+GC_ALIAS(GC_same_obj, first_argument);
+GC_ALIAS(GC_clear_stack, first_argument);
+
+GC_EXPORT void GC_ptr_store_and_dirty(void **slot, void *value)
+{
+    *slot = value;
+}
+GC_ALIAS(GC_debug_ptr_store_and_dirty, GC_ptr_store_and_dirty);
+
+GC_EXPORT void GC_abort_on_oom(void)
+{
+    jdi_warn("out of memory");
+    exit(EXIT_FAILURE);
+}

@@ -1,0 +1,148 @@
+/* Stopping threads that never poll. The leader pokes a thread as usual, and also sends it a signal,
+ * whose handler is the safepoint. The kernel has put the interrupted registers on the stack above
+ * the handler, beyond the red zone, so the recorded stack covers both.
+ *
+ * A thread that is `busy` in our own code may hold half an allocation. The handler leaves it alone,
+ * and it stops by itself on its way out. */
+#include "libgc/dropin.h"
+
+#include <errno.h>
+
+static void poll_if_running(struct gc_thread *self)
+{
+    if (jdi_thread_running(self->thread))
+        jdi_thread_poll(self->thread);
+}
+
+static void on_signal(int number)
+{
+    (void)number;
+    struct gc_thread *self = gc_self;
+    if (!self)
+        return;
+    int saved = errno;
+    if (self->busy)
+        self->attention = true;
+    else
+        poll_if_running(self); /* all signals are blocked in here */
+    errno = saved;
+}
+
+static void interrupt(jd_thread *thread)
+{
+    if (thread->client)
+        pthread_kill(thread->id, gc_settings.suspend_signal);
+}
+
+void gc_stop_init(void)
+{
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigfillset(&action.sa_mask);
+    if (sigaction(gc_settings.suspend_signal, &action, NULL) != 0)
+        jdi_die("signal %d cannot be used to stop threads", gc_settings.suspend_signal);
+    gc_heap->world.interrupt = interrupt;
+}
+
+void gc_attend(struct gc_thread *self, bool finalizers)
+{
+    do {
+        self->attention = false;
+        gc_begin_busy(self);
+        poll_if_running(self);
+        AO_compiler_barrier();
+        self->busy = false;
+    } while (self->attention);
+    if (finalizers)
+        gc_finalizers_notify(self);
+}
+
+/* The fences in jdi_thread_poll order `inside` against a fork's `stopping`. */
+void gc_enter(struct gc_thread *self)
+{
+    gc_begin_busy(self);
+    AO_store(&self->inside, true);
+    jdi_thread_poll(self->thread);
+}
+
+void gc_leave(struct gc_thread *self)
+{
+    AO_store_release(&self->inside, false);
+    jdi_thread_poll(self->thread);
+    gc_end_busy(self, false);
+}
+
+struct call {
+    gc_call_fn *call;
+    void *argument;
+};
+
+static void *call_entered(void *argument)
+{
+    const struct call *call = argument;
+    gc_enter(gc_self);
+    void *result = call->call(call->argument);
+    gc_leave(gc_self);
+    return result;
+}
+
+void *gc_in_collector(gc_call_fn *call, void *argument)
+{
+    struct gc_thread *self = gc_own_thread();
+    void *result = GC_call_with_gc_active(call_entered, &(struct call){call, argument});
+    gc_finalizers_notify(self);
+    return result;
+}
+
+/* Runs the program's function from inside a change of state, which is ours and so is busy. */
+static void *call_not_busy(void *argument)
+{
+    const struct call *call = argument;
+    gc_end_busy(gc_self, false);
+    void *result = call->call(call->argument);
+    gc_begin_busy(gc_self);
+    return result;
+}
+
+static void *change_state(void *(*change)(jd_thread *, gc_call_fn *, void *), struct call call)
+{
+    struct gc_thread *self = gc_self;
+    gc_begin_busy(self);
+    void *result = change(self->thread, call_not_busy, &call);
+    gc_end_busy(self, false);
+    return result;
+}
+
+GC_EXPORT void *GC_do_blocking(gc_call_fn *call, void *argument)
+{
+    return gc_self ? change_state(jdi_blocking, (struct call){call, argument}) : call(argument);
+}
+
+void *GC_call_with_gc_active(gc_call_fn *call, void *argument)
+{
+    return jdi_thread_running(gc_own_thread()->thread)
+               ? call(argument)
+               : change_state(jdi_unblocked, (struct call){call, argument});
+}
+
+/* A signal might stop a thread inside malloc, whose locks fork goes on to take. So threads that are
+ * in their own code run on, and only those that are in the collector, or come into it, stop. */
+void gc_hold_for_fork(void)
+{
+    struct jdi_world *world = &gc_heap->world;
+    GC_alloc_lock(); /* released by the handlers that init.c sets */
+    AO_store(&world->stopping, true);
+    AO_nop_full();
+    for (jd_thread *thread = world->threads; thread; thread = thread->next) {
+        const struct gc_thread *other = thread->client;
+        if (other && other == gc_self)
+            continue;
+        jdi_thread_poke(thread, true);
+        for (;;) {
+            unsigned seen = jdi_event_read(&world->arrived);
+            if (AO_load_acquire(&thread->state) != JDI_RUNNING ||
+                (other && !AO_load_acquire(&other->inside)))
+                break;
+            jdi_event_wait(&world->arrived, seen, 0, JDI_NEVER);
+        }
+    }
+}

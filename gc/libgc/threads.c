@@ -1,0 +1,250 @@
+/* Registering threads, their stacks, and the pthread wrappers. */
+#include "libgc/dropin.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+_Thread_local struct gc_thread *gc_self;
+static pthread_key_t exit_key;
+
+struct stack_base {
+    void *base;
+};
+
+static void unblock_stop_signal(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, gc_settings.suspend_signal);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+struct gc_thread *gc_register(void *bottom)
+{
+    struct gc_thread *self = jdi_map(sizeof *self);
+    if (!self || pthread_setspecific(exit_key, &exit_key) != 0)
+        jdi_die("the system refused memory to register a thread");
+    self->busy = true;
+    self->bottom = bottom;
+    gc_self = self;
+    unblock_stop_signal();
+    self->thread = jdi_attach(gc_heap, self);
+    if (!self->thread)
+        jdi_die("%s", jdi_error_text());
+    self->stack_low = self->thread->stacks.own.low;
+    self->stack_high = self->thread->stacks.own.high;
+    gc_end_busy(self, false);
+    return self;
+}
+
+struct gc_thread *gc_own_thread(void)
+{
+    if (!gc_self)
+        GC_init();
+    return gc_self ? gc_self : gc_register(NULL);
+}
+
+GC_EXPORT int GC_register_my_thread(const struct stack_base *stack)
+{
+    GC_init();
+    if (gc_self)
+        return GC_DUPLICATE;
+    gc_register(stack ? stack->base : NULL);
+    return GC_SUCCESS;
+}
+
+GC_EXPORT int GC_unregister_my_thread(void)
+{
+    struct gc_thread *self = gc_self;
+    if (self) {
+        gc_begin_busy(self);
+        jdi_detach(self->thread);
+        gc_self = NULL;
+        AO_compiler_barrier();
+        jdi_unmap(self, sizeof *self);
+    }
+    return GC_SUCCESS;
+}
+
+GC_EXPORT int GC_thread_is_registered(void)
+{
+    return gc_self != NULL;
+}
+
+/* The first round is left to the program's own destructors, which may still allocate. */
+static void at_thread_exit(void *round)
+{
+    if (round == &exit_key && gc_self)
+        pthread_setspecific(exit_key, &gc_heap);
+    else
+        GC_unregister_my_thread();
+}
+
+void gc_threads_init(void)
+{
+    if (pthread_key_create(&exit_key, at_thread_exit) != 0)
+        jdi_die("the system refused a key for thread-local data");
+}
+
+/* A runtime with fibers says where the current one's stack ends, and not where it starts. */
+void gc_threads_prepare(void)
+{
+    for (jd_thread *thread = gc_heap->world.threads; thread; thread = thread->next) {
+        struct gc_thread *self = thread->client;
+        if (!self)
+            continue;
+        __builtin_memset(self->freed, 0, sizeof self->freed);
+        char *bottom = self->primordial ? GC_stackbottom : self->bottom;
+        char *top = thread->stacks.frame.low;
+        bool on_own = top >= self->stack_low && top < self->stack_high;
+        bool on_other = !on_own && top && top < bottom && (size_t)(bottom - top) < JDI_GIB &&
+                        (bottom <= self->stack_low || bottom > self->stack_high);
+        thread->stacks.own.low = on_other ? top : self->stack_low;
+        thread->stacks.own.high = on_other ? bottom : self->stack_high;
+    }
+}
+
+GC_EXPORT int GC_get_stack_base(struct stack_base *stack)
+{
+    char *low, *high;
+    if (!jdi_thread_stack(&low, &high))
+        return GC_UNIMPLEMENTED;
+    stack->base = high;
+    return GC_SUCCESS;
+}
+
+GC_EXPORT void *GC_call_with_stack_base(void *(*call)(struct stack_base *, void *), void *argument)
+{
+    struct stack_base stack = {&stack};
+    void *result = call(&stack, argument);
+    __asm__ volatile("" : : "r"(&stack) : "memory");
+    return result;
+}
+
+GC_EXPORT void *GC_get_my_stackbottom(struct stack_base *stack)
+{
+    struct gc_thread *self = gc_own_thread();
+    stack->base = self->primordial ? GC_stackbottom
+                  : self->bottom   ? self->bottom
+                                   : self->stack_high;
+    return self;
+}
+
+/* Takes no lock: root hooks call it. */
+GC_EXPORT void GC_set_stackbottom(struct gc_thread *handle, const struct stack_base *stack)
+{
+    struct gc_thread *self = handle ? handle : gc_self;
+    *(!self || self->primordial ? &GC_stackbottom : &self->bottom) = stack->base;
+}
+
+/* A heap object that keeps a joinable thread's argument, and then its result, until the join. */
+struct start {
+    struct start *next;
+    gc_call_fn *run;
+    void *value;
+    pthread_t id; /* 0 until it has been created */
+    bool begun, detached;
+};
+
+void *gc_starts; /* under the allocation lock */
+
+/* Forgets the record that is `start`, or else finds the one for `id`. */
+static struct start *look_up(struct start *start, pthread_t id)
+{
+    GC_alloc_lock();
+    struct start **link = (struct start **)&gc_starts;
+    while (*link && (start ? *link != start : (*link)->id != id))
+        link = &(*link)->next;
+    struct start *found = *link;
+    if (found && start)
+        *link = found->next;
+    GC_alloc_unlock();
+    return found;
+}
+
+static void *run_registered(void *argument)
+{
+    struct start *start = argument;
+    gc_register(NULL);
+    GC_alloc_lock();
+    start->begun = true;
+    if (start->detached)
+        look_up(start, 0);
+    GC_alloc_unlock();
+    return start->value = start->run(start->value);
+}
+
+GC_EXPORT int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes, gc_call_fn *run,
+                                void *argument)
+{
+    int state = PTHREAD_CREATE_JOINABLE;
+    struct start *start = GC_malloc(sizeof *start);
+    if (!start)
+        return EAGAIN;
+    if (attributes)
+        pthread_attr_getdetachstate(attributes, &state);
+
+    /* Under the lock, so that nobody can look the thread up before its id is known. */
+    GC_alloc_lock();
+    *start = (struct start){gc_starts, run, argument, .detached = state == PTHREAD_CREATE_DETACHED};
+    int status = pthread_create(id, attributes, run_registered, start);
+    if (status == 0) {
+        start->id = *id;
+        gc_starts = start;
+    }
+    GC_alloc_unlock();
+    return status;
+}
+
+GC_EXPORT int GC_pthread_join(pthread_t id, void **result)
+{
+    struct start *start = look_up(NULL, id);
+    int status = pthread_join(id, result);
+    if (status == 0 && start)
+        look_up(start, 0);
+    return status;
+}
+
+GC_EXPORT int GC_pthread_detach(pthread_t id)
+{
+    GC_alloc_lock();
+    struct start *start = look_up(NULL, id);
+    if (start)
+        start->detached = true;
+    if (start && start->begun)
+        look_up(start, 0);
+    GC_alloc_unlock();
+    return pthread_detach(id);
+}
+
+GC_EXPORT _Noreturn void GC_pthread_exit(void *result)
+{
+    GC_alloc_lock();
+    struct start *start = look_up(NULL, pthread_self());
+    if (start)
+        start->value = result;
+    GC_alloc_unlock();
+    pthread_exit(result);
+}
+
+GC_EXPORT int GC_pthread_cancel(pthread_t id)
+{
+    return pthread_cancel(id);
+}
+
+GC_EXPORT int GC_pthread_sigmask(int how, const sigset_t *set, sigset_t *previous)
+{
+    sigset_t spared;
+    if (set && how != SIG_UNBLOCK) {
+        spared = *set;
+        sigdelset(&spared, gc_settings.suspend_signal);
+        set = &spared;
+    }
+    return pthread_sigmask(how, set, previous);
+}
+
+/* Each pause lists the loaded libraries anew, under the loader's lock. */
+GC_EXPORT void *GC_dlopen(const char *path, int mode)
+{
+    return dlopen(path, mode);
+}
