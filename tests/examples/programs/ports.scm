@@ -1,0 +1,16 @@
+;; Files, in the current directory.
+(use-modules (ice-9 rdelim))
+(call-with-output-file "ports.tmp"
+  (lambda (port)
+    (display "first line" port)
+    (newline port)
+    (write '(1 "two" #\3) port)))
+(define in (open-input-file "ports.tmp"))
+(write (peek-char in))
+(write (read-line in))
+(write (read in))
+(write (eof-object? (read-char in)))
+(close-port in)
+(delete-file "ports.tmp")
+(write (file-exists? "ports.tmp"))
+(newline)
