@@ -209,6 +209,7 @@ static struct jdi_rates measure(jd_heap *heap)
     return (struct jdi_rates){
         .live_bytes = facts->live_bytes,
         .floating_bytes = cycle->floating_bytes,
+        .scanned_bytes = AO_load(&cycle->scanned_bytes),
         .external_bytes = AO_load(&heap->external_floor),
         .promoted_per_ns = (double)promoted / JDI_MAX(elapsed, 1e3),
         .work_ns = facts->worker_ns + facts->assist_ns +

@@ -39,11 +39,14 @@ jd_tracer jdi_tracer(jd_heap *heap);
 /* Pops and scans about `limit` entries. */
 void jdi_mark_drain(jd_tracer *tracer, size_t limit);
 
+/* Follows JD_REFS or conservative words quickly, as far as it can. Returns how many that was. */
+size_t jdi_mark_array(jd_tracer *tracer, const uintptr_t *words, size_t count, bool conservative);
+
 /* The pool's drain function. */
 void jdi_mark_slice(jd_worker *worker, jd_gray *gray, size_t limit);
 jd_tracer jdi_major_tracer(jd_worker *worker);
 
-/* scan.c: everything but the two commonest kinds of small object. */
+/* scan.c: the general case. */
 void jdi_scan_entry(jd_tracer *tracer, uintptr_t entry);
 void jdi_scan_object(jd_tracer *tracer, size_t object);
 void jdi_reach(jd_tracer *tracer, const void *slot, uintptr_t address, enum jdi_edge edge);

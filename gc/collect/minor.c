@@ -88,6 +88,9 @@ void jdi_minor_drain(jd_tracer *tracer)
 
 static bool verify_due(const jd_heap *heap)
 {
+    /* A stale word may lead to an object that is being revived, and whose referents are not yet. */
+    if (jdi_phase(heap) == JDI_PHASE_CLEARING)
+        return false;
     uint64_t spent = heap->pause.verify_ns;
     return heap->options.verify && (heap->pause.marked || heap->options.stress ||
                                     spent <= VERIFY_SHARE * (jdi_now() - heap->created_ns - spent));

@@ -31,8 +31,9 @@ struct jdi_plan jdi_plan_cycle(struct jdi_rates rates)
     double per_cycle = rates.promoted_per_ns * (double)rates.work_ns;
     size_t base = rates.live_bytes - JDI_MIN(rates.floating_bytes, rates.live_bytes);
     size_t held = base + rates.external_bytes;
-    size_t headroom = clamp(square_root(per_cycle * BALANCE_BYTES), LEAST_HEADROOM + held / 4,
-                            LEAST_HEADROOM + held / 4 * 3);
+    size_t least = LEAST_HEADROOM + held / 4;
+    size_t headroom = clamp(square_root(per_cycle * BALANCE_BYTES), least,
+                            least + JDI_MIN(rates.scanned_bytes, base) / 5 * 2);
 
     size_t goal = JDI_MAX(base + headroom, rates.live_bytes + headroom / 2);
     size_t room = rates.max_heap - JDI_MIN(rates.live_bytes, rates.max_heap);

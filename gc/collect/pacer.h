@@ -10,6 +10,7 @@
 struct jdi_rates {
     size_t live_bytes;     /* left after its sweep */
     size_t floating_bytes; /* of those, promoted while it marked: perhaps dead already */
+    size_t scanned_bytes;  /* objects without references cost marking almost nothing */
     size_t external_bytes;
     double promoted_per_ns; /* of the program's running time */
     uint64_t work_ns;       /* marking and sweeping, on all threads together */

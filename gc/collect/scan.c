@@ -71,10 +71,8 @@ static void scan_words(jd_tracer *tracer, const struct jdi_kind *kind, size_t ob
     const uintptr_t *words = (const uintptr_t *)(tracer->space->start + object);
     const jd_tags tags = kind->tags;
     tracer->scanned_bytes += (end - first) * sizeof *words;
-    if (kind->conservative && kind->bitmap_words == 1) {
-        jd_trace_range(tracer, words + first, (end - first) * sizeof *words);
-        return;
-    }
+    if (kind->conservative ? kind->bitmap_words == 1 : kind == &tracer->space->kinds.of[JD_REFS])
+        first += jdi_mark_array(tracer, words + first, end - first, kind->conservative);
     first = JDI_MAX(first, kind->header_words);
     unsigned bit = first ? (unsigned)(first % kind->bitmap_words) : 0;
     for (size_t i = first; i < end; i++) {

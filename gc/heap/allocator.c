@@ -1,7 +1,7 @@
 /* Opening and closing allocation windows. */
 #include "heap/allocator.h"
 
-enum { WINDOW_CELLS = 64 };
+enum { WINDOW_CELLS = 64, MARK_LINE_BYTES = JDI_CACHE_LINE * JDI_GRANULE };
 
 typedef uint64_t __attribute__((may_alias, aligned(1))) mark_word;
 
@@ -55,6 +55,9 @@ size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_ab
         cursor->next_cell += (uint32_t)cells;
         AO_store(&span->watermark, offset + cells * cell_bytes);
         cursor->window = space->start + offset;
+        /* The barrier and the next pause read these marks. */
+        for (size_t ahead = 0; !by_marks && ahead < cells * cell_bytes; ahead += MARK_LINE_BYTES)
+            __builtin_prefetch(jdi_mark_at(space, offset + ahead));
         if (run && !old) {
             *run = (jd_abi_run){cursor->window, cursor->window + cells * cell_bytes};
             return cells * cell_bytes;

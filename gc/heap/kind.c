@@ -45,6 +45,10 @@ jd_kind jdi_kinds_add(struct jdi_kinds *kinds, const char *call, const char *nam
         jdi_error("%s: %s.", call, name ? "the system refused memory" : "the name is NULL");
         return JD_NO_KIND;
     }
+    bool precise = kind.layout == JDI_WORDS && !kind.conservative;
+    for (unsigned i = kind.header_words; precise && i < 64; i++)
+        kind.first_words |= (kind.bitmap >> i % kind.bitmap_words & 1) << i;
+
     pthread_mutex_lock(&kinds->lock);
     jd_kind number = (jd_kind)AO_load(&kinds->count);
     if (number < JD_ABI_KINDS) {

@@ -28,16 +28,22 @@ enum {
 };
 
 /* Which of the marker's paths scans a block's objects. */
-enum { JDI_ROUTE_NONE, JDI_ROUTE_REFS, JDI_ROUTE_CONSERVATIVE, JDI_ROUTE_GENERAL };
-enum { JDI_ROUTE_WATCHED = 4 }; /* added to any: an ephemeron waits for a key in the block */
+enum {
+    JDI_ROUTE_NONE,
+    JDI_ROUTE_REFS,
+    JDI_ROUTE_CONSERVATIVE,
+    JDI_ROUTE_PRECISE,
+    JDI_ROUTE_GENERAL
+};
+enum { JDI_ROUTE_WATCHED = 8 }; /* added to any: an ephemeron waits for a key in the block */
 
 /* All that marking needs of a block, in one atomic word. It is 0 for a free block. */
 typedef union jdi_block {
     AO_t bits;
     __extension__ struct {
         uint64_t route : 8, kind : 8, size_class : 8;
-        uint64_t granules : 14; /* of a cell; 0 for a large object */
         uint64_t head : 26;     /* the span's first block */
+        uint64_t granules : 14; /* of a cell; 0 for a large object */
     };
 } jdi_block;
 

@@ -65,6 +65,8 @@ static unsigned route_of(const struct jdi_space *space, jd_kind kind, unsigned s
     const struct jdi_kind *layout = &space->kinds.of[kind];
     if (size_class < JD_ABI_RUNS && layout->conservative && layout->bitmap_words == 1)
         return JDI_ROUTE_CONSERVATIVE;
+    if (size_class < 64 / 2 && layout->first_words) /* as far as that has bits */
+        return JDI_ROUTE_PRECISE;
     return size_class < JD_ABI_RUNS && kind == JD_REFS ? JDI_ROUTE_REFS : JDI_ROUTE_GENERAL;
 }
 

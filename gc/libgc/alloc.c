@@ -26,6 +26,7 @@ JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size
     jd_abi_run *run = &thread->abi.runs[kind][size_class];
     if (run->cursor < run->limit) {
         run->cursor += (size_class + 1) * JDI_GRANULE;
+        __builtin_prefetch((const void *)(run->cursor + 512), 1);
         return run->cursor - (size_class + 1) * JDI_GRANULE;
     }
     struct jdi_cursor *cursor = &thread->allocator.small[kind][size_class];

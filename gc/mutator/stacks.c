@@ -53,6 +53,8 @@ static void trace_frames(const jd_fiber *fiber, const struct jdi_frame *frame, j
 
 void jdi_stacks_trace(const struct jdi_stacks *stacks, jd_tracer *tracer)
 {
+    if (!stacks->own.high) /* the controller's record: its thread may be gone, as after a fork */
+        return;
     trace_frames(stacks->current, &stacks->frame, tracer);
     if (stacks->current != &stacks->own)
         trace_frames(&stacks->own, &stacks->own.frame, tracer);

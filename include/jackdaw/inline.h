@@ -56,6 +56,7 @@ JD_INLINE void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes)
     uintptr_t cell = run->cursor;
     if (__builtin_expect((cell | __atomic_load_n(&abi->stop, __ATOMIC_RELAXED)) < run->limit, 1)) {
         run->cursor = cell + last + 1;
+        __builtin_prefetch((const void *)(cell + 512), 1);
         if (!cell)
             __builtin_unreachable();
     } else {
