@@ -2,7 +2,7 @@ AC_INIT([Jackdaw], [1.0.0], [], [jackdaw])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
 AC_CONFIG_SRCDIR([include/jackdaw.h])
-AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -20,6 +20,8 @@ AC_ARG_ENABLE([debug],
 AS_IF([test "x$enable_debug" = xyes], [JD_DEBUG=1], [JD_DEBUG=0])
 AC_SUBST([JD_DEBUG])
 
+dnl Only the tests use pkg-config and Check.
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg.m4 is missing: install pkg-config])])
 PKG_PROG_PKG_CONFIG
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "x$have_check" = xyes])
