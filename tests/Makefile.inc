@@ -5,24 +5,55 @@ EXTRA_DIST += tests/launcher.sh tests/fuzz_options.c
 
 if HAVE_CHECK
 check_LTLIBRARIES += tests/libharness.la
-tests_libharness_la_SOURCES = tests/main.c tests/harness.h tests/concurrent.h
+tests_libharness_la_SOURCES = tests/main.c tests/harness.h tests/concurrent.h tests/heaps.h
 LDADD = tests/libharness.la libjackdaw-internal.la $(CHECK_LIBS)
 
 unit_tests = \
 	tests/test_barrier \
 	tests/test_controller \
+	tests/test_faults \
 	tests/test_gray \
+	tests/test_gray_overflow \
 	tests/test_jobs \
 	tests/test_limits \
+	tests/test_moving \
 	tests/test_observer \
 	tests/test_options \
+	tests/test_pacer \
 	tests/test_pool \
 	tests/test_sgen_faults \
+	tests/test_space \
 	tests/test_state \
+	tests/test_table \
 	tests/test_team
+
+tests_test_faults_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mmap,--wrap=munmap,--wrap=mprotect \
+	-Wl,--wrap=malloc,--wrap=strdup,--wrap=free,--wrap=pthread_create,--wrap=pthread_join
 
 check_PROGRAMS += $(unit_tests)
 TESTS += $(unit_tests)
 endif
 
 TESTS += tests/launcher.sh
+
+# The random mutator. Example: make soak SOAK_SECONDS=1800 SOAK_SEED=1
+check_PROGRAMS += tests/mutator/on-jackdaw
+tests_mutator_on_jackdaw_LDADD = libjackdaw-internal.la
+tests_mutator_on_jackdaw_SOURCES = \
+	tests/mutator/backend.h \
+	tests/mutator/backend_jackdaw.c \
+	tests/mutator/board.c \
+	tests/mutator/coroutine.c \
+	tests/mutator/coroutine.h \
+	tests/mutator/main.c \
+	tests/mutator/shadow.c \
+	tests/mutator/shadow.h \
+	tests/mutator/steps.c
+TESTS += tests/mutator/run
+EXTRA_DIST += tests/mutator/run tests/mutator/backend_libgc.c
+CLEANFILES += tests/mutator/on-libgc
+
+SOAK_SECONDS = 60
+.PHONY: soak
+soak: all tests/mutator/on-jackdaw
+	CC='$(CC)' $(srcdir)/tests/mutator/run $(SOAK_SECONDS) $(SOAK_SEED)

@@ -1,0 +1,275 @@
+/* The random mutator's back end on <jackdaw.h>. */
+#include <inttypes.h>
+#include <jackdaw.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backend.h"
+#include "coroutine.h"
+
+#define MUST(condition) ((condition) ? (void)0 : fail("%s: %s", #condition, jd_last_error()))
+
+static jd_heap *heap;
+static jd_kind kinds[SHAPES];
+static _Thread_local jd_thread *self;
+
+static void trace_slots(jd_tracer *tracer, void *object, size_t bytes, void *data)
+{
+    (void)data;
+    for (size_t i = 1; i < bytes / sizeof(uintptr_t); i++)
+        jd_trace_slot(tracer, (uintptr_t *)object + i);
+}
+
+/* Plain loads, so ThreadSanitizer sees if this ever runs beside the program. */
+static void trace_scrambled(jd_tracer *tracer, void *object, size_t bytes, void *data)
+{
+    (void)data;
+    for (size_t i = 1; i < bytes / sizeof(uintptr_t); i++)
+        jd_trace(tracer, (void *)-((uintptr_t *)object)[i]);
+}
+
+static void start(const char *options)
+{
+    MUST(heap = jd_heap_create(options));
+    jd_tags low = jd_low_tags(3, 1 << 2 | 1 << 6), boxed = jd_nan_tags(NAN_PREFIX);
+    kinds[DATA] = JD_DATA;
+    kinds[CONSERVATIVE] = JD_CONSERVATIVE;
+    kinds[REFS] = JD_REFS;
+    MUST(kinds[BITMAP] = jd_kind_bitmap(heap, "bitmap", 6, BITMAP_WORDS));
+    MUST(kinds[LOW_TAGS] = jd_kind_tagged(heap, "low tags", &low, 1));
+    MUST(kinds[NAN_BOXED] = jd_kind_tagged(heap, "NaN-boxed", &boxed, 0));
+    MUST(kinds[TRACED] = jd_kind_traced(heap, "traced", &low, trace_slots, NULL, 0));
+    MUST(kinds[SCRAMBLED] =
+             jd_kind_traced(heap, "scrambled", NULL, trace_scrambled, NULL, JD_TRACE_IN_PAUSES));
+}
+
+static void finish(void)
+{
+    jd_stats stats;
+    jd_heap_stats(heap, &stats, sizeof stats);
+    printf(" pauses=%" PRIu64 " cycles=%" PRIu64, stats.pauses, stats.cycles);
+    jd_heap_destroy(heap);
+}
+
+static void attach(void)
+{
+    MUST(self = jd_thread_attach(heap));
+}
+
+static void detach(void)
+{
+    jd_thread_detach(self);
+}
+
+static void poll(void)
+{
+    jd_safepoint(self);
+}
+
+static void blocking(void *(*call)(void *), void *argument)
+{
+    jd_blocking(self, call, argument);
+}
+
+static void unblocked(void *(*call)(void *), void *argument)
+{
+    jd_unblocked(self, call, argument);
+}
+
+static void collect(void)
+{
+    jd_collect(self);
+}
+
+static void hint(void)
+{
+    jd_collect_hint(heap);
+}
+
+static void *alloc(enum shape shape, size_t bytes)
+{
+    return jd_alloc(self, kinds[shape], bytes);
+}
+
+static bool exists(const void *object, size_t bytes)
+{
+    return jd_base(self, (const char *)object + bytes - 1) == object &&
+           jd_size(self, object) >= bytes;
+}
+
+static void store(uintptr_t *slot, uintptr_t word)
+{
+    jd_store_word(self, slot, word);
+}
+
+static bool swap(uintptr_t *slot, uintptr_t expected, uintptr_t desired)
+{
+    return jd_compare_and_swap(self, slot, expected, desired);
+}
+
+static void copy(uintptr_t *slots, const uintptr_t *source, size_t count)
+{
+    jd_copy(self, slots, source, count);
+}
+
+static void fill(uintptr_t *slots, uintptr_t word, size_t count)
+{
+    jd_fill(self, slots, word, count);
+}
+
+static void changed(void *object)
+{
+    jd_changed(self, object);
+}
+
+struct root {
+    enum { HANDLE, RANGE, CALLBACK, SORTS } sort;
+    jd_handle *handle;
+    void *object;
+};
+
+static void trace_root(jd_tracer *tracer, void *root)
+{
+    jd_trace(tracer, ((struct root *)root)->object);
+}
+
+static struct root *root_new(unsigned sort, void *object)
+{
+    jd_handle *handle = sort % SORTS == HANDLE ? jd_handle_new(self, object) : NULL;
+    if (sort % SORTS == HANDLE && !handle)
+        return NULL;
+    struct root *root = zeroed(sizeof *root);
+    *root = (struct root){sort % SORTS, handle, object};
+    if (root->sort == RANGE)
+        MUST(jd_root_add(heap, &root->object, sizeof root->object) == 0);
+    if (root->sort == CALLBACK)
+        MUST(jd_root_callback_add(heap, trace_root, root) == 0);
+    return root;
+}
+
+static void *root_get(struct root *root)
+{
+    return root->handle ? jd_handle_get(self, root->handle) : root->object;
+}
+
+static void root_set(struct root *root, void *object)
+{
+    if (root->handle)
+        jd_handle_set(self, root->handle, object);
+    root->object = object;
+}
+
+static void root_free(struct root *root)
+{
+    if (root->sort == HANDLE)
+        jd_handle_free(self, root->handle);
+    if (root->sort == RANGE)
+        MUST(jd_root_remove(heap, &root->object) == 0);
+    if (root->sort == CALLBACK)
+        MUST(jd_root_callback_remove(heap, trace_root, root) == 0);
+    free(root);
+}
+
+static void *weak_new(void *key)
+{
+    return jd_weak_new(self, key);
+}
+
+static void *ephemeron_new(void *key, void *value)
+{
+    return jd_ephemeron_new(self, key, value);
+}
+
+static void *key_of(enum shape shape, void *weak)
+{
+    return shape == WEAK ? jd_weak_get(self, weak) : jd_ephemeron_key(self, weak);
+}
+
+static void *value_of(void *ephemeron)
+{
+    return jd_ephemeron_value(self, ephemeron);
+}
+
+static void call_finalized(jd_thread *thread, void *object, void *data)
+{
+    MUST(thread == self);
+    finalized(object, data);
+}
+
+static void finalize(void *object, void *data)
+{
+    MUST(jd_finalizer_add(self, object, call_finalized, data) == 0);
+}
+
+static void run_finalizers(void)
+{
+    jd_finalizers_run(self);
+}
+
+struct fiber {
+    struct coroutine coroutine;
+    jd_fiber *fiber;
+};
+
+static struct fiber *fiber_new(void (*run)(void *), void *argument)
+{
+    struct fiber *fiber = zeroed(sizeof *fiber);
+    coroutine_init(&fiber->coroutine, run, argument);
+    const struct coroutine_side *inside = &fiber->coroutine.inside;
+    MUST(fiber->fiber = jd_fiber_new(self, (void *)inside->stack, inside->bytes));
+    return fiber;
+}
+
+static void fiber_resume(struct fiber *fiber)
+{
+    MUST(jd_fiber_switch(self, fiber->fiber, coroutine_enter, &fiber->coroutine) == self);
+}
+
+/* It may return on another thread, where the address of `self` that it computed is wrong. */
+static void fiber_yield(struct fiber *fiber)
+{
+    MUST(jd_fiber_switch(self, NULL, coroutine_leave, &fiber->coroutine));
+}
+
+static void fiber_free(struct fiber *fiber)
+{
+    jd_fiber_free(self, fiber->fiber);
+    coroutine_destroy(&fiber->coroutine);
+    free(fiber);
+}
+
+const struct backend backend = {
+    .name = "jackdaw",
+    .shapes = SHAPES,
+    .exact_roots = true,
+    .start = start,
+    .finish = finish,
+    .attach = attach,
+    .detach = detach,
+    .poll = poll,
+    .blocking = blocking,
+    .unblocked = unblocked,
+    .collect = collect,
+    .hint = hint,
+    .alloc = alloc,
+    .exists = exists,
+    .store = store,
+    .swap = swap,
+    .copy = copy,
+    .fill = fill,
+    .changed = changed,
+    .root_new = root_new,
+    .root_get = root_get,
+    .root_set = root_set,
+    .root_free = root_free,
+    .weak_new = weak_new,
+    .ephemeron_new = ephemeron_new,
+    .key = key_of,
+    .value = value_of,
+    .finalize = finalize,
+    .run_finalizers = run_finalizers,
+    .fiber_new = fiber_new,
+    .fiber_resume = fiber_resume,
+    .fiber_yield = fiber_yield,
+    .fiber_free = fiber_free,
+};

@@ -1,0 +1,377 @@
+/* What an actor does: each step changes the heap and the shadow alike. A step's operands are in
+ * locals, so they live through its safepoints. */
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "shadow.h"
+
+enum { CHILD_STEPS = 3000, CHILD_SECONDS = 60 };
+
+static size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static struct node *any_local(struct actor *actor)
+{
+    return actor->local_nodes[below(actor, LOCALS)];
+}
+
+static void to_any_local(struct actor *actor, struct node *node)
+{
+    set_local(actor, below(actor, LOCALS), node);
+}
+
+/* An object with a slot, and that slot; NULL if the pick has none. */
+static struct node *any_holder(struct actor *actor, size_t *index)
+{
+    struct node *node = actor->local_nodes[below(actor, PRIVATE + 1)];
+    *index = node ? below(actor, node->words) : 0;
+    return node && is_slot(node, *index) ? node : NULL;
+}
+
+static size_t any_words(struct actor *actor)
+{
+    size_t dice = below(actor, 4096);
+    size_t most = dice == 0 ? 50000 : dice < 8 ? 17000 : dice < 64 ? 1100 : dice < 512 ? 130 : 8;
+    return 1 + below(actor, most);
+}
+
+static void write_slot(struct actor *actor, struct node *holder, size_t index, struct node *target)
+{
+    uintptr_t *slot = &holder->object[index], word = encode(actor, holder->shape, target);
+    check_word(holder, index);
+    size_t way = below(actor, 16);
+    if (holder->shape == SCRAMBLED || way == 0) {
+        *slot = word;
+        backend.changed(holder->object);
+    } else if (way > 2) {
+        backend.store(slot, word);
+    } else if (backend.swap(slot, *slot + 1, 0) || !backend.swap(slot, *slot, word)) {
+        fail("compare-and-swap gave the wrong answer");
+    }
+    holder->edges[index] = target;
+}
+
+/* The heap is full, or the actor is past its budget. */
+static void shed(struct actor *actor)
+{
+    for (size_t i = 0; i < SCRATCH; i++)
+        if (below(actor, 4))
+            set_local(actor, i, NULL);
+    for (size_t i = 0; i < ROOTS; i++)
+        if (actor->roots[i] && below(actor, 2)) {
+            backend.root_set(actor->roots[i], NULL);
+            actor->root_nodes[i] = NULL;
+        }
+}
+
+/* Leaves the object in SCRATCH. */
+static struct node *create(struct actor *actor, enum shape shape)
+{
+    size_t words = any_words(actor), bytes = words * sizeof(uintptr_t) + below(actor, 8);
+    uintptr_t *object = actor->locals[SCRATCH] = backend.alloc(shape, bytes);
+    if (!object) {
+        shed(actor);
+        return NULL;
+    }
+    struct node *node = node_new(actor, object, shape, words);
+    for (size_t i = 0; i < words; i++) {
+        if (shape != DATA && object[i] != 0)
+            fail("the new object %p of %zu bytes is not zeroed", (void *)object, bytes);
+        if (!is_slot(node, i))
+            object[i] = node->stamp;
+    }
+    for (size_t left = below(actor, 4); left > 0; left--) {
+        size_t index = below(actor, words);
+        struct node *target = any_local(actor);
+        if (is_slot(node, index) && bytes <= PLAIN_STORE_BYTES)
+            object[index] = encode(actor, shape, node->edges[index] = target);
+        else if (is_slot(node, index))
+            write_slot(actor, node, index, target);
+    }
+    return node;
+}
+
+static void allocate(struct actor *actor)
+{
+    size_t index;
+    struct node *node = create(actor, (enum shape)below(actor, backend.shapes));
+    struct node *holder = any_holder(actor, &index);
+    if (holder && below(actor, 2))
+        write_slot(actor, holder, index, node);
+    else if (node)
+        to_any_local(actor, node);
+}
+
+static void store(struct actor *actor)
+{
+    size_t index;
+    struct node *holder = any_holder(actor, &index);
+    if (holder)
+        write_slot(actor, holder, index, any_local(actor));
+}
+
+/* Often it takes the reference out, so that the stack has the only one. */
+static void load(struct actor *actor)
+{
+    size_t index;
+    struct node *holder = any_holder(actor, &index);
+    for (size_t left = 32; holder && !holder->edges[index] && left > 0; left--)
+        index = (index + 1) % holder->words;
+    struct node *target = holder ? holder->edges[index] : NULL;
+    if (!target)
+        return;
+    check_word(holder, index);
+    set_local(actor, SCRATCH, target);
+    if (below(actor, 4) == 0)
+        write_slot(actor, holder, index, NULL);
+    to_any_local(actor, target);
+}
+
+static size_t any_count(struct actor *actor, const struct node *node, size_t index)
+{
+    return node->shape == BITMAP ? 1 : below(actor, node->words - index + 1);
+}
+
+static void copy(struct actor *actor)
+{
+    size_t to_index, from_index;
+    struct node *to = any_holder(actor, &to_index), *from = any_holder(actor, &from_index);
+    if (!to || !from || to->shape != from->shape)
+        return;
+    size_t count = least(any_count(actor, to, to_index), from->words - from_index);
+    if (to->shape == SCRAMBLED || below(actor, 4) == 0) {
+        memmove(to->object + to_index, from->object + from_index, count * sizeof(uintptr_t));
+        backend.changed(to->object);
+    } else {
+        backend.copy(to->object + to_index, from->object + from_index, count);
+    }
+    memmove(to->edges + to_index, from->edges + from_index, count * sizeof(struct node *));
+}
+
+static void fill(struct actor *actor)
+{
+    size_t index;
+    struct node *holder = any_holder(actor, &index), *target = any_local(actor);
+    if (!holder || holder->shape == SCRAMBLED)
+        return;
+    size_t count = any_count(actor, holder, index);
+    backend.fill(holder->object + index, encode(actor, holder->shape, target), count);
+    while (count > 0)
+        holder->edges[index + --count] = target;
+}
+
+static void resize(struct actor *actor)
+{
+    struct node *node = actor->local_nodes[PRIVATE];
+    if (!node || !backend.resize || below(actor, 4) == 0) {
+        if (node && backend.free)
+            backend.free(node->object);
+        set_local(actor, PRIVATE, NULL);
+        set_local(actor, PRIVATE, create(actor, CONSERVATIVE));
+        return;
+    }
+    size_t words = any_words(actor), kept = least(words, node->words);
+    uintptr_t *object = actor->locals[SCRATCH] =
+        backend.resize(node->object, words * sizeof *object);
+    if (!object)
+        return;
+    struct node *resized = node_new(actor, object, CONSERVATIVE, words);
+    resized->stamp = node->stamp;
+    memcpy(resized->edges, node->edges, kept * sizeof(struct node *));
+    memset(object + kept, 0, (words - kept) * sizeof *object);
+    set_local(actor, PRIVATE, resized);
+}
+
+static void read_root(struct actor *actor)
+{
+    struct node *node = actor->root_nodes[below(actor, ROOTS)];
+    if (node)
+        to_any_local(actor, node);
+}
+
+static void write_root(struct actor *actor)
+{
+    size_t index = below(actor, ROOTS);
+    struct node *node = any_local(actor);
+    struct root **root = &actor->roots[index];
+    if (*root && below(actor, 2)) {
+        backend.root_set(*root, node ? node->object : NULL);
+    } else {
+        if (*root)
+            backend.root_free(*root);
+        *root = backend.root_new((unsigned)below(actor, 12), node ? node->object : NULL);
+    }
+    actor->root_nodes[index] = *root ? node : NULL;
+}
+
+static void make_weak(struct actor *actor)
+{
+    struct node *key = any_local(actor);
+    struct node *value = backend.ephemeron_new && below(actor, 2) ? any_local(actor) : NULL;
+    if (!key)
+        return;
+    void *weak = actor->locals[SCRATCH] =
+        value ? backend.ephemeron_new(key->object, value->object) : backend.weak_new(key->object);
+    if (!weak)
+        return;
+    struct node *node = node_new(actor, weak, value ? EPHEMERON : WEAK, 2);
+    node->edges[KEY] = key;
+    node->edges[VALUE] = value;
+    to_any_local(actor, node);
+}
+
+static void read_weak(struct actor *actor)
+{
+    size_t index = below(actor, LOCALS);
+    struct node *weak = actor->local_nodes[index];
+    if (!weak || weak->shape < SHAPES || !read_key(weak))
+        return;
+    size_t edge = weak->shape == EPHEMERON ? below(actor, 2) : KEY;
+    set_local(actor, (index + 1) % LOCALS, weak->edges[edge]);
+}
+
+static void add_finalizer(struct actor *actor)
+{
+    struct node *node = any_local(actor);
+    if (!node || node->registered)
+        return;
+    node->registered = ++actor->clock;
+    node->awaited = true;
+    backend.finalize(node->object, node);
+}
+
+static void run_finalizers(struct actor *actor)
+{
+    (void)actor;
+    backend.run_finalizers();
+}
+
+static void *take_nested_steps(void *argument)
+{
+    struct actor *actor = argument;
+    actor->nested = true;
+    take_steps(actor, below(actor, 32));
+    actor->nested = false;
+    return NULL;
+}
+
+static void *dawdle(void *argument)
+{
+    struct actor *actor = argument;
+    if (below(actor, 4) == 0)
+        sched_yield();
+    if (below(actor, 2) == 0)
+        backend.unblocked(take_nested_steps, actor);
+    return NULL;
+}
+
+static void block(struct actor *actor)
+{
+    if (!actor->nested)
+        backend.blocking(dawdle, actor);
+}
+
+static void attach_again(struct actor *actor)
+{
+    if (actor->nested || actor->fiber)
+        return;
+    struct root *saved[SCRATCH];
+    for (size_t i = 0; i < SCRATCH; i++) {
+        struct node *node = actor->local_nodes[i];
+        saved[i] = node ? backend.root_new((unsigned)i, node->object) : NULL;
+        if (!saved[i])
+            set_local(actor, i, NULL);
+    }
+    backend.detach();
+    sched_yield();
+    backend.attach();
+    for (size_t i = 0; i < SCRATCH; i++)
+        if (saved[i])
+            backend.root_free(saved[i]);
+}
+
+static void hint(struct actor *actor)
+{
+    (void)actor;
+    backend.hint();
+}
+
+static void collect(struct actor *actor)
+{
+    (void)actor;
+    backend.collect();
+}
+
+static void *await_child(void *child)
+{
+    int status;
+    while (waitpid(*(pid_t *)child, &status, 0) < 0)
+        if (errno != EINTR)
+            fail("waitpid: %s", strerror(errno));
+    if (status != 0)
+        fail("a forked child ended with status %#x", status);
+    return NULL;
+}
+
+static void fork_and_go_on(struct actor *actor)
+{
+    if (actor->nested || !forks_allowed)
+        return;
+    pid_t child = fork();
+    if (child < 0)
+        fail("fork: %s", strerror(errno));
+    if (child > 0) {
+        backend.blocking(await_child, &child);
+        return;
+    }
+    alarm(CHILD_SECONDS);
+    actor->nested = true;
+    take_steps(actor, below(actor, CHILD_STEPS));
+    backend.collect();
+    audit(actor);
+    _exit(EXIT_SUCCESS);
+}
+
+static const struct step {
+    void (*take)(struct actor *actor);
+    unsigned weight;
+} steps[] = {
+    {allocate, 30000}, {load, 30000},         {store, 12000},       {read_root, 5000},
+    {copy, 5000},      {read_weak, 5000},     {board_visit, 3000},  {make_weak, 1500},
+    {write_root, 600}, {fill, 500},           {add_finalizer, 300}, {resize, 200},
+    {block, 200},      {run_finalizers, 100}, {hint, 10},           {attach_again, 10},
+    {collect, 3},      {fork_and_go_on, 1},
+};
+
+void take_steps(struct actor *actor, size_t count)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
+        total += steps[i].weight;
+    for (; count > 0; count--, actor->steps++) {
+        const struct step *step = steps;
+        for (size_t dice = below(actor, total); dice >= step->weight; step++)
+            dice -= step->weight;
+        step->take(actor);
+        actor->locals[SCRATCH] = NULL;
+        backend.poll();
+        if (++actor->effort > actor->budget / 2 && audit(actor) > actor->budget)
+            shed(actor);
+    }
+}
+
+void drop_everything(struct actor *actor)
+{
+    for (size_t i = 0; i < ROOTS; i++)
+        if (actor->roots[i])
+            backend.root_free(actor->roots[i]);
+    for (struct node *node = actor->mailbox; node; node = node->mailed)
+        if (node->held)
+            backend.root_free(node->held);
+}

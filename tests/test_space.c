@@ -1,0 +1,173 @@
+/* Size classes, finding a cell from an address, and the block allocator. */
+#include "heaps.h"
+
+enum { LIMIT_BLOCKS = 1500 }; /* more than one step of committing */
+
+static struct jdi_space space;
+
+static void set_up(void)
+{
+    size_t bytes = (size_t)LIMIT_BLOCKS * JDI_BLOCK;
+    ck_assert(jdi_space_init(&space, bytes, 2 * bytes));
+}
+
+static void tear_down(void)
+{
+    jdi_space_destroy(&space);
+}
+
+/* Counts both the rounding of a cell and the unused end of its span. */
+START_TEST(no_size_above_128_bytes_wastes_more_than_a_fifth)
+{
+    for (size_t bytes = 1; bytes <= JDI_MEDIUM_MAX; bytes++) {
+        unsigned number = jdi_class_of(bytes);
+        JDI_CHECK(number < JDI_CLASSES);
+        struct jdi_class size = space.classes[number];
+        size_t span_bytes = (size_t)size.blocks * JDI_BLOCK;
+        JDI_CHECK(size.cell_bytes >= bytes && size.cell_bytes % JDI_GRANULE == 0);
+        JDI_CHECK((size_t)size.cells * size.cell_bytes <= span_bytes);
+        if (bytes > 128 && 5 * (span_bytes - size.cells * bytes) > span_bytes)
+            ck_abort_msg("%u objects of %zu bytes take %zu", size.cells, bytes, span_bytes);
+    }
+    size_t large = JDI_MEDIUM_MAX + 1, taken = jdi_round_up(large, JDI_BLOCK);
+    ck_assert_uint_le(5 * (taken - large), taken);
+}
+END_TEST
+
+START_TEST(the_inline_allocator_uses_the_same_classes)
+{
+    jd_thread *thread = open_heap("workers=0");
+    for (size_t bytes = 1; bytes <= 2 * JD_SMALL_MAX; bytes++)
+        ck_assert_uint_eq(jd_size(thread, must_alloc(thread, JD_DATA, bytes)),
+                          space.classes[jdi_class_of(bytes)].cell_bytes);
+    close_heap(thread);
+}
+END_TEST
+
+/* The collector multiplies by a reciprocal instead. */
+START_TEST(every_granule_leads_to_its_cell)
+{
+    for (unsigned number = 0; number < JDI_CLASSES; number++) {
+        struct jdi_class size = space.classes[number];
+        size_t start = jdi_span_new(&space, JD_DATA, number) * JDI_BLOCK;
+        ck_assert_uint_ne(start, 0);
+        for (size_t into = JDI_GRANULE - 1; into < (size_t)size.blocks * JDI_BLOCK;
+             into += JDI_GRANULE)
+            JDI_CHECK(jdi_cell_start(&space, jdi_block_at(&space, start + into), start + into) ==
+                      start + into - into % size.cell_bytes);
+    }
+}
+END_TEST
+
+struct run {
+    size_t first, count;
+};
+
+static bool taken[4 * LIMIT_BLOCKS] = {true};
+
+static size_t lowest_fit(size_t count)
+{
+    for (size_t block = 0, free = 0; block < space.bytes / JDI_BLOCK; block++) {
+        free = taken[block] ? 0 : free + 1;
+        if (free == count)
+            return block + 1 - count;
+    }
+    return 0;
+}
+
+START_TEST(blocks_are_taken_lowest_first_up_to_the_limit)
+{
+    static struct run runs[400];
+    uint64_t random = 1;
+    size_t used = 0, refusals = 0;
+    AO_store(&space.keep_bytes, 0);
+    for (size_t step = 0; step < scaled(20000, 4000); step++) {
+        struct run *run = &runs[random_below(&random, LENGTH(runs))];
+        if (run->first) {
+            jdi_blocks_free(&space, run->first, run->count);
+            memset(taken + run->first, false, run->count);
+            used -= run->count;
+            run->first = 0;
+        } else {
+            run->count = 1 + random_below(&random, step % 8 ? JDI_SPAN_BLOCKS : 100);
+            size_t expected = used + run->count > LIMIT_BLOCKS ? 0 : lowest_fit(run->count);
+            run->first = jdi_blocks_take(&space, run->count);
+            JDI_CHECK(run->first == expected);
+            refusals += !expected;
+            memset(taken + run->first, true, expected ? run->count : 0);
+            used += expected ? run->count : 0;
+        }
+        JDI_CHECK(jdi_space_used(&space) == used * JDI_BLOCK);
+    }
+    ck_assert_uint_gt(refusals, 0);
+    while (jdi_blocks_trim(&space))
+        continue;
+    ck_assert_uint_eq(jdi_space_resident(&space), used * JDI_BLOCK);
+}
+END_TEST
+
+/* Whether or not the kernel has had the blocks back, and however its pages straddle them. */
+START_TEST(a_large_object_is_zeroed_and_its_neighbours_are_not)
+{
+    size_t bytes = 5 * JDI_BLOCK, heads[3];
+    for (size_t i = 0; i < LENGTH(heads); i++) {
+        heads[i] = jdi_large_take(&space, JD_DATA, bytes);
+        memset((char *)space.start + heads[i] * JDI_BLOCK, 0xff, bytes);
+    }
+    jdi_blocks_free(&space, heads[1], bytes / JDI_BLOCK);
+    AO_store(&space.keep_bytes, _i ? 0 : SIZE_MAX);
+    ck_assert_uint_eq(jdi_blocks_trim(&space), _i ? bytes : 0);
+    ck_assert_uint_eq(jdi_large_take(&space, JD_REFS, bytes), heads[1]);
+    const unsigned char *memory = (unsigned char *)space.start + heads[0] * JDI_BLOCK;
+    for (size_t i = 0; i < LENGTH(heads) * bytes; i++)
+        JDI_CHECK(memory[i] == (i / bytes == 1 ? 0 : 0xff));
+}
+END_TEST
+
+static AO_t owners[4 * LIMIT_BLOCKS];
+
+static void *take_and_free(void *number)
+{
+    uint64_t random = (uintptr_t)number;
+    for (size_t step = 0; step < scaled(5000, 1000); step++) {
+        size_t count = 1 + random_below(&random, 12), first = jdi_blocks_take(&space, count);
+        JDI_CHECK(first);
+        AO_t *word = (AO_t *)(space.start + first * JDI_BLOCK);
+        *word = (AO_t)&random;
+        for (size_t block = first; block < first + count; block++)
+            JDI_CHECK(AO_fetch_and_add1(&owners[block]) == 0);
+        jdi_blocks_trim(&space);
+        for (size_t block = first; block < first + count; block++)
+            AO_fetch_and_sub1(&owners[block]);
+        JDI_CHECK(AO_load(word) == (AO_t)&random);
+        jdi_blocks_free(&space, first, count);
+    }
+    return NULL;
+}
+
+START_TEST(a_block_has_one_owner_and_is_not_trimmed_under_it)
+{
+    AO_store(&space.keep_bytes, 0);
+    run_threads(4, take_and_free);
+    while (jdi_blocks_trim(&space))
+        continue;
+    ck_assert_uint_eq(jdi_space_used(&space), 0);
+    ck_assert_uint_eq(jdi_space_resident(&space), 0);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("space");
+    TCase *tests = tcase_create("space");
+    tcase_set_timeout(tests, 60);
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, no_size_above_128_bytes_wastes_more_than_a_fifth);
+    tcase_add_test(tests, the_inline_allocator_uses_the_same_classes);
+    tcase_add_test(tests, every_granule_leads_to_its_cell);
+    tcase_add_test(tests, blocks_are_taken_lowest_first_up_to_the_limit);
+    tcase_add_loop_test(tests, a_large_object_is_zeroed_and_its_neighbours_are_not, 0, 2);
+    tcase_add_test(tests, a_block_has_one_owner_and_is_not_trimmed_under_it);
+    suite_add_tcase(suite, tests);
+    return suite;
+}
