@@ -70,7 +70,7 @@ void vm_detach(struct vm *vm)
     free(vm->operands);
 }
 
-void *allocate(struct vm *vm, jd_kind kind, size_t bytes)
+inline void *allocate(struct vm *vm, jd_kind kind, size_t bytes)
 {
     void *object = jd_alloc(vm->thread, kind, bytes);
     if (!object)
@@ -104,7 +104,7 @@ value make_filled(struct vm *vm, enum type type, const value *values, size_t len
 {
     value object = make_object(vm, type, length);
     for (size_t i = 0; i < length; i++)
-        store(vm, &slots(object)[i], values[i]);
+        initialise(vm, object, i, values[i]);
     return object;
 }
 

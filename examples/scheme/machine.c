@@ -32,14 +32,14 @@ static inline value pop_into(struct vm *vm, enum type type, size_t length, size_
     value object = make_object(vm, type, length); /* a safepoint, so they are popped after it */
     vm->count -= count;
     for (size_t i = 0; i < count; i++)
-        store(vm, &slots(object)[first + i], vm->operands[vm->count + i]);
+        initialise(vm, object, first + i, vm->operands[vm->count + i]);
     return object;
 }
 
 static inline value enter(struct vm *vm, const struct instruction *entry, value parent)
 {
     value frame = pop_into(vm, FRAME, entry->b, FRAME_VARIABLES, entry->a + entry->rest);
-    store(vm, &slots(frame)[FRAME_PARENT], parent);
+    initialise(vm, frame, FRAME_PARENT, parent);
     return frame;
 }
 
@@ -52,9 +52,9 @@ static inline value suspend(struct vm *vm, const struct instruction *call, value
         fail(vm, 0, "recursion is more than %d calls deep", MAX_CALL_DEPTH);
     value made =
         pop_into(vm, CONTINUATION, RESUME_OPERANDS + vm->count, RESUME_OPERANDS, vm->count);
-    store(vm, &slots(made)[RESUME_CODE], (value)call);
-    store(vm, &slots(made)[RESUME_FRAME], frame);
-    store(vm, &slots(made)[RESUME_CALLER], caller);
+    initialise(vm, made, RESUME_CODE, (value)call);
+    initialise(vm, made, RESUME_FRAME, frame);
+    initialise(vm, made, RESUME_CALLER, caller);
     slots(made)[RESUME_DEPTH] = integer(depth); /* an integer needs no barrier */
     return made;
 }

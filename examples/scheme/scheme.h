@@ -73,10 +73,20 @@ value make_list(struct vm *vm, const value *values, size_t count, value tail);
     make_list(vm, (value[]){__VA_ARGS__}, sizeof((value[]){__VA_ARGS__}) / sizeof(value), tail)
 #define LIST(...) LIST_ONTO(NIL, __VA_ARGS__)
 
-/* Every change to a heap object goes through here. */
+/* Every change to a heap object goes through here, or through `initialise`. */
 static inline void store(struct vm *vm, value *slot, value v)
 {
     jd_store_word(vm->thread, slot, v);
+}
+
+/* Sets a slot of a new object, with no safepoint since it was made. A small one needs no barrier.
+ */
+static inline void initialise(struct vm *vm, value object, size_t index, value v)
+{
+    if (length_of(object) <= (JD_SMALL_MAX - sizeof(struct header)) / sizeof(value))
+        slots(object)[index] = v;
+    else
+        store(vm, &slots(object)[index], v);
 }
 
 /* error.c. An error ends the process. `culprit` is printed after the message, unless it is 0. */

@@ -109,7 +109,11 @@ check "the length of a ring" fails "$ring (length (ring))" "length: expected lis
 check "comparing rings" gives "$ring (display (equal? (ring) (ring)))" "#t"
 check "deep recursion" gives \
     '(define (f n) (if (= n 0) 0 (+ 1 (f (- n 1))))) (display (f 100000))' 100000
-check "endless recursion" fails '(define (f) (+ 1 (f))) (f)' "more than 2000000 calls deep"
+if [ "${TEST_SCALE:-}" = small ]; then
+    skip "endless recursion" "it takes gigabytes under a sanitizer"
+else
+    check "endless recursion" fails '(define (f) (+ 1 (f))) (f)' "more than 2000000 calls deep"
+fi
 check "tail calls take no room" with max-heap=8M gives '(define (f n)
     (cond ((= n 0) n) (else (and 1 (or #f (when 1 (let ((n (- n 1))) (apply f (list n)))))))))
     (display (f 300000))' 0

@@ -15,10 +15,12 @@ on_guile() {
     LC_ALL=C.UTF-8 "$guile" --no-auto-compile -s "$1" >out 2>err && diff "${1%.scm}.expected" out >err
 }
 
+settings="workers=2 workers=0 stress,verify,workers=2"
+[ "${TEST_SCALE:-}" = small ] || settings="$settings stress,verify,workers=0"
 guile=$(command -v guile-3.0)
 for program in "$here"/programs/*.scm; do
     base=${program##*/}
-    for options in workers=2 workers=0 stress,verify,workers=2 stress,verify,workers=0; do
+    for options in $settings; do
         check "$base with $options" on_jackdaw "$program" "$options"
     done
     if [ -n "$guile" ]; then
