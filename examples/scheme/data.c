@@ -255,7 +255,7 @@ DEFINE(classify)
 }
 
 #define IS(name, types) BUILTIN(name, is_type, 1, 1, types)
-#define PATH(name) BUILTIN(name, follow, 1, 1, sizeof name - sizeof "cr")
+#define PATH(name) BUILTIN(name, follow, 1, 1, sizeof(name) - sizeof("cr"))
 
 const struct primitive data_primitives[] = {
     IS("pair?", 1 << PAIR),

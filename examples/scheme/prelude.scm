@@ -49,7 +49,8 @@
   (reduce (lambda (items tail) (append-reverse (reverse items) tail)) '() (reverse lists)))
 (define (concatenate lists) (apply append lists))
 (define (append! . lists)
-  (reduce (lambda (items tail) (if (null? items) tail (begin (set-cdr! (last-pair items) tail) items)))
+  (reduce (lambda (items tail)
+            (if (null? items) tail (begin (set-cdr! (last-pair items) tail) items)))
           '() (reverse lists)))
 (define reverse! reverse)
 (define (cons* . items) (reduce cons '() (reverse items)))
@@ -114,6 +115,7 @@
 ;;; Integers
 
 (define number? integer?)
+(define exact? integer?)
 (define (zero? n) (= n 0))
 (define (positive? n) (> n 0))
 (define (negative? n) (< n 0))
@@ -172,6 +174,11 @@
 (define (string-upcase s) (string-map char-upcase s))
 (define (string-downcase s) (string-map char-downcase s))
 (define (string-reverse s) (list->string (reverse (string->list s))))
+(define (string-pad s width . fill)
+  (let ((padded (string-append (make-string width (%optional fill #\space)) s)))
+    (substring padded (string-length s))))
+(define (string-pad-right s width . fill)
+  (string-reverse (apply string-pad (string-reverse s) width fill)))
 (define (string-index s wanted)
   (list-index (if (char? wanted) (lambda (c) (eq? c wanted)) wanted) (string->list s)))
 (define (string-contains s part)
@@ -196,7 +203,8 @@
 ;;; Records, for define-record-type, and multiple values
 
 (define (%field type name)
-  (+ 1 (or (list-index (lambda (field) (eq? field name)) (cdr type)) (error "no such field:" name))))
+  (+ 1 (or (list-index (lambda (field) (eq? field name)) (cdr type))
+           (error "no such field:" name))))
 (define (%is? x type) (and (record? x) (eq? (%record-ref x 0) type)))
 (define (%checked x type) (if (%is? x type) x (error "expected a record of type" (car type))))
 (define (%predicate type unused) (lambda (x) (%is? x type)))

@@ -190,7 +190,7 @@ value symbol(struct vm *vm, const char *name)
 {
     value string = make_string(vm, NULL, strlen(name));
     for (size_t i = 0; name[i]; i++)
-        text_of(string)[i] = name[i];
+        text_of(string)[i] = (unsigned char)name[i];
     return intern(vm, string);
 }
 

@@ -32,3 +32,4 @@
 (hash-remove! t '("7"))
 (show (hash-ref t '("5")) (hash-ref t '("7") 'none) (hash-count (const #t) t)
       (hash-fold (lambda (key n sum) (+ n sum)) 0 t))
+(show (string-pad "42" 4 #\0) (string-pad "12345" 3) (string-pad-right "ab" 3) (exact? 1))
