@@ -67,7 +67,7 @@ check "a bad collector option" with wrokers=1 fails "" "wrokers"
 check "an empty file" gives "" ""
 check "a BOM and CRLF" gives '\0357\0273\0277; c\r\n(write "a\r\nb")\r\n' '"a\nb"'
 check "exit with a number" exits 3 3
-check "exit with #f" exits "#f" 1
+check "exit with false" exits "#f" 1
 check "exit" exits "" 0
 
 check "an open list" fails '1\r\n(define (f)\r\n  (g)\r\n' "p.scm: line 2: syntax error: the list"
