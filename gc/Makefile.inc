@@ -18,6 +18,8 @@ libjackdaw_internal_la_SOURCES = \
 	gc/collect/cycle.c \
 	gc/collect/finalize.c \
 	gc/collect/finalize.h \
+	gc/collect/graph.c \
+	gc/collect/graph.h \
 	gc/collect/heap.c \
 	gc/collect/heap.h \
 	gc/collect/idle.c \

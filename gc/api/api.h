@@ -27,8 +27,9 @@ jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *cli
 bool jdi_threads_init(void);
 
 /* snapshot.c: for the `snapshot` option. The first checks that the file can be written. The second
- * may be called by any thread, attached or not. */
+ * may be called by any thread that runs in no heap, and is false if the others would not stop. */
+#define JDI_EXIT_PATIENCE (2 * JDI_SECOND)
 int jdi_snapshot_prepare(jd_heap *heap);
-void jdi_snapshot_at_end(jd_heap *heap);
+bool jdi_snapshot_at_end(jd_heap *heap);
 
 #endif

@@ -69,14 +69,14 @@ int jd_listener_add(jd_heap *heap, unsigned events, jd_listener_fn *listener, vo
 {
     struct listening listening = {heap->controller, events, listener, data, 0};
     jdi_outside_heaps(listen, &listening);
-    return listening.status;
+    return listening.status == 0 ? 0 : jdi_error("jd_listener_add: %s", jdi_error_text());
 }
 
 int jd_listener_remove(jd_heap *heap, jd_listener_fn *listener, void *data)
 {
     struct listening listening = {heap->controller, 0, listener, data, 0};
     jdi_outside_heaps(unlisten, &listening);
-    return listening.status;
+    return listening.status == 0 ? 0 : jdi_error("jd_listener_remove: %s", jdi_error_text());
 }
 
 /* The caller's structure may be from an older or a newer release. */

@@ -1,6 +1,7 @@
 /* Creating and destroying heaps, and the process's list of them, which fork and exit go through. */
 #include "api/api.h"
 
+#include <setjmp.h>
 #include <stdlib.h>
 
 #include "api/options.h"
@@ -110,6 +111,8 @@ jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *cli
         if (jdi_outside_heaps(enter_list, heap))
             return heap;
         jdi_error("jd_heap_create: the system refused memory for the fork and exit handlers.");
+        if (heap->snapshot_file)
+            fclose(heap->snapshot_file);
     }
     jdi_heap_free(heap);
     return NULL;
@@ -161,21 +164,49 @@ void jd_heap_destroy(jd_heap *heap)
         jdi_outside_heaps(close_heap, heap);
 }
 
-static void *finish_files(void *unused)
+void __lsan_register_root_region(const void *start, size_t bytes) __attribute__((weak));
+
+/* LeakSanitizer does not look into mapped memory, and would report all that a live heap holds. */
+static void show_to_leak_checker(jd_heap *heap)
 {
+    if (!__lsan_register_root_region)
+        return;
+    __lsan_register_root_region(heap, sizeof *heap);
+    __lsan_register_root_region((void *)heap->space.start, jdi_space_frontier(&heap->space));
+    pthread_mutex_lock(&heap->fibers.lock);
+    __lsan_register_root_region(heap->fibers.all.items, heap->fibers.all.mapped_bytes);
+    pthread_mutex_unlock(&heap->fibers.lock);
+}
+
+static bool pauses_end(jd_heap *heap)
+{
+    return jdi_world_lock_within(&heap->world, JDI_EXIT_PATIENCE) &&
+           pthread_mutex_unlock(&heap->world.lock) == 0;
+}
+
+/* If a thread never stops, a pause never ends. The caller then stays blocked, or it would wait. */
+static void *finish_files(void *stay_blocked)
+{
+    bool stuck = false;
     pthread_mutex_lock(&list_lock);
     for (jd_heap *heap = heaps; heap; heap = heap->next) {
-        jdi_snapshot_at_end(heap);
+        stuck |= !jdi_snapshot_at_end(heap);
         jdi_observer_finish(heap->observer);
+        show_to_leak_checker(heap);
+        stuck = stuck || (jdi_attachment(heap) && !pauses_end(heap));
     }
     pthread_mutex_unlock(&list_lock);
-    return unused;
+    if (stuck)
+        longjmp(*(jmp_buf *)stay_blocked, 1);
+    return NULL;
 }
 
 /* The heaps stay usable: other threads, and later destructors, may still be running. */
 __attribute__((destructor)) static void at_exit(void)
 {
-    jdi_outside_heaps(finish_files, NULL);
+    jmp_buf stay_blocked;
+    if (!setjmp(stay_blocked))
+        jdi_outside_heaps(finish_files, &stay_blocked);
 }
 
 const char *jd_last_error(void)

@@ -5,7 +5,9 @@
  * nothing. */
 #include "api/api.h"
 
-enum { CHUNK_SLOTS = JD_SMALL_MAX / sizeof(void *), FREE_TAG = 1 };
+enum { CHUNK_SLOTS = JD_SMALL_MAX / sizeof(void *) };
+
+#define FREE_TAG (UINT64_C(0xdead) << 48) /* above every address */
 
 /* A pause takes the lock only when all threads have stopped, so a running thread never waits long.
  */
@@ -123,6 +125,11 @@ void jd_handle_free(jd_thread *thread, jd_handle *handle)
 {
     if (!handle || !jdi_thread_usable(thread, "jd_handle_free", true))
         return;
+    if ((AO_load((AO_t *)handle) ^ FREE_TAG) >> 48 == 0) {
+        jdi_error("jd_handle_free: the handle is free already.");
+        jdi_warn("%s", jdi_error_text());
+        return;
+    }
     pthread_mutex_lock(&thread->heap->lock);
     free_slot(thread, handle);
     pthread_mutex_unlock(&thread->heap->lock);

@@ -144,6 +144,15 @@ void jdi_world_lock(jd_thread *thread)
         jdi_blocking(thread, lock_mutex, &thread->world->lock);
 }
 
+bool jdi_world_lock_within(struct jdi_world *world, uint64_t patience)
+{
+    struct timespec now; /* not the monotonic clock: ThreadSanitizer knows only this lock call */
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t ns = (uint64_t)now.tv_nsec + patience;
+    struct timespec deadline = {now.tv_sec + (time_t)(ns / JDI_SECOND), (long)(ns % JDI_SECOND)};
+    return pthread_mutex_timedlock(&world->lock, &deadline) == 0;
+}
+
 static void warn_about(jd_thread *thread)
 {
     char name[16] = "";

@@ -179,6 +179,21 @@ static int open_unused(const char *path, char *name, size_t name_bytes)
     }
 }
 
+static FILE *adopt(int descriptor, const char *option, const char *name)
+{
+    FILE *file = descriptor < 0 ? NULL : stream_open(descriptor);
+    if (!file)
+        jdi_error("%s: cannot write \"%.300s\": %m", option, name);
+    if (!file && descriptor >= 0)
+        close(descriptor);
+    return file;
+}
+
+FILE *jdi_output_replace(const char *call, const char *path)
+{
+    return adopt(open_high(path, O_CREAT | O_TRUNC), call, path);
+}
+
 FILE *jdi_output_open(const char *option, const char *path)
 {
     char name[PATH_MAX + 32];
@@ -187,12 +202,7 @@ FILE *jdi_output_open(const char *option, const char *path)
     bool special = (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
                    strcmp(path, "/dev/stdout") == 0 || strcmp(path, "/dev/stderr") == 0;
     int descriptor = special ? open_high(path, 0) : open_unused(path, name, sizeof name);
-    FILE *file = descriptor < 0 ? NULL : stream_open(descriptor);
-    if (!file)
-        jdi_error("%s: cannot write \"%.300s\": %m", option, name);
-    if (!file && descriptor >= 0)
-        close(descriptor);
-    return file;
+    return adopt(descriptor, option, name);
 }
 
 void jdi_output_close(FILE *file, const char *option, const char *path)

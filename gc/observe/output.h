@@ -17,6 +17,9 @@
  * the rest is discarded, and fclose fails with that failure's errno. */
 FILE *jdi_output_open(const char *option, const char *path);
 
+/* Such a stream for exactly `path`, in any process. */
+FILE *jdi_output_replace(const char *call, const char *path);
+
 /* Such a stream for standard error, which fclose leaves open. NULL if there is none. */
 FILE *jdi_output_stderr(void);
 
