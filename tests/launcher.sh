@@ -4,6 +4,10 @@
 # shellcheck disable=SC2016,SC2317 # the inner shells expand their own words; check calls the tests
 set -u
 : "${JACKDAW_RUN:?must name the launcher}"
+if [ -n "${EMULATOR-}" ]; then
+    echo "1..0 # SKIP an emulated program cannot start another"
+    exit 0
+fi
 unset JACKDAW_OPTIONS JACKDAW_FIRST_PID JACKDAW_SUMMARY LD_PRELOAD
 
 work=$(cd "$(mktemp -d)" && pwd -P) || exit 1

@@ -2,6 +2,8 @@
 #ifndef JDI_HEAP_H
 #define JDI_HEAP_H
 
+#include <stdio.h>
+
 #include "collect/finalize.h"
 #include "collect/mark.h"
 #include "collect/options.h"
@@ -68,7 +70,7 @@ struct jdi_pause {
     void *argument;
     uint64_t roots_ns, trace_ns;               /* the leader's */
     uint64_t total_ns, verify_ns, last_end_ns; /* over all pauses */
-    size_t allocated_bytes;
+    size_t allocated_bytes, frontier;
     struct jdi_nursery nursery;
     struct jdi_stack shaded[JDI_TEAM_MAX]; /* by rank: old objects met, for the workers */
 
@@ -132,6 +134,9 @@ struct jd_heap {
     const struct jdi_client *client; /* or NULL */
     unsigned char *dangling;         /* under `verify`, a byte for each granule; see verify.c */
     jd_heap *next;                   /* in the process's list */
+
+    FILE *snapshot_file;    /* for the `snapshot` option, until it is written */
+    pid_t snapshot_process; /* the one that opened it */
 
     AO_t quantum;                  /* atomic; bytes of the nursery that a thread claims at once */
     AO_t starving;                 /* atomic; threads that wait for a whole cycle to make room */
@@ -203,6 +208,10 @@ bool jdi_pause_due(const jd_heap *heap);
 /* Waits for the world's lock. False if patience ran out. */
 bool jdi_pause(jd_thread *thread, struct jdi_pause_request request);
 
+/* For a caller that runs in no heap, attached or not. Patience is required, and also bounds the
+ * wait for another pause. False with jd_last_error set, under the name of the cause. */
+bool jdi_pause_from_outside(jd_heap *heap, struct jdi_pause_request request);
+
 /* Leaves it to whoever has the lock already, unless the nursery is far past its limit. */
 void jdi_pause_soon(jd_thread *thread);
 void jdi_nursery_resize(jd_heap *heap, size_t bytes);
@@ -231,7 +240,7 @@ void jdi_assist_for(jd_thread *thread, size_t bytes); /* as much as allocating t
 bool jdi_assist(jd_heap *heap);
 
 /* idle.c: the controller's work. */
-enum { JDI_ASK_FLUSH = 1, JDI_ASK_LIGHT = 2, JDI_ASK_HEAVY = 4 };
+enum { JDI_ASK_FLUSH = 1, JDI_ASK_LIGHT = 2, JDI_ASK_HEAVY = 4, JDI_ASK_PAGES = 8 };
 unsigned jdi_idle_serve(unsigned requests, void *heap);
 void jdi_idle_stir(jd_heap *heap); /* the program is active; not in a pause */
 

@@ -52,7 +52,7 @@ void jdi_scan_object(jd_tracer *tracer, size_t object);
 void jdi_reach(jd_tracer *tracer, const void *slot, uintptr_t address, enum jdi_edge edge);
 void jdi_shade(jd_tracer *tracer, jd_gray *gray, size_t object); /* marks and pushes it */
 
-/* Queues the words of an old object that lie in the 4 KiB from `offset`, for the pause. */
+/* Queues the words of old JDI_WORDS objects that lie in the 4 KiB from `offset`, for the pause. */
 void jdi_push_written(jd_tracer *tracer, size_t offset);
 enum { JDI_SLICE_BYTES = 4096 };
 

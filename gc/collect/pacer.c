@@ -3,8 +3,8 @@
 
 #include "os/check.h"
 
-#define LEAST_HEADROOM (8 * JDI_MIB)     /* keeps a small heap from collecting all the time */
-#define BALANCE_BYTES (1024.0 * JDI_MIB) /* the price of memory in the square-root rule */
+#define LEAST_HEADROOM (8 * JDI_MIB)    /* keeps a small heap from collecting all the time */
+#define BALANCE_BYTES (256.0 * JDI_MIB) /* the price of memory in the square-root rule */
 #define NURSERY_LEAST (256 * JDI_KIB)
 #define NURSERY_MOST (4 * JDI_MIB) /* for each thread: more falls out of the caches and the TLB */
 
@@ -27,13 +27,14 @@ static double square_root(double value)
 struct jdi_plan jdi_plan_cycle(struct jdi_rates rates)
 {
     /* What the program promotes in the time that one thread needs for a cycle. Headroom in
-     * proportion to its square root minimises the sum of time and memory (MemBalancer). */
+     * proportion to its square root minimises the sum of time and memory (MemBalancer); but
+     * with less than a few times the amount itself, one cycle would follow on the last. */
     double per_cycle = rates.promoted_per_ns * (double)rates.work_ns;
     size_t base = rates.live_bytes - JDI_MIN(rates.floating_bytes, rates.live_bytes);
     size_t held = base + rates.external_bytes;
     size_t least = LEAST_HEADROOM + held / 4;
-    size_t headroom = clamp(square_root(per_cycle * BALANCE_BYTES), least,
-                            least + JDI_MIN(rates.scanned_bytes, base) / 5 * 2);
+    double wanted = JDI_MAX(square_root(per_cycle * BALANCE_BYTES), 2.5 * per_cycle);
+    size_t headroom = clamp(wanted, least, least + JDI_MIN(rates.scanned_bytes, base) / 2);
 
     size_t goal = JDI_MAX(base + headroom, rates.live_bytes + headroom / 2);
     size_t room = rates.max_heap - JDI_MIN(rates.live_bytes, rates.max_heap);

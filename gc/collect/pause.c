@@ -4,6 +4,8 @@
 #include <errno.h>
 
 #define QUANTUM_MOST (64 * JDI_KIB)
+#include <stdlib.h>
+#define PREFAULT_FROM 16 /* huge pages in the heap */
 
 struct attempt {
     jd_thread *thread;
@@ -88,7 +90,8 @@ static void stop_and_collect(void *argument)
     struct attempt *attempt = argument;
     jd_heap *heap = attempt->thread->heap;
     struct jdi_pause_facts *facts = &attempt->facts;
-    uint64_t patience = heap->client ? 0 : attempt->request.patience; /* signals stop anyone */
+    /* Signals stop anyone who has not blocked them, which only a snapshot at exit allows for. */
+    uint64_t patience = heap->client && !attempt->request.inspect ? 0 : attempt->request.patience;
 
     facts->start_ns = jdi_now();
     heap->pause.stopped_threads =
@@ -119,6 +122,18 @@ static void lead(void *argument)
     jd_pool_unpark(heap->pool);
 }
 
+static void ask_controller(jd_heap *heap)
+{
+    unsigned requests = jdi_observer_wants_flush(heap->observer) ? JDI_ASK_FLUSH : 0;
+    size_t frontier = jdi_space_frontier(&heap->space) / JDI_HUGE_PAGE_BYTES;
+    if (frontier > JDI_MAX(heap->pause.frontier, PREFAULT_FROM) &&
+        heap->pause.stopped_threads < heap->cpus && !getenv("NOPF"))
+        requests |= JDI_ASK_PAGES;
+    heap->pause.frontier = frontier;
+    if (requests)
+        jd_controller_request(heap->controller, requests);
+}
+
 /* Takes over the world's lock. */
 static bool run(jd_thread *thread, struct jdi_pause_request request)
 {
@@ -137,8 +152,7 @@ static bool run(jd_thread *thread, struct jdi_pause_request request)
         }
         if (thread != heap->janitor)
             jdi_idle_stir(heap);
-        if (jdi_observer_wants_flush(heap->observer))
-            jd_controller_request(heap->controller, JDI_ASK_FLUSH);
+        ask_controller(heap);
     }
     pthread_mutex_unlock(&heap->world.lock);
     errno = saved;
@@ -157,6 +171,22 @@ bool jdi_pause(jd_thread *thread, struct jdi_pause_request request)
         jdi_cycle_await(thread, jdi_cycles_started(thread->heap));
     jdi_world_lock(thread);
     return run(thread, request);
+}
+
+bool jdi_pause_from_outside(jd_heap *heap, struct jdi_pause_request request)
+{
+    jd_thread *guest = jdi_thread_new(heap, &heap->world, &heap->space); /* in no list */
+    bool stopped = guest && jdi_world_lock_within(&heap->world, request.patience);
+    if (stopped && must_finish_sweep(heap))
+        jd_pool_join(heap->pool);
+    stopped = stopped && run(guest, request);
+    if (!stopped)
+        jdi_error("%s: %s.", request.cause,
+                  !guest                       ? "the system refused memory"
+                  : jdi_held_back(heap, false) ? "the program has disabled collection"
+                                               : "a thread did not reach a safepoint");
+    jdi_thread_free(guest);
+    return stopped;
 }
 
 void jdi_pause_soon(jd_thread *thread)

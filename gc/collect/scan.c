@@ -164,6 +164,12 @@ void jdi_scan_entry(jd_tracer *tracer, uintptr_t entry)
     case JDI_ENTRY_SLOT:
         scan_logged_slot(tracer, offset);
         break;
+    case JDI_ENTRY_UNREACHED: {
+        jd_tracer young_only = *tracer;
+        young_only.old = NULL;
+        scan_slice(&young_only, offset, 0);
+        break;
+    }
     default:
         reach(tracer, NULL, address, JDI_EXACT);
     }
@@ -180,13 +186,15 @@ void jdi_push_written(jd_tracer *tracer, size_t offset)
     struct jdi_space *space = tracer->space;
     jdi_block block = jdi_block_at(space, offset);
     size_t bytes = jdi_cell_bytes(space, block), end = offset + JDI_SLICE_BYTES;
-    bool sliced = bytes > JDI_SLICE_BYTES && space->kinds.of[block.kind].layout == JDI_WORDS;
-    unsigned char dead = jdi_phase(tracer->heap) > JDI_PHASE_MARKING ? jdi_stale(space) : 0;
+    unsigned tag = bytes > JDI_SLICE_BYTES ? JDI_ENTRY_SLICE : JDI_ENTRY_OBJECT;
+    bool marking = jdi_phase(tracer->heap) == JDI_PHASE_MARKING;
     for (size_t cell = jdi_cell_start(space, block, offset); cell < end; cell += bytes) {
         unsigned char mark = jdi_mark(space, cell);
-        if (mark && mark != dead && cell + bytes > offset)
-            push_or_scan(tracer, sliced ? (space->start + JDI_MAX(cell, offset)) | JDI_ENTRY_SLICE
-                                        : space->start + cell);
+        uintptr_t address = space->start + (tag == JDI_ENTRY_SLICE ? JDI_MAX(cell, offset) : cell);
+        /* Garbage that shaded its referents would keep a dead cycle for as long as its page is
+         * written. */
+        if (mark && cell + bytes > offset && (mark == space->colour || marking))
+            push_or_scan(tracer, address | (mark == space->colour ? tag : JDI_ENTRY_UNREACHED));
         if (!block.granules)
             break;
     }

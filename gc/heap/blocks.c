@@ -86,6 +86,28 @@ size_t jdi_blocks_take(struct jdi_space *space, size_t count)
     return first;
 }
 
+void jdi_blocks_prefault(struct jdi_space *space, size_t bytes)
+{
+    pthread_mutex_lock(&space->lock);
+    size_t first = jdi_round_up(AO_load(&space->frontier), TRIM_BLOCKS);
+    size_t end = JDI_MIN(first + bytes / JDI_BLOCK, AO_load(&space->keep_bytes) / JDI_BLOCK);
+    end = JDI_MIN(end / TRIM_BLOCKS * TRIM_BLOCKS, space->bytes / JDI_BLOCK);
+    while (first < end && space->spans[first].resident)
+        first += TRIM_BLOCKS;
+    bool grows = first < end && jdi_space_commit(space, end);
+    for (size_t block = first; grows && block < end; block++) {
+        jdi_count(&space->resident_blocks, !space->spans[block].resident);
+        space->spans[block].resident = true;
+        space->trim_from = JDI_MAX(space->trim_from, end);
+    }
+    pthread_mutex_unlock(&space->lock);
+
+    for (; grows && first < end; first += TRIM_BLOCKS) {
+        jdi_populate((void *)(space->start + first * JDI_BLOCK), JDI_HUGE_PAGE_BYTES);
+        jdi_populate(jdi_mark_at(space, first * JDI_BLOCK), JDI_HUGE_PAGE_BYTES / JDI_GRANULE);
+    }
+}
+
 void jdi_blocks_free(struct jdi_space *space, size_t first, size_t count)
 {
     AO_char_store(&space->spans[first].swept, 0);

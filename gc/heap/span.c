@@ -139,11 +139,10 @@ void jdi_large_publish(struct jdi_space *space, size_t head, jd_kind kind, size_
 void jdi_large_free(struct jdi_space *space, size_t head)
 {
     struct jdi_span *span = &space->spans[head];
-    if (!span->old_cells)
-        return;
+    AO_fetch_and_add(&space->old_bytes, -span->large_bytes * span->old_cells);
     span->old_cells = 0;
+    AO_store(&span->watermark, 0);
     AO_char_store(jdi_mark_at(space, head * JDI_BLOCK), 0);
-    AO_fetch_and_add(&space->old_bytes, -span->large_bytes);
     jdi_blocks_free(space, head, span_blocks(space, jdi_block_at(space, head * JDI_BLOCK)));
 }
 
@@ -199,6 +198,18 @@ static void offer_if_partial(struct jdi_space *space, jdi_block block)
 {
     if (jdi_span_reusable(space, block))
         push(space, &space->partial[block.kind][block.size_class], block.head);
+}
+
+void jdi_spans_promote_all(struct jdi_space *space)
+{
+    const unsigned char colour = space->colour;
+    for (size_t head = 1; head < AO_load(&space->frontier); head++) {
+        size_t end = AO_load(&space->spans[head].watermark);
+        size_t step = end ? jdi_cell_bytes(space, jdi_block_at(space, head * JDI_BLOCK)) : 1;
+        unsigned char *marks = space->marks;
+        for (size_t cell = head * JDI_BLOCK; cell < end; cell += step)
+            marks[cell / JDI_GRANULE] = colour; /* spans are swept before they are allocated in */
+    }
 }
 
 size_t jdi_spans_settle(struct jdi_space *space, unsigned list)

@@ -16,7 +16,7 @@ size_t jdi_span_new(struct jdi_space *space, jd_kind kind, unsigned size_class);
 size_t jdi_large_take(struct jdi_space *space, jd_kind kind, size_t bytes);
 void jdi_large_publish(struct jdi_space *space, size_t head, jd_kind kind, size_t bytes);
 
-/* Frees it if it is old. No cycle may be under way. */
+/* It must be in no list, and if it is old, no cycle may be under way. */
 void jdi_large_free(struct jdi_space *space, size_t head);
 
 /* Has it enough free cells, by its last count, to be allocated in again? */
@@ -34,6 +34,9 @@ void jdi_span_rearm(struct jdi_space *space, size_t head);
 
 /* In a pause, first: frees the spans that have been ready since the previous one. */
 void jdi_spans_free_ready(struct jdi_space *space);
+
+/* In a pause, in place of the young trace: marks every young object. */
+void jdi_spans_promote_all(struct jdi_space *space);
 
 /* In a pause, after the young trace: ends the youth of a list of spans that allocators took. What
  * is not marked becomes free. Returns the bytes that became old. */

@@ -12,17 +12,26 @@ static size_t padded(size_t bytes)
     return bytes + (GC_all_interior_pointers && bytes != SIZE_MAX);
 }
 
+static inline bool has_freed(const struct gc_thread *self, jd_kind kind, size_t size_class)
+{
+    return kind < GC_FREED_KINDS && self->freed[kind][size_class];
+}
+
+static inline uintptr_t take_freed(struct gc_thread *self, jd_kind kind, size_t size_class)
+{
+    uintptr_t *cell = self->freed[kind][size_class];
+    self->freed[kind][size_class] = (void *)~*cell;
+    return (uintptr_t)cell;
+}
+
 /* A cell that is at hand, not yet zeroed; or 0. The thread is busy. */
 JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size_t size_class)
 {
     jd_thread *thread = self->thread;
     if (JDI_UNLIKELY(jdi_thread_polled(thread)))
         return 0;
-    if (kind < GC_FREED_KINDS && self->freed[kind][size_class]) {
-        uintptr_t *cell = self->freed[kind][size_class];
-        self->freed[kind][size_class] = (void *)~*cell;
-        return (uintptr_t)cell;
-    }
+    if (has_freed(self, kind, size_class))
+        return take_freed(self, kind, size_class);
     jd_abi_run *run = &thread->abi.runs[kind][size_class];
     if (run->cursor < run->limit) {
         run->cursor += (size_class + 1) * JDI_GRANULE;
@@ -54,6 +63,12 @@ struct request {
 static void *allocate(void *argument)
 {
     const struct request *request = argument;
+    bool medium = request->bytes > JD_SMALL_MAX && request->bytes <= JDI_MEDIUM_MAX;
+    size_t size_class = medium ? jdi_class_of(request->bytes) : 0;
+    if (medium && has_freed(gc_self, request->kind, size_class))
+        return memset((void *)take_freed(gc_self, request->kind, size_class), 0,
+                      request->kind == JD_DATA ? 0 : gc_heap->space.classes[size_class].cell_bytes);
+
     void *object = jd_abi_alloc(gc_self->thread, request->kind, request->bytes);
     /* It is born old, but without minor pauses it uses the same room as young objects do. */
     if (object && request->bytes > JDI_MEDIUM_MAX && !gc_pages_tracked() &&

@@ -65,7 +65,7 @@ struct gc_thread {
     char *stack_low, *stack_high;    /* its own stack */
     char *bottom;    /* the base of another that it runs on, if the program says so */
     bool primordial; /* then GC_stackbottom says it */
-    void *freed[GC_FREED_KINDS][JD_ABI_RUNS]; /* GC_free's lists */
+    void *freed[GC_FREED_KINDS][JDI_CLASSES]; /* GC_free's lists */
 };
 extern _Thread_local struct gc_thread *gc_self __attribute__((tls_model("initial-exec")));
 
@@ -141,11 +141,13 @@ void gc_finalizers_notify(struct gc_thread *self);
 
 /* pages.c. Starting and stopping happen last in a pause. */
 void gc_pages_probe(void);
+bool gc_pages_possible(void);
 bool gc_pages_tracked(void);
 bool gc_pages_start(void);
 void gc_pages_stop(void);
 void gc_pages_trace(jd_tracer *tracer);
-size_t gc_pages_protect(void); /* returns how many faults the program took since the last */
+void gc_pages_protect(void);
+size_t gc_pages_faults(void); /* since the last call */
 void gc_pages_taken(size_t first, size_t count);
 
 /* pause.c */

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+enum { RECENT_SPANS = 64 };
+
 unsigned char *gc_pins;
 
 /* 0 outside the heap's objects. */
@@ -67,11 +69,20 @@ GC_EXPORT int GC_is_marked(const void *object)
     return !gc_is_dead((uintptr_t)object);
 }
 
-/* Between cycles nobody else looks at an old large object, so its blocks can go at once. */
+/* Nobody else looks at a large object that is old, between cycles, or young and just allocated by
+ * this thread. Then its blocks can go at once. */
 static void *free_large(void *object)
 {
-    if (jdi_phase(gc_heap) == JDI_PHASE_IDLE)
-        jdi_large_free(&gc_heap->space, block_of(object).head);
+    struct jdi_space *space = &gc_heap->space;
+    size_t head = block_of(object).head;
+    unsigned *link = &gc_self->thread->allocator.spans;
+    for (int left = RECENT_SPANS; left > 0 && *link && *link != head; left--)
+        link = &space->spans[*link].next;
+    if (*link == head)
+        *link = space->spans[head].next;
+    else if (!space->spans[head].old_cells || jdi_phase(gc_heap) != JDI_PHASE_IDLE)
+        return NULL;
+    jdi_large_free(space, head);
     return NULL;
 }
 
@@ -86,7 +97,7 @@ void GC_free(void *object)
         gc_pins[offset / JDI_GRANULE] = false;
     if (block.size_class == JDI_LARGE && self)
         gc_in_collector(free_large, object);
-    if (block.size_class >= JD_ABI_RUNS || block.kind >= GC_FREED_KINDS || !self)
+    if (block.size_class == JDI_LARGE || block.kind >= GC_FREED_KINDS || !self)
         return;
 
     uintptr_t *cell = (uintptr_t *)(gc_heap->space.start + offset);

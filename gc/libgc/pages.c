@@ -51,6 +51,11 @@ void gc_pages_probe(void)
     jdi_dirty_close(&record);
 }
 
+bool gc_pages_possible(void)
+{
+    return possible;
+}
+
 bool gc_pages_tracked(void)
 {
     return tracked;
@@ -139,7 +144,7 @@ static enum verdict judge(size_t index)
     return settled_data && !(state & GUARDED) ? BRIDGE : LEAVE;
 }
 
-size_t gc_pages_protect(void)
+void gc_pages_protect(void)
 {
     size_t first = 0, end = 0, count = block_count(); /* the run so far; 0 if there is none */
     for (size_t index = 1; index <= count; index++) {
@@ -155,6 +160,10 @@ size_t gc_pages_protect(void)
             first = 0;
         }
     }
+}
+
+size_t gc_pages_faults(void)
+{
     size_t taken = faults;
     faults = 0;
     return taken;

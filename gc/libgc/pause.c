@@ -1,20 +1,23 @@
-/* This layer's parts of a pause, and its choice between two ways to collect.
+/* This layer's parts of a pause, and its choice among three ways to collect.
  *
- * A small heap is marked whole in each pause, by all CPUs: that is short, and costs the program
- * nothing in between. A large one has its pages tracked, so that pauses are minor and marking is
- * concurrent, for as long as the faults cost less than they save. */
+ * Whole: a small heap is marked in one pause, by all CPUs. That is short, and costs the program
+ * nothing in between. It is also the only way where the kernel does not track pages.
+ * Generational: a large heap has its pages tracked, so pauses are minor and marking is concurrent.
+ * Resting: when the faults cost more than minor pauses save, tracking stops until the next cycle.
+ * That starts by taking every young object for old, which needs no record of writes. */
 #include "libgc/dropin.h"
 
 #include <link.h>
 
-#define TRACK_FROM (32 * JDI_MIB) /* of scanned objects: some 10 ms of marking */
-#define NURSERY_LEAST (8 * JDI_MIB)
+#define LARGE_BYTES (32 * JDI_MIB) /* of scanned objects: some 10 ms of marking */
+#define NURSERY_LEAST (2 * JDI_MIB)
 #define NURSERY_MOST (32 * JDI_MIB)
+#define PAUSE_GOAL_NS (10 * JDI_MILLISECOND) /* a pause here has a millisecond of fixed costs */
 
 enum {
-    FAULT_NS = 2500,     /* to take a write fault, scan the page and protect it again */
-    STALE_NURSERIES = 8, /* times the goal: finalizers and links wait no longer for a cycle */
-    FIRST_REST = 4,      /* whole-heap cycles, once tracking has not paid; doubles each time */
+    FAULT_NS = 3000, /* to take a write fault, scan the page and protect it again */
+    DEAR_PAUSES = 2, /* in a row, before tracking rests */
+    STALE_GOALS = 8, /* once this many have been allocated, finalizers and links get a cycle */
 };
 
 enum event {
@@ -32,8 +35,8 @@ enum event {
 
 /* The pause's. */
 unsigned long gc_bytes_before_pause;
-static size_t since_cycle, faults, rest_cycles, next_rest = FIRST_REST;
-static uint64_t tracked_since_ns;
+static bool large;
+static size_t since_cycle, dear_pauses, minor_bytes = 4 * NURSERY_LEAST;
 
 static void tell(enum event first, enum event last)
 {
@@ -80,7 +83,7 @@ static void around(void (*pause)(void *), void *argument)
 
 static bool blind(void)
 {
-    return !gc_pages_tracked();
+    return !gc_pages_tracked() && !(large && gc_pages_possible());
 }
 
 static bool held_back(bool automatic)
@@ -92,7 +95,10 @@ static void roots(jd_tracer *tracer, bool whole)
 {
     tell(AFTER_STOP, AFTER_STOP);
     tell(MARK_START, MARK_START);
-    if (!whole)
+    bool resting = !gc_pages_tracked() && !blind() && jdi_phase(gc_heap) != JDI_PHASE_MARKING;
+    if (resting)
+        jdi_spans_promote_all(&gc_heap->space);
+    if (!whole && (!resting || gc_heap->options.verify)) /* which must see the dangling words */
         gc_pages_trace(tracer);
     gc_roots_trace(tracer, whole);
     gc_threads_prepare(); /* after the hook, which may say where stacks end */
@@ -110,32 +116,29 @@ static void traced(jd_tracer *tracer, bool marked)
 void gc_plan_nursery(void)
 {
     const struct jdi_cycle *cycle = &gc_heap->cycle;
-    size_t goal = AO_load(&cycle->goal), live = AO_load(&cycle->live_bytes);
-    size_t bytes = goal - JDI_MIN(live, goal);
-    if (gc_pages_tracked())
-        bytes = JDI_MIN(JDI_MAX(goal / 32, NURSERY_LEAST), NURSERY_MOST);
+    bool resting = !blind();
+    size_t end = AO_load(resting ? &cycle->trigger : &cycle->goal);
+    size_t old = AO_load(resting && jdi_phase(gc_heap) == JDI_PHASE_IDLE ? &gc_heap->space.old_bytes
+                                                                         : &cycle->live_bytes);
+    size_t bytes = gc_pages_tracked() ? minor_bytes : end - JDI_MIN(old, end);
     bytes = JDI_MIN(bytes, jdi_space_limit(&gc_heap->space) / 2);
     if (!gc_heap->options.stress)
         jdi_nursery_resize(gc_heap, JDI_MAX(bytes, JDI_BLOCK));
 }
 
-/* In the pause that ends a marking. Checking a small heap's minors is worth any cost. */
-static void choose_way(uint64_t now)
+/* After a minor pause with tracking. */
+static void weigh_tracking(const struct jdi_pause_facts *facts, size_t faults)
 {
-    size_t scanned = AO_load(&gc_heap->cycle.scanned_bytes);
-    if (!gc_pages_tracked()) {
-        rest_cycles -= rest_cycles > 0;
-        if (rest_cycles == 0 && (scanned >= TRACK_FROM || gc_heap->options.stress))
-            gc_pages_start();
-    } else if (!gc_heap->options.stress && faults * FAULT_NS > (now - tracked_since_ns) / 2) {
-        gc_pages_stop();
-        rest_cycles = next_rest;
-        next_rest *= 2;
-    } else if (!gc_heap->options.stress && AO_load(&gc_heap->space.old_bytes) < TRACK_FROM / 2) {
-        gc_pages_stop();
-    }
-    tracked_since_ns = now;
-    since_cycle = faults = 0;
+    uint64_t pause_ns = jdi_now() - facts->start_ns,
+             goal_ns = JDI_MAX(PAUSE_GOAL_NS, gc_heap->options.pause_goal_ns);
+    if (facts->allocated_bytes < minor_bytes / 2)
+        return;
+    minor_bytes = JDI_MIN(minor_bytes * goal_ns / (pause_ns + 1), minor_bytes + minor_bytes / 2);
+    minor_bytes =
+        JDI_MIN(JDI_MAX(minor_bytes, NURSERY_LEAST), JDI_MIN(NURSERY_MOST, facts->goal_bytes / 8));
+
+    bool dear = faults * FAULT_NS > (facts->start_ns - gc_heap->pause.last_end_ns) / 4;
+    dear_pauses = dear ? dear_pauses + 1 : 0;
 }
 
 static void settled(const struct jdi_pause_facts *facts, size_t claimed_bytes)
@@ -143,13 +146,28 @@ static void settled(const struct jdi_pause_facts *facts, size_t claimed_bytes)
     GC_gc_no++;
     gc_bytes_before_pause += claimed_bytes;
     since_cycle += facts->allocated_bytes;
-    if (gc_heap->pause.marked)
-        choose_way(facts->start_ns);
-    else if (since_cycle > STALE_NURSERIES * facts->goal_bytes &&
-             jdi_phase(gc_heap) == JDI_PHASE_IDLE)
+    if (gc_heap->pause.marked) {
+        size_t scanned = AO_load(&gc_heap->cycle.scanned_bytes);
+        large = gc_heap->options.stress || scanned >= (large ? LARGE_BYTES / 2 : LARGE_BYTES);
+        since_cycle = 0;
+    } else if (since_cycle > STALE_GOALS * facts->goal_bytes &&
+               jdi_phase(gc_heap) == JDI_PHASE_IDLE) {
         jdi_cycle_request(gc_heap, "much allocated");
+    }
+
     if (gc_pages_tracked())
-        faults += gc_pages_protect();
+        weigh_tracking(facts, gc_pages_faults());
+    else if (large)
+        dear_pauses -= dear_pauses > 0; /* it gets another chance */
+    bool wanted = jdi_phase(gc_heap) == JDI_PHASE_MARKING ||
+                  (large && (dear_pauses < DEAR_PAUSES || gc_heap->options.stress));
+    if (wanted && !gc_pages_tracked())
+        gc_pages_start();
+    else if (!wanted && gc_pages_tracked())
+        gc_pages_stop();
+    if (gc_pages_tracked())
+        gc_pages_protect();
+    dear_pauses = JDI_MIN(dear_pauses, DEAR_PAUSES);
     gc_plan_nursery();
     tell(MARK_END, MARK_END);
     tell(BEFORE_RESUME, BEFORE_RESUME);

@@ -92,6 +92,7 @@ void jdi_thread_poll(jd_thread *thread);    /* the slow path of a safepoint */
 void *jdi_blocking(jd_thread *thread, void *(*call)(void *), void *argument);
 void *jdi_unblocked(jd_thread *thread, void *(*call)(void *), void *argument);
 void jdi_world_lock(jd_thread *thread);
+bool jdi_world_lock_within(struct jdi_world *world, uint64_t patience); /* while not running */
 
 /* world.c: with the lock. `self` is the caller's record, or NULL. Returns how many threads were
  * running, the caller included. If `patience` (nanoseconds, or JDI_NEVER) runs out, they go on and
@@ -101,10 +102,11 @@ void jdi_world_resume(struct jdi_world *world);
 
 /* log.c. Entries are addresses with one of these in their low bits; see gc/collect/mark.h. */
 enum {
-    JDI_ENTRY_OBJECT, /* a marked object to scan */
-    JDI_ENTRY_SLICE,  /* a part of one */
-    JDI_ENTRY_SLOT,   /* a word of an old object that was written */
-    JDI_ENTRY_KEEP,   /* an object that must survive the next pause */
+    JDI_ENTRY_OBJECT,    /* a marked object to scan */
+    JDI_ENTRY_SLICE,     /* a part of one */
+    JDI_ENTRY_SLOT,      /* a word of an old object that was written */
+    JDI_ENTRY_KEEP,      /* an object that must survive the next pause */
+    JDI_ENTRY_UNREACHED, /* a written slice of a stale object: only its young referents count */
     JDI_ENTRY_TAGS = 7,
 };
 

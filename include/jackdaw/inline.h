@@ -65,8 +65,14 @@ JD_INLINE void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes)
             return NULL;
     }
     /* Zeroing here lets the compiler drop it for the fields that the caller goes on to set. */
-    if (kind != JD_DATA)
+    if (kind != JD_DATA && __builtin_constant_p(bytes)) {
         __builtin_memset((void *)cell, 0, last + 1);
+    } else if (kind != JD_DATA) { /* one memset would become "rep stos", which is slow to start */
+        for (size_t done = 0; done < last; done += 16) {
+            __builtin_memset((void *)(cell + done), 0, 16);
+            __asm__("" : "+r"(done)); /* keeps the loop a loop */
+        }
+    }
     return (void *)cell;
 }
 

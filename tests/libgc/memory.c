@@ -1,0 +1,159 @@
+/* The allocation calls, the heap's size, and kinds. */
+#include "client.h"
+
+#include <gc/gc_inline.h>
+#include <gc/gc_mark.h>
+#include <gc/gc_typed.h>
+#include <setjmp.h>
+
+static void objects_are_zeroed_and_found(void)
+{
+    for (size_t bytes = 0; bytes < 3 * MIB; bytes += 1 + bytes / 3) {
+        unsigned char *object = GC_MALLOC(bytes);
+        CHECK(object && (uintptr_t)object % 16 == 0 && GC_size(object) > bytes);
+        for (size_t i = 0; i < bytes; i++)
+            CHECK(object[i] == 0);
+        memset(object, 0xab, bytes);
+        CHECK(GC_base(object + bytes / 2) == object && GC_base(object + bytes) == object);
+        if (bytes % 2)
+            GC_FREE(object);
+    }
+    int local;
+    CHECK(!GC_base(&local) && !GC_base(NULL) && !GC_is_heap_ptr(&local));
+    CHECK(strcmp(GC_STRDUP("text"), "text") == 0 && strcmp(GC_STRNDUP("text", 2), "te") == 0);
+    CHECK((uintptr_t)GC_memalign(4096, 100) % 4096 == 0);
+}
+
+static void resizing_keeps_and_zeroes(void)
+{
+    struct cell **array = NULL;
+    for (size_t count = 1; count < 100000; count += 1 + count / 4) {
+        array = GC_REALLOC(array, count * sizeof(void *));
+        CHECK(array && !array[count - 1]);
+        array[count - 1] = cell_new(NULL, count);
+        churn(64 << 10);
+    }
+    collect_and_churn();
+    for (size_t count = 1; count < 100000; count += 1 + count / 4)
+        CHECK(array[count - 1]->stamp == count);
+}
+
+static void freeing_bounds_a_heap_that_never_collects(void)
+{
+    GC_disable();
+    GC_word collections = GC_get_gc_no();
+    for (size_t i = 0; i < 2000000; i++)
+        GC_FREE(GC_MALLOC(100));
+    for (size_t i = 0; i < 200; i++) {
+        GC_FREE(GC_MALLOC(MIB));
+        GC_FREE(GC_MALLOC_ATOMIC(MIB));
+        for (size_t j = 0; j < 100; j++)
+            GC_FREE(GC_MALLOC(5000));
+    }
+    GC_gcollect();
+    CHECK(GC_get_gc_no() == collections && GC_get_heap_size() < 16 * MIB);
+    GC_enable();
+    GC_gcollect();
+    CHECK(GC_get_gc_no() > collections);
+}
+
+static jmp_buf exhausted;
+
+static void *jump_out(size_t bytes)
+{
+    longjmp(exhausted, (int)bytes);
+}
+
+static void **held;
+
+static void exhaustion_reaches_the_hook(void)
+{
+    GC_set_warn_proc(GC_ignore_warn_proc);
+    GC_set_max_heap_size(16 * MIB);
+    CHECK(!GC_MALLOC(17 * MIB) && !GC_expand_hp(17 * MIB));
+    held = GC_MALLOC(10000 * sizeof *held);
+    size_t count = 0;
+    while ((held[count] = GC_MALLOC_ATOMIC(4000)))
+        CHECK(++count < 16 * MIB / 4000);
+    CHECK(count > 12 * MIB / 4000);
+    GC_set_oom_fn(jump_out);
+    if (setjmp(exhausted) == 0)
+        CHECK(!GC_MALLOC_ATOMIC(MIB) && !"the hook leaves by longjmp");
+    memset(held, 0, 10000 * sizeof *held);
+    CHECK(GC_MALLOC_ATOMIC(8 * MIB));
+}
+
+static void statistics_follow_allocation(void)
+{
+    size_t size = GC_get_heap_size(), total = GC_get_total_bytes();
+    CHECK(GC_expand_hp(20 * MIB) && GC_get_heap_size() >= size + 20 * MIB);
+    GC_word collections = GC_get_gc_no();
+    churn(100 * MIB);
+    CHECK(GC_get_total_bytes() - total > 90 * MIB && GC_get_gc_no() > collections);
+    struct GC_prof_stats_s stats;
+    CHECK(GC_get_prof_stats(&stats, sizeof stats) == sizeof stats);
+    CHECK(stats.gc_no == GC_get_gc_no() && stats.free_bytes_full <= stats.heapsize_full);
+    CHECK(GC_get_heap_size() < 80 * MIB);
+}
+
+static void batches_are_linked_and_zeroed(void)
+{
+    size_t count = 0;
+    void **list = GC_malloc_many(24);
+    collect_and_churn();
+    for (; list; list = GC_NEXT(list), count++)
+        CHECK(GC_base(list) == list && !list[1] && !list[2]);
+    CHECK(count >= 1);
+}
+
+enum { HOLDERS = 200 };
+static void **holders[HOLDERS];
+
+static void typed_objects_hide_other_words(void)
+{
+    GC_word bitmap = 1;
+    GC_descr descriptor = GC_make_descriptor(&bitmap, 2);
+    for (size_t i = 0; i < HOLDERS; i++) {
+        holders[i] = GC_MALLOC_EXPLICITLY_TYPED(2 * sizeof(void *), descriptor);
+        holders[i][0] = cell_new(NULL, i + 2);
+        holders[i][1] = cell_new(NULL, 0);
+        GC_GENERAL_REGISTER_DISAPPEARING_LINK(&holders[i][1], holders[i][1]);
+    }
+    collect_and_churn();
+    size_t cleared = 0;
+    for (size_t i = 0; i < HOLDERS; i++) {
+        CHECK(((struct cell *)holders[i][0])->stamp == i + 2);
+        cleared += !holders[i][1];
+    }
+    CHECK(cleared > HOLDERS * 9 / 10);
+}
+
+/* The object's first word leads to memory from malloc, which holds the only reference. */
+static struct GC_ms_entry *mark_outside(GC_word *object, struct GC_ms_entry *top,
+                                        struct GC_ms_entry *limit, GC_word argument)
+{
+    void **outside = (void **)object[0];
+    return outside && argument == 5 ? GC_MARK_AND_PUSH(*outside, top, limit, NULL) : top;
+}
+
+static void mark_procedures_see_memory_outside_the_heap(void)
+{
+    unsigned kind =
+        GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(mark_outside), 5), 0, 1);
+    for (size_t i = 0; i < HOLDERS; i++) {
+        holders[i] = GC_generic_malloc(16, (int)kind);
+        holders[i][0] = calloc(1, sizeof(void *));
+    }
+    for (uintptr_t round = 2; round < 6; round++) {
+        for (size_t i = 0; i < HOLDERS; i++)
+            *(void **)holders[i][0] = cell_new(NULL, round + i);
+        churn(12 * MIB);
+        for (size_t i = 0; i < HOLDERS; i++)
+            CHECK((*(struct cell **)holders[i][0])->stamp == round + i);
+    }
+}
+
+MAIN(TEST(objects_are_zeroed_and_found), TEST(resizing_keeps_and_zeroes),
+     TEST(freeing_bounds_a_heap_that_never_collects), TEST(exhaustion_reaches_the_hook),
+     TEST(statistics_follow_allocation), TEST(batches_are_linked_and_zeroed),
+     TEST(typed_objects_hide_other_words), TEST(mark_procedures_see_memory_outside_the_heap))

@@ -1,0 +1,172 @@
+/* Every sort of root, threads among them. */
+#include "client.h"
+
+#include <gc/gc_mark.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <ucontext.h>
+
+enum { RANGES = 50000, THREADS = 8 };
+
+static struct cell *in_static_data;
+
+static NOINLINE void fill(struct cell **slots, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        slots[i] = cell_new(NULL, i + 2);
+}
+
+static void check(struct cell **slots, size_t count)
+{
+    collect_and_churn();
+    for (size_t i = 0; i < count; i++)
+        CHECK(slots[i]->stamp == i + 2);
+}
+
+static void static_data_and_uncollectable_objects(void)
+{
+    uintptr_t *hidden = malloc(sizeof *hidden);
+    *hidden = ~(uintptr_t)GC_MALLOC_UNCOLLECTABLE(100 * sizeof(void *));
+    fill((struct cell **)~*hidden, 100);
+    fill(&in_static_data, 1);
+    check(&in_static_data, 1);
+    check((struct cell **)~*hidden, 100);
+    free(hidden);
+}
+
+static void many_ranges_come_and_go(void)
+{
+    struct cell **slots = calloc(RANGES, sizeof(void *));
+    for (size_t i = 0; i < RANGES; i++)
+        GC_add_roots(slots + i, slots + i + 1);
+    fill(slots, RANGES);
+    check(slots, RANGES);
+    for (size_t i = 0; i < RANGES; i++)
+        GC_GENERAL_REGISTER_DISAPPEARING_LINK((void **)&slots[i], slots[i]);
+    for (size_t i = 0; i < RANGES / 2; i++)
+        GC_remove_roots(slots + i, slots + i + 1);
+    GC_remove_roots(slots + RANGES / 2, slots + RANGES);
+    GC_gcollect();
+    size_t cleared = 0;
+    for (size_t i = 0; i < RANGES; i++)
+        cleared += !slots[i];
+    CHECK(cleared > RANGES * 9 / 10);
+}
+
+static struct cell **hooked;
+static GC_push_other_roots_proc earlier_hook;
+static int starts, hooks;
+
+static void count_start(void)
+{
+    CHECK(starts++ == hooks);
+}
+
+static void push_hooked(void)
+{
+    CHECK(++hooks == starts);
+    GC_push_all_eager(hooked, hooked + 100);
+    earlier_hook();
+}
+
+static void the_hook_pairs_with_the_start_callback(void)
+{
+    hooked = calloc(100, sizeof(void *));
+    earlier_hook = GC_get_push_other_roots();
+    GC_set_push_other_roots(push_hooked);
+    GC_set_start_callback(count_start);
+    fill(hooked, 100);
+    check(hooked, 100);
+    CHECK(hooks > 0);
+}
+
+static volatile int spinning = 1;
+static sem_t ready;
+
+static void *wait_unseen(void *unused)
+{
+    sem_post(&ready);
+    while (spinning)
+        CHECK(poll(NULL, 0, 1) == 0); /* no stop signal cuts it short */
+    return unused;
+}
+
+/* Its list is on its stack alone while it spins, or blocks, and is then its result. */
+static void *keep_while_waiting(void *argument)
+{
+    struct cell *list = cell_new(argument, 3);
+    if (list->next->stamp % 2) {
+        GC_do_blocking(wait_unseen, NULL);
+    } else {
+        sem_post(&ready);
+        while (spinning)
+            sched_yield();
+    }
+    return list;
+}
+
+static void threads_keep_arguments_stacks_and_results(void)
+{
+    pthread_t threads[THREADS];
+    sem_init(&ready, 0, 0);
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&threads[i], NULL, keep_while_waiting, cell_new(NULL, i + 2)) == 0);
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK(sem_wait(&ready) == 0 || i--);
+    GC_gcollect();
+    GC_gcollect();
+    spinning = 0;
+    for (size_t i = 0; i < THREADS; i++) {
+        struct cell *list;
+        collect_and_churn();
+        CHECK(pthread_join(threads[i], (void **)&list) == 0);
+        CHECK(list->stamp == 3 && list->next->stamp == i + 2);
+    }
+}
+
+static void *register_and_exit(void *leaves)
+{
+    struct GC_stack_base base;
+    struct cell *slots[10];
+    CHECK(GC_get_stack_base(&base) == GC_SUCCESS && !GC_thread_is_registered());
+    CHECK(GC_register_my_thread(&base) == GC_SUCCESS &&
+          GC_register_my_thread(&base) == GC_DUPLICATE);
+    fill(slots, 10);
+    check(slots, 10);
+    if (leaves)
+        GC_unregister_my_thread();
+    return NULL;
+}
+
+#undef pthread_create
+#undef pthread_join
+
+static void foreign_threads_register(void)
+{
+    pthread_t threads[THREADS];
+    GC_allow_register_threads();
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&threads[i], NULL, register_and_exit, i % 2 ? threads : NULL) == 0);
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK(pthread_join(threads[i], NULL) == 0);
+    GC_gcollect();
+}
+
+/* The coroutine's stack is only a range, so the stack pointer is outside the thread's stack. */
+static void a_coroutine_leaves_the_main_stack_a_root(void)
+{
+    static ucontext_t caller, coroutine;
+    struct cell *slots[100];
+    fill(slots, 100);
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = calloc(1, MIB), .ss_size = MIB};
+    coroutine.uc_link = &caller;
+    GC_add_roots(coroutine.uc_stack.ss_sp, (char *)coroutine.uc_stack.ss_sp + MIB);
+    makecontext(&coroutine, collect_and_churn, 0);
+    swapcontext(&caller, &coroutine);
+    check(slots, 100);
+}
+
+MAIN(TEST(static_data_and_uncollectable_objects), TEST(many_ranges_come_and_go),
+     TEST(the_hook_pairs_with_the_start_callback), TEST(threads_keep_arguments_stacks_and_results),
+     TEST(foreign_threads_register), TEST(a_coroutine_leaves_the_main_stack_a_root))

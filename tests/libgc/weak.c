@@ -1,0 +1,151 @@
+/* Finalizers and disappearing links. Stale words may keep a few objects, so most is enough. */
+#include "client.h"
+
+enum { COUNT = 1000, MOST = COUNT * 9 / 10 };
+
+static unsigned char runs[2 * COUNT + 2];
+static int holder_first;
+
+static size_t count_runs(size_t first, size_t step)
+{
+    size_t total = 0;
+    for (size_t i = first; i < sizeof runs; i += step) {
+        CHECK(runs[i] <= 1);
+        total += runs[i];
+    }
+    return total;
+}
+
+static void note(void *object, void *data)
+{
+    const struct cell *cell = object;
+    CHECK(((struct cell *)data)->stamp == cell->stamp);
+    CHECK(!cell->next || cell->next->stamp / 2 == cell->stamp / 2);
+    CHECK(!holder_first || cell->stamp % 2 == 0 || runs[cell->stamp - 1]);
+    runs[cell->stamp]++;
+    cell_new(NULL, 1);
+}
+
+typedef void registrar(void *, GC_finalization_proc, void *, GC_finalization_proc *, void **);
+enum shape { CHAIN, CYCLE, SELF };
+
+/* Pairs of an even cell that refers to an odd one. */
+static NOINLINE void drop_pairs(registrar *add, enum shape shape)
+{
+    for (uintptr_t i = 1; i <= COUNT; i++) {
+        struct cell *second = cell_new(NULL, 2 * i + 1), *first = cell_new(second, 2 * i);
+        second->next = shape == CYCLE ? first : shape == SELF ? second : NULL;
+        add(first, note, cell_new(NULL, first->stamp), NULL, NULL);
+        add(second, note, cell_new(NULL, second->stamp), NULL, NULL);
+    }
+}
+
+static void ordered_finalizers_go_holder_first(void)
+{
+    holder_first = 1;
+    drop_pairs(GC_register_finalizer, CHAIN);
+    GC_gcollect();
+    CHECK(count_runs(0, 2) > MOST);
+    churn(MIB);
+    GC_gcollect();
+    CHECK(count_runs(1, 2) > MOST);
+}
+
+static void ordered_cycles_are_never_finalized(void)
+{
+    drop_pairs(GC_register_finalizer, CYCLE);
+    collect_and_churn();
+    collect_and_churn();
+    CHECK(count_runs(0, 1) == 0);
+}
+
+static void pointers_to_self_can_be_ignored(void)
+{
+    drop_pairs(GC_register_finalizer_ignore_self, SELF);
+    collect_and_churn();
+    collect_and_churn();
+    CHECK(count_runs(0, 1) > 2 * (size_t)MOST);
+}
+
+static int notices;
+
+static void count_notice(void)
+{
+    notices++;
+}
+
+static void unordered_cycles_wait_for_the_program(void)
+{
+    GC_set_finalize_on_demand(1);
+    GC_set_finalizer_notifier(count_notice);
+    drop_pairs(GC_register_finalizer_no_order, CYCLE);
+    collect_and_churn();
+    collect_and_churn();
+    CHECK(notices > 0 && count_runs(0, 1) == 0 && GC_should_invoke_finalizers());
+    CHECK(GC_invoke_finalizers() > 2 * MOST && count_runs(0, 1) > 2 * (size_t)MOST);
+}
+
+static void registering_again_returns_the_old_finalizer(void)
+{
+    GC_finalization_proc call = note;
+    void *data = &call, *object = cell_new(NULL, 0);
+    GC_register_finalizer(object, note, object, &call, &data);
+    CHECK(!call && !data);
+    GC_register_finalizer(object, NULL, NULL, &call, &data);
+    CHECK(call == note && data == object);
+    GC_register_finalizer(runs, note, NULL, NULL, NULL); /* a static address is ignored */
+    GC_register_finalizer(runs, NULL, NULL, &call, NULL);
+    CHECK(!call);
+}
+
+static struct cell *kept[COUNT];
+
+static void links_clear_for_the_dead_alone(void)
+{
+    void **links = GC_MALLOC_ATOMIC(3 * sizeof *links * COUNT), **moved = links + 2 * (size_t)COUNT;
+    for (size_t i = 0; i < 2 * (size_t)COUNT; i++) {
+        links[i] = cell_new(NULL, i + 2);
+        kept[i / 2] = links[i];
+        CHECK(GC_general_register_disappearing_link(&links[i], links[i]) == GC_SUCCESS);
+        if (i % 2 == 0) {
+            moved[i / 2] = links[i];
+            CHECK(GC_move_disappearing_link(&links[i], &moved[i / 2]) == GC_SUCCESS);
+        }
+    }
+    CHECK(GC_general_register_disappearing_link(&links[1], links[1]) == GC_DUPLICATE);
+    CHECK(GC_move_disappearing_link(&links[0], &links[2]) == GC_NOT_FOUND);
+    collect_and_churn();
+    size_t cleared = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        CHECK(links[2 * i] && links[2 * i + 1] == kept[i] && kept[i]->stamp == 2 * i + 3);
+        cleared += !moved[i];
+    }
+    CHECK(cleared > MOST && GC_unregister_disappearing_link(&links[1]) == 1);
+}
+
+static NOINLINE void drop_holders(void)
+{
+    for (size_t i = 0; i < COUNT; i++) {
+        void **holder = GC_MALLOC_ATOMIC(24);
+        *holder = kept[i] = cell_new(NULL, 0);
+        GC_general_register_disappearing_link(holder, *holder);
+    }
+}
+
+static void a_link_dies_with_its_holder(void)
+{
+    static uintptr_t *reusers[100 * COUNT];
+    drop_holders();
+    GC_gcollect();
+    for (size_t i = 0; i < 100 * (size_t)COUNT; i++)
+        *(reusers[i] = GC_MALLOC_ATOMIC(24)) = 1;
+    memset(kept, 0, sizeof kept);
+    GC_gcollect();
+    for (size_t i = 0; i < 100 * (size_t)COUNT; i++)
+        CHECK(*reusers[i] == 1);
+}
+
+MAIN(TEST(ordered_finalizers_go_holder_first), TEST(ordered_cycles_are_never_finalized),
+     TEST(pointers_to_self_can_be_ignored), TEST(unordered_cycles_wait_for_the_program),
+     TEST(registering_again_returns_the_old_finalizer), TEST(links_clear_for_the_dead_alone),
+     TEST(a_link_dies_with_its_holder))
