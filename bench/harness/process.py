@@ -34,9 +34,10 @@ def numbers_in(text: str) -> Figures:
 
 def read_stats(path: Path) -> Figures:
     try:
-        return dict(json.loads(path.read_text())) if path.exists() else {}
+        stats = dict(json.loads(path.read_text())) if path.exists() else {}
     except ValueError as error:
         raise Failure(f"Jackdaw's statistics are not JSON: {error}") from error
+    return {key: value for key, value in stats.items() if isinstance(value, int | float)}
 
 
 @dataclass(frozen=True)
