@@ -1,0 +1,306 @@
+/* Weak references, ephemerons and finalizers. */
+#include "support.h"
+
+static void *roots[3], *watched;
+static size_t calls;
+
+static void open_with_roots(const char *options)
+{
+    open_heap(options);
+    jd_root_add(heap, roots, sizeof roots);
+}
+
+APART void make_weak(size_t bytes)
+{
+    roots[0] = allocate(JD_DATA, bytes);
+    REQUIRE((roots[1] = jd_weak_new(self, roots[0])));
+}
+
+APART bool weak_reads_target(void)
+{
+    return jd_weak_get(self, roots[1]) == roots[0];
+}
+
+START_TEST(a_weak_reference_is_cleared_when_its_target_dies)
+{
+    open_with_roots("verify");
+    for (size_t bytes = 16; bytes <= MIB; bytes *= 16) {
+        make_weak(bytes);
+        collect();
+        ck_assert(weak_reads_target());
+        roots[0] = NULL;
+        collect();
+        ck_assert(weak_reads_target());
+
+        make_weak(bytes); /* and this one dies young */
+        roots[0] = NULL;
+        collect();
+        ck_assert(weak_reads_target());
+    }
+}
+END_TEST
+
+static void count_call(jd_thread *thread, void *object, void *data)
+{
+    REQUIRE(thread == self && jd_base(thread, object) == object && data == &calls);
+    calls++;
+}
+
+START_TEST(only_objects_can_be_targets)
+{
+    open_heap(NULL);
+    char *object = token(1);
+    void *others[] = {NULL, object + 8, roots};
+    for (size_t i = 0; i < LENGTH(others); i++) {
+        ASSERT_FAILS(!jd_weak_new(self, others[i]), "jd_weak_new");
+        ASSERT_FAILS(!jd_ephemeron_new(self, others[i], object), "jd_ephemeron_new");
+        ASSERT_FAILS(jd_finalizer_add(self, others[i], count_call, NULL) == -1, "not the start");
+    }
+    ASSERT_FAILS(jd_finalizer_add(self, object, NULL, NULL) == -1, "the finalizer is NULL");
+    jd_ephemeron *numbered = jd_ephemeron_new(self, object, (void *)43);
+    collect();
+    ck_assert_ptr_eq(jd_ephemeron_value(self, numbered), (void *)43);
+    ck_assert_ptr_eq(jd_ephemeron_key(self, numbered), object);
+}
+END_TEST
+
+APART void make_ephemeron_whose_value_holds_its_key(void)
+{
+    roots[0] = token(1);
+    jd_store(self, watched = allocate(JD_REFS, 16), roots[0]);
+    roots[1] = jd_ephemeron_new(self, roots[0], (char *)watched + 3);
+}
+
+APART bool ephemeron_is_whole(void)
+{
+    return jd_ephemeron_key(self, roots[1]) == roots[0] && exists(&watched) &&
+           jd_ephemeron_value(self, roots[1]) == (char *)watched + 3;
+}
+
+START_TEST(an_ephemerons_value_lives_while_it_and_its_key_do)
+{
+    open_with_roots("verify");
+    for (int dropped = 1; dropped >= 0; dropped--) {
+        make_ephemeron_whose_value_holds_its_key();
+        collect();
+        collect();
+        ck_assert(ephemeron_is_whole());
+        roots[dropped] = NULL;
+        collect();
+        ck_assert(!exists(&watched));
+    }
+    ck_assert(!jd_ephemeron_key(self, roots[1]) && !jd_ephemeron_value(self, roots[1]));
+}
+END_TEST
+
+/* Each value is the key of the next link. roots[0] is the first key. */
+APART void make_chain(size_t count, bool reversed)
+{
+    void **links = roots[1] = allocate(JD_REFS, count * sizeof *links);
+    void *key = roots[0] = token(0);
+    for (size_t i = 0; i < count; i++) {
+        void *value = token(i + 1);
+        jd_store(self, &links[reversed ? count - 1 - i : i], jd_ephemeron_new(self, key, value));
+        key = value;
+    }
+}
+
+APART size_t whole_links(size_t count, bool reversed)
+{
+    size_t whole = 0;
+    jd_ephemeron **links = roots[1];
+    for (size_t i = 0; i < count; i++)
+        whole += is_token(jd_ephemeron_value(self, links[reversed ? count - 1 - i : i]), i + 1);
+    return whole;
+}
+
+/* In quadratic time this would not end. */
+START_TEST(a_chain_of_a_million_ephemerons_lives_and_dies_whole)
+{
+    open_with_roots(NULL);
+    size_t count = scaled(1000000, 20000);
+    make_chain(count, _i);
+    collect();
+    ck_assert_uint_eq(whole_links(count, _i), count);
+    roots[0] = NULL;
+    collect();
+    ck_assert_uint_eq(whole_links(count, _i), 0);
+}
+END_TEST
+
+START_TEST(weak_references_in_dying_holders_do_not_pile_up)
+{
+    open_heap("max-heap=32M");
+    enum { HOLDERS = 50000 };
+    void **holders = allocate(JD_REFS, HOLDERS * sizeof *holders), *target = token(1);
+    size_t early = 0, count = 6000000; /* six times the heap */
+    for (size_t i = 0; i < count; i++) {
+        jd_weak *weak = jd_weak_new(self, i % 2 ? target : token(i));
+        void **holder = allocate(JD_REFS, 16);
+        REQUIRE((*holder = weak));
+        jd_store(self, &holders[i % HOLDERS], holder);
+        if (i == count / 3)
+            early = status_bytes("VmHWM");
+    }
+    ck_assert_uint_lt(status_bytes("VmHWM"), early + 32 * MIB);
+}
+END_TEST
+
+struct node {
+    struct node *next;
+    void *token;
+    uintptr_t number;
+};
+
+static unsigned char finalized[1 << 18];
+
+static void check_node(jd_thread *thread, void *object, void *data)
+{
+    const struct node *node = object;
+    REQUIRE(thread == self && node->number == (uintptr_t)data);
+    churn(64); /* a finalizer may allocate */
+    REQUIRE(is_token(node->token, node->number));
+    REQUIRE(!node->next || is_token(node->next->token, node->next->number));
+    finalized[node->number]++;
+}
+
+APART void make_nodes(size_t first, size_t count, bool ring)
+{
+    struct node *list = NULL, *last = NULL;
+    for (size_t i = first; i < first + count; i++) {
+        void *payload = token(i);
+        struct node *node = allocate(JD_REFS, sizeof *node);
+        *node = (struct node){list, payload, i};
+        REQUIRE(jd_finalizer_add(self, list = node, check_node, (void *)i) == 0);
+        last = last ? last : node;
+    }
+    jd_store(self, &last->next, ring ? list : NULL);
+    roots[0] = list;
+}
+
+static void assert_each_finalized_once(size_t count)
+{
+    for (size_t i = 0; i < LENGTH(finalized); i++)
+        REQUIRE(finalized[i] == (i < count));
+}
+
+START_TEST(chains_and_rings_are_finalized_once_in_one_cycle)
+{
+    open_with_roots("verify");
+    make_nodes(0, 5000, _i);
+    collect();
+    ck_assert_uint_eq(jd_finalizers_run(self), 0);
+    roots[0] = NULL;
+    collect();
+    ck_assert_uint_eq(stats().finalizers_queued, 5000);
+    collect(); /* queued objects wait intact */
+    churn(MIB);
+    assert_each_finalized_once(0);
+    ck_assert_uint_eq(jd_finalizers_run(self), 5000);
+    collect();
+    ck_assert_uint_eq(jd_finalizers_run(self), 0);
+    assert_each_finalized_once(5000);
+    ck_assert_uint_lt(stats().live_bytes, 4 * KIB);
+}
+END_TEST
+
+static atomic_bool done;
+
+static void *run_finalizers(void *unused)
+{
+    self = jd_thread_attach(heap);
+    while (!done)
+        if (jd_finalizers_run(self) == 0)
+            breathe();
+    return unused;
+}
+
+START_TEST(another_thread_finalizes_while_cycles_run)
+{
+    open_with_roots("stress,workers=2");
+    pthread_t finalizer = spawn(run_finalizers, NULL);
+    size_t count = scaled(200000, 5000);
+    for (size_t i = 0; i < count; i += 10)
+        make_nodes(i, 10, i % 20);
+    roots[0] = NULL;
+    done = true;
+    join(finalizer);
+    collect();
+    jd_finalizers_run(self);
+    assert_each_finalized_once(count);
+}
+END_TEST
+
+static void resurrect(jd_thread *thread, void *object, void *data)
+{
+    REQUIRE(!jd_weak_get(thread, roots[1]));
+    jd_collect(thread);
+    roots[0] = object;
+    if (++calls == 1)
+        REQUIRE(jd_finalizer_add(thread, object, resurrect, data) == 0);
+}
+
+APART void make_phoenix(void)
+{
+    roots[1] = jd_weak_new(self, watched = token(1));
+    jd_finalizer_add(self, watched, resurrect, NULL);
+}
+
+APART bool phoenix_is_back(void)
+{
+    return is_token(roots[0], 1);
+}
+
+START_TEST(a_resurrected_object_is_finalized_again_only_on_request)
+{
+    open_with_roots("verify");
+    make_phoenix();
+    for (int life = 0; life < 2; life++) {
+        collect();
+        ck_assert_uint_eq(jd_finalizers_run(self), 1);
+        collect();
+        ck_assert_uint_eq(jd_finalizers_run(self), 0);
+        ck_assert(phoenix_is_back());
+        roots[0] = NULL;
+    }
+    collect();
+    ck_assert_uint_eq(jd_finalizers_run(self), 0);
+    ck_assert(!exists(&watched));
+}
+END_TEST
+
+APART void add_two_finalizers(size_t bytes)
+{
+    void *object = allocate(JD_DATA, bytes);
+    for (int i = 0; i < 2; i++)
+        REQUIRE(jd_finalizer_add(self, object, count_call, &calls) == 0);
+}
+
+START_TEST(each_registration_is_one_call_and_destruction_makes_none)
+{
+    open_heap("verify");
+    add_two_finalizers(16);
+    add_two_finalizers(MIB);
+    collect();
+    ck_assert_uint_eq(jd_finalizers_run(self), 4);
+    add_two_finalizers(16);
+    collect();
+    close_heap();
+    ck_assert_uint_eq(calls, 4);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("weak");
+    TCase *group =
+        ANYWHERE(suite, a_weak_reference_is_cleared_when_its_target_dies,
+                 only_objects_can_be_targets, an_ephemerons_value_lives_while_it_and_its_key_do,
+                 another_thread_finalizes_while_cycles_run,
+                 a_resurrected_object_is_finalized_again_only_on_request,
+                 each_registration_is_one_call_and_destruction_makes_none);
+    tcase_add_loop_test(group, a_chain_of_a_million_ephemerons_lives_and_dies_whole, 0, 2);
+    tcase_add_loop_test(group, chains_and_rings_are_finalized_once_in_one_cycle, 0, 2);
+    NATIVE(suite, weak_references_in_dying_holders_do_not_pile_up);
+    return suite;
+}
