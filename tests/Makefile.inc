@@ -45,6 +45,7 @@ tests_mutator_on_jackdaw_SOURCES = \
 	tests/mutator/board.c \
 	tests/mutator/coroutine.c \
 	tests/mutator/coroutine.h \
+	tests/mutator/events.c \
 	tests/mutator/main.c \
 	tests/mutator/shadow.c \
 	tests/mutator/shadow.h \

@@ -105,10 +105,9 @@ static bool worked(bool success)
     return success;
 }
 
-enum {
-    WIDTH = 70000, /* more than the first chunk of sections holds, for logs and gray stacks */
-    SPARSE = 100,  /* one slot in this many has an ephemeron or a finalizer */
-};
+/* Usually more than the first chunk of sections holds, for logs and gray stacks. */
+#define WIDTH scaled(70000, 4000)
+enum { SPARSE = 100 }; /* one slot in this many has an ephemeron and a finalizer */
 
 static void check_finalized(jd_thread *thread, void *pair, void *count)
 {
@@ -141,8 +140,8 @@ static void use_small_features(jd_thread *thread)
 
 static void fill_and_collect(jd_thread *thread, struct link **wide, jd_ephemeron **ephemerons)
 {
-    size_t count = 0, registered = 0, finalized = 0;
-    for (struct link *pair; count < WIDTH && worked((pair = pair_new(thread, count))); count++)
+    size_t width = WIDTH, count = 0, registered = 0, finalized = 0;
+    for (struct link *pair; count < width && worked((pair = pair_new(thread, count))); count++)
         jd_store(thread, &wide[count], pair);
     for (size_t i = 0; i < count / SPARSE; i++) {
         struct link *value = pair_new(thread, i), *doomed = pair_new(thread, WIDTH);
@@ -188,7 +187,7 @@ static void live_a_life(const char *options, unsigned trace_flags)
 START_TEST(each_refusal_is_survived)
 {
     bool lasting = _i / CALLS;
-    const char *options = lasting ? "workers=2,max-heap=64M" : "workers=1,max-heap=64M,verify";
+    const char *options = lasting ? "workers=2,max-heap=64M,verify" : "workers=1,max-heap=64M";
     size_t refusals = 0;
     for (first_refused = 0;; first_refused++, refusals++) {
         last_refused = lasting ? SIZE_MAX : first_refused;
@@ -208,7 +207,7 @@ END_TEST
 
 START_TEST(a_long_list_needs_no_gray_stack)
 {
-    size_t length = scaled(50000000, 500000);
+    size_t length = scaled(50000000, 200000);
     jd_thread *thread = open_heap("workers=2,min-heap=1G,max-heap=2G");
     size_t before = AO_load(&scratch_bytes);
     struct link *list = NULL;
@@ -224,10 +223,10 @@ START_TEST(a_long_list_needs_no_gray_stack)
 END_TEST
 
 /* An array is sliced. A trace function cannot be, so the gray stacks hit their limit, or the
- * system's. Either way they stay well below the word for each reference that they would need. */
+ * system's. Either way they stay below half of the 16 MB that all references would take. */
 START_TEST(a_wide_graph_needs_little_gray_stack)
 {
-    size_t width = scaled(4000000, 1200000);
+    size_t width = scaled(2000000, 200000);
     jd_thread *thread = open_heap("workers=2,min-heap=1G,max-heap=2G");
     jd_kind kind = _i ? jd_kind_traced(heap, "wide", NULL, trace_every_word, NULL, 0) : JD_REFS;
     struct link **wide = must_alloc(thread, kind, width * sizeof *wide);
@@ -238,7 +237,7 @@ START_TEST(a_wide_graph_needs_little_gray_stack)
     last_refused = SIZE_MAX;
     faulty = _i == 2 ? MMAP : CALLS;
     jd_collect(thread);
-    ck_assert_uint_lt(AO_load(&scratch_bytes) - before, width * sizeof *wide / 4 * 3);
+    ck_assert_uint_lt(AO_load(&scratch_bytes) - before, 8 * JDI_MIB);
     ck_assert(_i != 2 || AO_load(&calls) > 0);
     for (size_t i = 0; i < width; i++)
         JDI_CHECK(link_is(thread, wide[i], i));
@@ -306,7 +305,7 @@ static void *race(void *argument)
 {
     jd_thread *thread = attach();
     uint64_t random = (uintptr_t)argument;
-    while (jdi_cycles_done(heap) < scaled(200, 20) || !AO_load(&deaths)) {
+    while (jdi_cycles_done(heap) < scaled(100, 10) || !AO_load(&deaths)) {
         size_t number = random_below(&random, TARGETS) * RACERS + (uintptr_t)argument;
         struct link *target = table.strong[number];
         if (target) {

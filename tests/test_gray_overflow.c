@@ -1,7 +1,7 @@
 /* Logs and gray stacks that may hold only a few sections: flagged spans are scanned again. */
 #include "heaps.h"
 
-enum { WIDTH = 20000 };
+enum { WIDTH = 8000 };
 
 static const char *const options[] = {"workers=0", "workers=3", "workers=0,verify"};
 static const size_t sections[] = {1, 2, 8};

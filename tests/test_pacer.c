@@ -4,6 +4,7 @@
 static struct jdi_rates usual(void)
 {
     return (struct jdi_rates){.live_bytes = 400 * JDI_MIB,
+                              .scanned_bytes = 400 * JDI_MIB,
                               .promoted_per_ns = 0.1,
                               .work_ns = 200 * JDI_MILLISECOND,
                               .workers = 1,
@@ -28,6 +29,7 @@ START_TEST(any_plan_lies_between_the_live_size_and_the_limit)
     for (size_t i = 0; i < 50000; i++) {
         struct jdi_rates rates = {.live_bytes = any_magnitude(&random, 39),
                                   .floating_bytes = any_magnitude(&random, 39),
+                                  .scanned_bytes = any_magnitude(&random, 39),
                                   .external_bytes = any_magnitude(&random, 40),
                                   .promoted_per_ns = (double)any_magnitude(&random, 30) / 1e6,
                                   .work_ns = any_magnitude(&random, 40),

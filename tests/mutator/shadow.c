@@ -80,6 +80,8 @@ void check_word(const struct node *node, size_t index)
 {
     uintptr_t word = node->object[index];
     const struct node *target = node->edges[index];
+    if (!target && node->noisy && is_slot(node, index))
+        return;
     if (target ? !refers_to(node->shape, word, target)
                : word != (is_slot(node, index) ? 0 : node->stamp))
         report(node, "was overwritten");

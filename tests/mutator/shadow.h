@@ -11,10 +11,11 @@
 #include "backend.h"
 
 enum {
-    LOCALS = 12,      /* references on the stack that any step may use; then two more: */
+    LOCALS = 12,      /* references on the stack that any step may use; then: */
     PRIVATE = LOCALS, /* an object that nothing else refers to, so it may be resized and freed */
     SCRATCH,          /* one that is on its way somewhere */
-    ALL_LOCALS,
+    WILD,             /* then a few words that point anywhere near objects, dead or alive */
+    ALL_LOCALS = WILD + 8,
     ROOTS = 16,
     KEY = 0, /* the edges of weak references and ephemerons */
     VALUE = 1,
@@ -27,6 +28,7 @@ struct node {
     enum shape shape;
     size_t words;
     struct node **edges; /* one for each word */
+    bool noisy;          /* slots without an edge may hold wild words */
 
     /* By the actor's clock; 0 for never. */
     uint64_t born, registered; /* with a finalizer */
@@ -52,7 +54,7 @@ struct actor {
     bool nested;   /* inside a blocking call or a forked child, where some steps make no sense */
 
     void *volatile *locals; /* on its stack */
-    struct node *local_nodes[ALL_LOCALS];
+    struct node *local_nodes[WILD];
     struct root *roots[ROOTS];
     struct node *root_nodes[ROOTS];
     struct nodes all;
@@ -101,6 +103,14 @@ size_t forget_all(struct actor *actor); /* returns the finalizers that never ran
 /* steps.c */
 void take_steps(struct actor *actor, size_t count);
 void drop_everything(struct actor *actor);
+
+/* events.c */
+void run_finalizers(struct actor *actor);
+void block(struct actor *actor);
+void attach_again(struct actor *actor);
+void hint(struct actor *actor);
+void collect(struct actor *actor);
+void fork_and_go_on(struct actor *actor);
 
 /* board.c */
 void board_open(size_t ballast_bytes);

@@ -1,15 +1,8 @@
 /* What an actor does: each step changes the heap and the shadow alike. A step's operands are in
  * locals, so they live through its safepoints. */
-#include <errno.h>
-#include <sched.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "shadow.h"
-
-enum { CHILD_STEPS = 3000, CHILD_SECONDS = 60 };
 
 static size_t least(size_t a, size_t b)
 {
@@ -151,6 +144,7 @@ static void copy(struct actor *actor)
     } else {
         backend.copy(to->object + to_index, from->object + from_index, count);
     }
+    to->noisy |= from->noisy;
     memmove(to->edges + to_index, from->edges + from_index, count * sizeof(struct node *));
 }
 
@@ -183,9 +177,27 @@ static void resize(struct actor *actor)
         return;
     struct node *resized = node_new(actor, object, CONSERVATIVE, words);
     resized->stamp = node->stamp;
+    resized->noisy = node->noisy;
     memcpy(resized->edges, node->edges, kept * sizeof(struct node *));
     memset(object + kept, 0, (words - kept) * sizeof *object);
     set_local(actor, PRIVATE, resized);
+}
+
+/* A conservative word may point at a free cell, or at a dead object whose references dangle. */
+static void make_noise(struct actor *actor)
+{
+    size_t index;
+    struct node *holder = any_holder(actor, &index);
+    if (actor->all.count == 0)
+        return;
+    uintptr_t near = (uintptr_t)actor->all.items[below(actor, actor->all.count)]->object;
+    uintptr_t word = near + below(actor, (size_t)1 << below(actor, 16));
+    if (holder && holder->shape == CONSERVATIVE && !holder->edges[index]) {
+        holder->noisy = true;
+        backend.store(&holder->object[index], word);
+    } else {
+        actor->locals[WILD + below(actor, ALL_LOCALS - WILD)] = (void *)word;
+    }
 }
 
 static void read_root(struct actor *actor)
@@ -195,10 +207,9 @@ static void read_root(struct actor *actor)
         to_any_local(actor, node);
 }
 
-static void write_root(struct actor *actor)
+static void to_any_root(struct actor *actor, struct node *node)
 {
     size_t index = below(actor, ROOTS);
-    struct node *node = any_local(actor);
     struct root **root = &actor->roots[index];
     if (*root && below(actor, 2)) {
         backend.root_set(*root, node ? node->object : NULL);
@@ -210,20 +221,51 @@ static void write_root(struct actor *actor)
     actor->root_nodes[index] = *root ? node : NULL;
 }
 
-static void make_weak(struct actor *actor)
+static void write_root(struct actor *actor)
 {
-    struct node *key = any_local(actor);
-    struct node *value = backend.ephemeron_new && below(actor, 2) ? any_local(actor) : NULL;
+    to_any_root(actor, any_local(actor));
+}
+
+/* An ephemeron if there is a value. Leaves it in SCRATCH. */
+static struct node *create_weak(struct actor *actor, struct node *key, struct node *value)
+{
     if (!key)
-        return;
+        return NULL;
     void *weak = actor->locals[SCRATCH] =
         value ? backend.ephemeron_new(key->object, value->object) : backend.weak_new(key->object);
     if (!weak)
-        return;
+        return NULL;
     struct node *node = node_new(actor, weak, value ? EPHEMERON : WEAK, 2);
     node->edges[KEY] = key;
     node->edges[VALUE] = value;
-    to_any_local(actor, node);
+    return node;
+}
+
+static void make_weak(struct actor *actor)
+{
+    struct node *value = backend.ephemeron_new && below(actor, 2) ? any_local(actor) : NULL;
+    to_any_local(actor, create_weak(actor, any_local(actor), value));
+}
+
+/* Roots a table of ephemerons in which each value is the next one's key, and has no other use. */
+static void make_chain(struct actor *actor)
+{
+    enum { TABLE, THIS_KEY, NEXT_KEY, LINKS = 6 };
+    struct node **nodes = actor->local_nodes;
+    if (!backend.ephemeron_new)
+        return;
+    set_local(actor, TABLE, create(actor, REFS));
+    size_t words = nodes[TABLE] ? least(nodes[TABLE]->words, LINKS) : 0;
+    if (words > 1)
+        write_slot(actor, nodes[TABLE], 1, nodes[THIS_KEY]);
+    for (size_t i = 2; i < words && nodes[TABLE]; i++) {
+        set_local(actor, NEXT_KEY, create(actor, (enum shape)below(actor, SHAPES)));
+        struct node *link = create_weak(actor, nodes[THIS_KEY], nodes[NEXT_KEY]);
+        if (nodes[TABLE])
+            write_slot(actor, nodes[TABLE], i, link);
+        set_local(actor, THIS_KEY, nodes[NEXT_KEY]);
+    }
+    to_any_root(actor, nodes[TABLE]);
 }
 
 static void read_weak(struct actor *actor)
@@ -246,107 +288,15 @@ static void add_finalizer(struct actor *actor)
     backend.finalize(node->object, node);
 }
 
-static void run_finalizers(struct actor *actor)
-{
-    (void)actor;
-    backend.run_finalizers();
-}
-
-static void *take_nested_steps(void *argument)
-{
-    struct actor *actor = argument;
-    actor->nested = true;
-    take_steps(actor, below(actor, 32));
-    actor->nested = false;
-    return NULL;
-}
-
-static void *dawdle(void *argument)
-{
-    struct actor *actor = argument;
-    if (below(actor, 4) == 0)
-        sched_yield();
-    if (below(actor, 2) == 0)
-        backend.unblocked(take_nested_steps, actor);
-    return NULL;
-}
-
-static void block(struct actor *actor)
-{
-    if (!actor->nested)
-        backend.blocking(dawdle, actor);
-}
-
-static void attach_again(struct actor *actor)
-{
-    if (actor->nested || actor->fiber)
-        return;
-    struct root *saved[SCRATCH];
-    for (size_t i = 0; i < SCRATCH; i++) {
-        struct node *node = actor->local_nodes[i];
-        saved[i] = node ? backend.root_new((unsigned)i, node->object) : NULL;
-        if (!saved[i])
-            set_local(actor, i, NULL);
-    }
-    backend.detach();
-    sched_yield();
-    backend.attach();
-    for (size_t i = 0; i < SCRATCH; i++)
-        if (saved[i])
-            backend.root_free(saved[i]);
-}
-
-static void hint(struct actor *actor)
-{
-    (void)actor;
-    backend.hint();
-}
-
-static void collect(struct actor *actor)
-{
-    (void)actor;
-    backend.collect();
-}
-
-static void *await_child(void *child)
-{
-    int status;
-    while (waitpid(*(pid_t *)child, &status, 0) < 0)
-        if (errno != EINTR)
-            fail("waitpid: %s", strerror(errno));
-    if (status != 0)
-        fail("a forked child ended with status %#x", status);
-    return NULL;
-}
-
-static void fork_and_go_on(struct actor *actor)
-{
-    if (actor->nested || !forks_allowed)
-        return;
-    pid_t child = fork();
-    if (child < 0)
-        fail("fork: %s", strerror(errno));
-    if (child > 0) {
-        backend.blocking(await_child, &child);
-        return;
-    }
-    alarm(CHILD_SECONDS);
-    actor->nested = true;
-    take_steps(actor, below(actor, CHILD_STEPS));
-    backend.collect();
-    audit(actor);
-    _exit(EXIT_SUCCESS);
-}
-
 static const struct step {
     void (*take)(struct actor *actor);
     unsigned weight;
 } steps[] = {
-    {allocate, 30000}, {load, 30000},         {store, 12000},       {read_root, 5000},
-    {copy, 5000},      {read_weak, 5000},     {board_visit, 3000},  {make_weak, 1500},
-    {write_root, 600}, {fill, 500},           {add_finalizer, 300}, {resize, 200},
-    {block, 200},      {run_finalizers, 100}, {hint, 10},           {attach_again, 10},
-    {collect, 3},      {fork_and_go_on, 1},
+    {allocate, 30000},    {load, 30000},      {store, 12000},      {read_root, 5000},
+    {copy, 5000},         {read_weak, 5000},  {board_visit, 3000}, {make_weak, 1500},
+    {make_noise, 1500},   {make_chain, 100},  {write_root, 600},   {fill, 500},
+    {add_finalizer, 300}, {resize, 200},      {block, 200},        {run_finalizers, 100},
+    {hint, 10},           {attach_again, 10}, {collect, 3},        {fork_and_go_on, 1},
 };
 
 void take_steps(struct actor *actor, size_t count)
