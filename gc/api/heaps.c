@@ -83,6 +83,24 @@ static void after_fork_in_child(void)
     pthread_mutex_unlock(&list_lock);
 }
 
+void __lsan_register_root_region(const void *start, size_t bytes) __attribute__((weak));
+
+/* LeakSanitizer does not look into mapped memory, and would report all that a live heap holds. It
+ * may check before our destructor runs, so this is an exit handler. */
+static void show_to_leak_checker(void)
+{
+    if (pthread_mutex_trylock(&list_lock) != 0)
+        return;
+    for (jd_heap *heap = heaps; heap; heap = heap->next) {
+        __lsan_register_root_region(heap, sizeof *heap);
+        __lsan_register_root_region((void *)heap->space.start, jdi_space_frontier(&heap->space));
+        pthread_mutex_lock(&heap->fibers.lock);
+        __lsan_register_root_region(heap->fibers.all.items, heap->fibers.all.mapped_bytes);
+        pthread_mutex_unlock(&heap->fibers.lock);
+    }
+    pthread_mutex_unlock(&list_lock);
+}
+
 static void *enter_list(void *argument)
 {
     static bool handlers_set;
@@ -90,6 +108,7 @@ static void *enter_list(void *argument)
     pthread_mutex_lock(&list_lock);
     if (!handlers_set)
         handlers_set = jdi_threads_init() &&
+                       (!__lsan_register_root_region || atexit(show_to_leak_checker) == 0) &&
                        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
     if (handlers_set) {
         heap->next = heaps;
@@ -164,20 +183,6 @@ void jd_heap_destroy(jd_heap *heap)
         jdi_outside_heaps(close_heap, heap);
 }
 
-void __lsan_register_root_region(const void *start, size_t bytes) __attribute__((weak));
-
-/* LeakSanitizer does not look into mapped memory, and would report all that a live heap holds. */
-static void show_to_leak_checker(jd_heap *heap)
-{
-    if (!__lsan_register_root_region)
-        return;
-    __lsan_register_root_region(heap, sizeof *heap);
-    __lsan_register_root_region((void *)heap->space.start, jdi_space_frontier(&heap->space));
-    pthread_mutex_lock(&heap->fibers.lock);
-    __lsan_register_root_region(heap->fibers.all.items, heap->fibers.all.mapped_bytes);
-    pthread_mutex_unlock(&heap->fibers.lock);
-}
-
 static bool pauses_end(jd_heap *heap)
 {
     return jdi_world_lock_within(&heap->world, JDI_EXIT_PATIENCE) &&
@@ -192,7 +197,6 @@ static void *finish_files(void *stay_blocked)
     for (jd_heap *heap = heaps; heap; heap = heap->next) {
         stuck |= !jdi_snapshot_at_end(heap);
         jdi_observer_finish(heap->observer);
-        show_to_leak_checker(heap);
         stuck = stuck || (jdi_attachment(heap) && !pauses_end(heap));
     }
     pthread_mutex_unlock(&list_lock);

@@ -59,7 +59,8 @@ static void poll_keeping(jd_thread *thread, size_t done, const void *first, cons
 {
     if (done % SLICE_WORDS == SLICE_WORDS - 1)
         jd_safepoint(thread);
-    __asm__ volatile("" : : "r"(first), "r"(second));
+    jd_keep_alive(first);
+    jd_keep_alive(second);
 }
 
 void jd_copy(jd_thread *thread, void *slots, const void *source, size_t count)

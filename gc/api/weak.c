@@ -72,7 +72,7 @@ size_t jd_finalizers_run(jd_thread *thread)
     for (struct jdi_finalizer finalizer; jdi_finalizers_take(&thread->heap->finalizers, &finalizer);
          count++) {
         finalizer.call(thread, finalizer.object, finalizer.data);
-        __asm__ volatile("" : : "r"(finalizer.object)); /* it lives until the call returns */
+        jd_keep_alive(finalizer.object); /* it lives until the call returns */
         jd_safepoint(thread);
     }
     return count;

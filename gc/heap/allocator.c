@@ -1,6 +1,8 @@
 /* Opening and closing allocation windows. */
 #include "heap/allocator.h"
 
+#include <string.h>
+
 enum { WINDOW_CELLS = 64, MARK_LINE_BYTES = JDI_CACHE_LINE * JDI_GRANULE };
 
 typedef uint64_t __attribute__((may_alias, aligned(1))) mark_word;
@@ -35,6 +37,15 @@ JDI_UNSANITIZED static uint64_t old_cells(const unsigned char *marks, size_t gra
     return old;
 }
 
+/* Keeps stores into new objects off the barrier's slow path. If one survives, its span is armed
+ * again. */
+static void disarm(struct jdi_space *space, size_t start, size_t end)
+{
+    size_t first = jdi_round_up(start, JDI_ARMED_SHARE) / JDI_ARMED_SHARE;
+    if (first < end / JDI_ARMED_SHARE)
+        memset(space->armed + first, 0, end / JDI_ARMED_SHARE - first);
+}
+
 size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_abi_run *run,
                        size_t most_bytes)
 {
@@ -59,6 +70,8 @@ size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_ab
         for (size_t ahead = 0; !by_marks && ahead < cells * cell_bytes; ahead += MARK_LINE_BYTES)
             __builtin_prefetch(jdi_mark_at(space, offset + ahead));
         if (run && !old) {
+            if (span->old_cells && span->armed)
+                disarm(space, offset, offset + cells * cell_bytes);
             *run = (jd_abi_run){cursor->window, cursor->window + cells * cell_bytes};
             return cells * cell_bytes;
         }

@@ -221,7 +221,7 @@ size_t jdi_spans_settle(struct jdi_space *space, unsigned list)
         list = AO_int_load(&span->next);
         unsigned old_cells = count_old(space, block, false);
         promoted += (old_cells - span->old_cells) * jdi_cell_bytes(space, block);
-        if (old_cells && !span->old_cells && has_references(space, block.kind))
+        if (old_cells > span->old_cells && has_references(space, block.kind))
             set_armed(space, block.head, span_blocks(space, block), true);
         span->old_cells = (unsigned short)old_cells;
         AO_store(&span->watermark, 0);

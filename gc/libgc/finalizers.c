@@ -170,7 +170,8 @@ GC_EXPORT int GC_invoke_finalizers(void)
         gc_own_thread(); /* its stack keeps the object */
     for (struct finalizer finalizer; GC_should_invoke_finalizers() && take(&finalizer); count++) {
         finalizer.call(finalizer.object, finalizer.data);
-        __asm__ volatile("" : : "r"(finalizer.object), "r"(finalizer.data));
+        jd_keep_alive(finalizer.object);
+        jd_keep_alive(finalizer.data);
     }
     return count;
 }

@@ -117,7 +117,7 @@ GC_EXPORT void *GC_call_with_stack_base(void *(*call)(struct stack_base *, void 
 {
     struct stack_base stack = {&stack};
     void *result = call(&stack, argument);
-    __asm__ volatile("" : : "r"(&stack) : "memory");
+    jd_keep_alive(&stack);
     return result;
 }
 

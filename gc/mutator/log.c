@@ -3,7 +3,7 @@
  * [logged]: if an old object refers to one without the current colour, and marking will not scan
  * the holder anyway, then the slot is in some thread's log. Every pause empties the logs.
  *
- * The armed bits of a span are all set when it gets its first old object. Logging a slot clears
+ * The armed bits of a span are all set whenever it gains an old object. Logging a slot clears
  * its bit, so that it is logged once, and the pause that reads the entry sets it again. Clearing
  * is not atomic: a lost update sets a neighbour's bit again, which only logs that slot twice. */
 #include "mutator/thread.h"

@@ -91,6 +91,11 @@ JD_INLINE void jd_store(jd_thread *thread, void *slot, void *value)
     jd_store_word(thread, slot, (uintptr_t)value);
 }
 
+JD_INLINE void jd_keep_alive(const void *object)
+{
+    __asm__ __volatile__("" : : "r"(object) : "memory");
+}
+
 JD_INLINE void jd_safepoint(jd_thread *thread)
 {
     const jd_abi_thread *abi = (const jd_abi_thread *)(void *)thread;
