@@ -106,6 +106,10 @@ unsigned jdi_idle_serve(unsigned requests, void *argument)
                             JDI_MIN(jdi_space_frontier(&heap->space) / 16, PREFAULT_MOST));
     if (!(requests & (JDI_ASK_LIGHT | JDI_ASK_HEAVY)))
         return 0;
+    static _Thread_local bool named;
+    if (!named)
+        jdi_observe_thread(heap->observer);
+    named = true;
     jdi_thread_unblock(heap->janitor);
     unsigned next = requests & JDI_ASK_LIGHT ? serve_light(heap) : 0;
     next |= requests & JDI_ASK_HEAVY ? serve_heavy(heap) : 0;

@@ -12,9 +12,14 @@ void jdi_cursor_give(struct jdi_space *space, struct jdi_allocator *allocator,
 {
     jdi_span_link(space, &allocator->spans, head);
     allocator->span_count++;
-    *cursor = (struct jdi_cursor){
-        .span = (uint32_t)head,
-        .cell_bytes = (uint32_t)jdi_cell_bytes(space, jdi_block_at(space, head * JDI_BLOCK))};
+    jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
+    if (!cursor->span) {
+        cursor->next_open = allocator->open;
+        allocator->open = (uint32_t)(block.kind * JDI_CLASSES + block.size_class);
+    }
+    cursor->span = (uint32_t)head;
+    cursor->next_cell = 0;
+    cursor->cell_bytes = (uint32_t)jdi_cell_bytes(space, block);
 }
 
 /* Bit i says that cell i is old. Races by design: markers may recolour these marks meanwhile, which
@@ -85,13 +90,11 @@ size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_ab
 void jdi_allocator_close(struct jdi_space *space, struct jdi_allocator *allocator,
                          jd_abi_thread *abi)
 {
-    for (unsigned head = allocator->spans; head; head = AO_int_load(&space->spans[head].next)) {
-        jdi_block block = jdi_block_at(space, (size_t)head * JDI_BLOCK);
-        if (block.size_class == JDI_LARGE)
-            continue;
-        struct jdi_cursor *cursor = jdi_cursor_of(allocator, block.kind, block.size_class);
-        if (cursor->span != head)
-            continue;
+    while (allocator->open) {
+        jd_kind kind = allocator->open / JDI_CLASSES;
+        unsigned size_class = allocator->open % JDI_CLASSES;
+        struct jdi_cursor *cursor = jdi_cursor_of(allocator, kind, size_class);
+        allocator->open = cursor->next_open;
 
         uintptr_t first_unused = 0;
         if (cursor->holes) {
@@ -99,15 +102,15 @@ void jdi_allocator_close(struct jdi_space *space, struct jdi_allocator *allocato
                 (size_t)__builtin_popcountl(cursor->holes) * cursor->cell_bytes;
             first_unused = jdi_cursor_pop(cursor);
         }
-        if (block.size_class < JD_ABI_RUNS) {
-            jd_abi_run *run = &abi->runs[block.kind][block.size_class];
+        if (size_class < JD_ABI_RUNS) {
+            jd_abi_run *run = &abi->runs[kind][size_class];
             allocator->opened_bytes -= run->limit - run->cursor;
             if (run->cursor < run->limit)
                 first_unused = run->cursor;
             *run = (jd_abi_run){0};
         }
         if (first_unused)
-            AO_store(&space->spans[head].watermark, first_unused - space->start);
+            AO_store(&space->spans[cursor->span].watermark, first_unused - space->start);
         *cursor = (struct jdi_cursor){0};
     }
 }

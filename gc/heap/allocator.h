@@ -12,12 +12,13 @@ struct jdi_cursor {
     uint32_t cell_bytes;
     uint32_t span;      /* 0 if it has none */
     uint32_t next_cell; /* where the next window starts */
-    uint32_t unused;
+    uint32_t next_open; /* the number of the next cursor that has a span, or 0 */
 };
 
 /* Starts zeroed. Only the pages of the kinds in use are ever touched. */
 struct jdi_allocator {
     unsigned spans; /* the list of all that it took since the last pause */
+    uint32_t open;  /* the first cursor with a span, numbered kind * JDI_CLASSES + class; or 0 */
     size_t span_count;
     size_t opened_bytes; /* in windows and large objects since then */
     struct jdi_cursor small[JD_ABI_KINDS][JD_ABI_RUNS]; /* parallel to the thread's runs */

@@ -105,11 +105,15 @@ void jdi_blocks_prefault(struct jdi_space *space, size_t bytes)
     for (; grows && first < end; first += TRIM_BLOCKS) {
         jdi_populate((void *)(space->start + first * JDI_BLOCK), JDI_HUGE_PAGE_BYTES);
         jdi_populate(jdi_mark_at(space, first * JDI_BLOCK), JDI_HUGE_PAGE_BYTES / JDI_GRANULE);
+        jdi_populate(space->armed + first * JDI_BLOCK / JDI_ARMED_SHARE,
+                     JDI_HUGE_PAGE_BYTES / JDI_ARMED_SHARE);
     }
 }
 
 void jdi_blocks_free(struct jdi_space *space, size_t first, size_t count)
 {
+    if (count == 0)
+        return;
     AO_char_store(&space->spans[first].swept, 0);
     for (size_t block = first; block < first + count; block++) {
         AO_store(&space->blocks[block], 0);

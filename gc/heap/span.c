@@ -247,7 +247,7 @@ void jdi_spans_begin_sweep(struct jdi_space *space)
 
 size_t jdi_spans_sweep(struct jdi_space *space, size_t first, size_t end)
 {
-    size_t died = 0;
+    size_t died = 0, run = 0, run_end = 0; /* neighbours are freed together, under one lock */
     for (size_t head = first; head < end; head++) {
         struct jdi_span *span = &space->spans[head];
         if (AO_char_load(&span->swept) != (space->sweep_epoch ^ JDI_COLOUR_FLIP))
@@ -260,9 +260,15 @@ size_t jdi_spans_sweep(struct jdi_space *space, size_t first, size_t end)
             AO_char_store(&span->swept, space->sweep_epoch);
             offer_if_partial(space, block);
         } else {
-            jdi_blocks_free(space, head, span_blocks(space, block));
+            AO_char_store(&span->swept, 0);
+            if (head != run_end) {
+                jdi_blocks_free(space, run, run_end - run);
+                run = head;
+            }
+            run_end = head + span_blocks(space, block);
         }
     }
+    jdi_blocks_free(space, run, run_end - run);
     AO_fetch_and_add(&space->old_bytes, -died);
     return died;
 }
