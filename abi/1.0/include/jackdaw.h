@@ -82,6 +82,10 @@ JD_API void jd_store_word(jd_thread *thread, void *slot, uintptr_t word);
 /* Inline. Lets a pause happen; for loops that do not allocate. */
 JD_API void jd_safepoint(jd_thread *thread);
 
+/* Inline. Keeps `object` alive up to here. For code that goes on using only something derived from
+ * it, such as an end pointer or a descriptor that its finalizer closes. */
+JD_API void jd_keep_alive(const void *object);
+
 /* Stores `desired` if the slot holds `expected`. Sequentially consistent; no safepoint. */
 JD_API bool jd_compare_and_swap(jd_thread *thread, void *slot, uintptr_t expected,
                                 uintptr_t desired);
@@ -133,8 +137,8 @@ JD_API jd_kind jd_kind_traced(jd_heap *heap, const char *name, const jd_tags *ta
                               jd_trace_fn *trace, void *data, unsigned flags);
 
 /* For trace functions and root callbacks. jd_trace takes an object's address, as in JD_REFS.
- * jd_trace_slot loads a word and reads it by the traced kind's tags. jd_trace_range takes each
- * aligned word as a possible pointer into an object. */
+ * jd_trace_slot loads a word and reads it by the traced kind's tags (in a root callback, as in
+ * JD_REFS). jd_trace_range takes each aligned word as a possible pointer into an object. */
 JD_API void jd_trace(jd_tracer *tracer, const void *object);
 JD_API void jd_trace_slot(jd_tracer *tracer, const void *slot);
 JD_API void jd_trace_range(jd_tracer *tracer, const void *start, size_t bytes);

@@ -56,6 +56,7 @@ JD_INLINE void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes)
     uintptr_t cell = run->cursor;
     if (__builtin_expect((cell | __atomic_load_n(&abi->stop, __ATOMIC_RELAXED)) < run->limit, 1)) {
         run->cursor = cell + last + 1;
+        __builtin_prefetch((const void *)(cell + 512), 1);
         if (!cell)
             __builtin_unreachable();
     } else {
@@ -64,8 +65,14 @@ JD_INLINE void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes)
             return NULL;
     }
     /* Zeroing here lets the compiler drop it for the fields that the caller goes on to set. */
-    if (kind != JD_DATA)
+    if (kind != JD_DATA && __builtin_constant_p(bytes)) {
         __builtin_memset((void *)cell, 0, last + 1);
+    } else if (kind != JD_DATA) { /* one memset would become "rep stos", which is slow to start */
+        for (size_t done = 0; done < last; done += 16) {
+            __builtin_memset((void *)(cell + done), 0, 16);
+            __asm__("" : "+r"(done)); /* keeps the loop a loop */
+        }
+    }
     return (void *)cell;
 }
 
@@ -82,6 +89,11 @@ JD_INLINE void jd_store_word(jd_thread *thread, void *slot, uintptr_t word)
 JD_INLINE void jd_store(jd_thread *thread, void *slot, void *value)
 {
     jd_store_word(thread, slot, (uintptr_t)value);
+}
+
+JD_INLINE void jd_keep_alive(const void *object)
+{
+    __asm__ __volatile__("" : : "r"(object) : "memory");
 }
 
 JD_INLINE void jd_safepoint(jd_thread *thread)
