@@ -191,12 +191,6 @@ APART void unlink_every_other(void)
         jd_store(self, cell, *(void **)*cell);
 }
 
-static void *await_shrinking(void *unused)
-{
-    AWAIT(status_bytes("VmRSS") < 160 * MIB);
-    return unused;
-}
-
 START_TEST(returning_alternate_blocks_adds_few_mappings)
 {
     open_with_root(NULL);
@@ -204,7 +198,7 @@ START_TEST(returning_alternate_blocks_adds_few_mappings)
     fill(32 * KIB, 256 * MIB);
     unlink_every_other();
     collect();
-    jd_blocking(self, await_shrinking, NULL);
+    AWAIT(status_bytes("VmRSS") < 160 * MIB); /* waking often, as an event loop does */
     ck_assert_uint_lt(count_mappings(), before + 100);
 }
 END_TEST

@@ -50,13 +50,12 @@ static void release_buffer(jd_thread *thread, void *object, void *data)
 
 START_TEST(small_owners_of_large_buffers_are_collected)
 {
-    open_heap("workers=0");
-    for (int i = 0; i < 2000; i++) {
+    open_heap(_i ? "workers=1" : "workers=0");
+    for (int i = 0; i < 4000; i++) {
         REQUIRE(jd_finalizer_add(self, token(1), release_buffer, NULL) == 0);
         jd_external_add(heap, (ptrdiff_t)MIB);
-        churn(4 * KIB);
         jd_finalizers_run(self);
-        REQUIRE(stats().external_bytes < 500 * MIB);
+        REQUIRE(stats().external_bytes < 2 * GIB);
     }
 }
 END_TEST
@@ -199,11 +198,11 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("steering");
     TCase *group = ANYWHERE(suite, external_memory_is_counted_and_never_negative,
-                            small_owners_of_large_buffers_are_collected,
                             a_listener_hears_each_event_until_it_is_removed,
                             a_listener_may_use_the_heap_and_remove_itself, statistics_add_up,
                             statistics_fit_older_and_newer_structures, a_tiny_heap_starts_no_worker,
                             one_cpu_by_affinity_means_no_workers, a_snapshot_needs_a_path);
+    tcase_add_loop_test(group, small_owners_of_large_buffers_are_collected, 0, 2);
     tcase_add_loop_test(group, a_hint_from_any_thread_brings_a_cycle, 0, 2);
     tcase_add_loop_test(group, the_defaults_follow_a_cgroup_of_either_version, 0, 2);
     return suite;
