@@ -2,6 +2,8 @@
  * The linker sends the library's calls to the __wrap_ functions here. */
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "heaps.h"
 
@@ -378,6 +380,41 @@ START_TEST(the_verifier_excuses_a_stale_word_for_an_object_being_revived)
 }
 END_TEST
 
+static AO_t rooting, forks_done;
+
+static void *root_in_other_heap(void *other)
+{
+    jd_thread *thread = attach();
+    while (!AO_load(&forks_done)) {
+        JDI_CHECK(jd_root_add(other, &table, sizeof table) == 0);
+        JDI_CHECK(jd_root_remove(other, &table) == 0);
+        AO_store(&rooting, true);
+        jd_safepoint(thread);
+    }
+    jd_thread_detach(thread);
+    return NULL;
+}
+
+START_TEST(a_fork_lets_a_thread_finish_with_another_heaps_lock)
+{
+    heap = jd_heap_create(NULL);
+    jd_heap *other = jd_heap_create(NULL);
+    pthread_t rooter = start(root_in_other_heap, (uintptr_t)other);
+    AWAIT(AO_load(&rooting));
+    for (size_t i = 0; i < 100; i++) {
+        int status;
+        pid_t child = fork();
+        if (child == 0)
+            _exit(jd_root_add(other, &forks_done, sizeof forks_done));
+        ck_assert(waitpid(child, &status, 0) == child && status == 0);
+    }
+    AO_store(&forks_done, true);
+    pthread_join(rooter, NULL);
+    jd_heap_destroy(other);
+    jd_heap_destroy(heap);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("faults");
@@ -389,6 +426,12 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_weak_read_is_safe_after_every_step_of_a_cycle);
     tcase_add_test(tests, stores_and_weak_reads_race_with_the_end_of_marking);
     tcase_add_test(tests, the_verifier_excuses_a_stale_word_for_an_object_being_revived);
+
+    TCase *forks = tcase_create("forks");
+    tcase_set_tags(forks, "native"); /* sanitizers and qemu do not support forks with threads */
+    tcase_set_timeout(forks, 60);
+    tcase_add_test(forks, a_fork_lets_a_thread_finish_with_another_heaps_lock);
+    suite_add_tcase(suite, forks);
     suite_add_tcase(suite, tests);
     return suite;
 }

@@ -359,7 +359,7 @@ START_TEST(summary_counts_children_that_never_finish)
     fork_child(true, false);
     ck_assert(pread(file, &summary, sizeof summary, 0) == sizeof summary);
     struct jdi_summary wanted = {JDI_SUMMARY_MAGIC, 1, {0, 0, 1}, 1, 2, 8000, 7000, 4 * JDI_MIB};
-    ck_assert_mem_eq(&summary, &wanted, sizeof summary);
+    ck_assert(memcmp(&summary, &wanted, sizeof summary) == 0);
 
     ck_assert(pwrite(file, "other", 5, 0) == 5);
     ck_assert_ptr_null(jdi_summary_join());

@@ -33,4 +33,5 @@ int main(int argc, char **argv)
     printf("workload=rootranges checksum=%ld wall_ms=%.2f add_ms=%.2f collect_ms=%.2f"
            " remove_ms=%.2f\n",
            checksum, (last - start) / 1e6, add_us / 1e3, collect_us / 1e3, remove_us / 1e3);
+    free(order);
 }

@@ -41,4 +41,5 @@ int main(int argc, char **argv)
     printf("workload=liveheap mib=%ld checksum=%ld wall_ms=%.1f", mib, checksum,
            (last - start) / 1e6);
     print_latency(us, steps);
+    free(tags);
 }

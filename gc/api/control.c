@@ -32,6 +32,12 @@ void jd_external_add(jd_heap *heap, ptrdiff_t bytes)
         continue;
     if (bytes > 0 && jdi_cycle_due(heap, 0))
         start_cycle(heap, "external memory");
+    jd_thread *thread = bytes > 0 ? jdi_attachment(heap) : NULL;
+    if (thread && jdi_heap_pressure(heap) > AO_load(&heap->cycle.goal)) {
+        thread->overdraft += (size_t)bytes;
+        if (thread->overdraft >= JDI_OVERDRAFT_MOST && jdi_thread_running(thread))
+            jdi_thread_poke(thread, true);
+    }
 }
 
 void jd_on_exhausted(jd_heap *heap, jd_exhausted_fn *hook, void *data)

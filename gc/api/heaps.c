@@ -38,8 +38,10 @@ static void before_fork(void)
             heap->client->hold_for_fork();
         else
             jdi_world_stop(&heap->world, jdi_attachment(heap), JDI_NEVER);
-        each_leaf_lock(heap, pthread_mutex_lock);
     }
+    /* Only now: a thread that runs in one heap may need another's lock to reach a safepoint. */
+    for (jd_heap *heap = heaps; heap; heap = heap->next)
+        each_leaf_lock(heap, pthread_mutex_lock);
 }
 
 static void after_fork_in_parent(void)

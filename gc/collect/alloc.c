@@ -13,6 +13,10 @@ void jdi_safepoint(jd_thread *thread)
     jdi_thread_poll(thread);
     if (jdi_pause_due(thread->heap)) /* a long log asks this way */
         jdi_pause_soon(thread);
+    if (thread->overdraft >= JDI_OVERDRAFT_MOST) {
+        thread->overdraft = 0;
+        jdi_cycle_step(thread, jdi_cycles_started(thread->heap), JDI_MILLISECOND);
+    }
 }
 
 /* Before `young` bytes go to the nursery and `old` bytes past it. */

@@ -105,6 +105,7 @@ struct jdi_client {
 
 struct jdi_idle {
     AO_t stirred; /* atomic; the program did something since the controller last looked */
+    AO_t busy;    /* atomic; and that was a pause: merely waking up and blocking again is idling */
     /* The controller's. */
     bool dirty; /* the program did something since the last idle collection */
     uint64_t started_ns, not_before_ns, backoff_ns;
@@ -192,6 +193,10 @@ void jdi_heap_announce(jd_heap *heap, unsigned events);
 void *jdi_alloc_cell(jd_thread *thread, jd_kind kind, unsigned size_class); /* not zeroed */
 void *jdi_alloc_large(jd_thread *thread, jd_kind kind, size_t bytes);
 void jdi_safepoint(jd_thread *thread);
+
+/* A thread may add external memory far faster than it allocates. Past the goal, it pays for each
+ * such amount with one short step of the cycle, at its next safepoint. */
+#define JDI_OVERDRAFT_MOST (256 * JDI_KIB)
 
 /* pause.c */
 struct jdi_pause_request {

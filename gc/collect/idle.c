@@ -42,8 +42,8 @@ static unsigned serve_light(jd_heap *heap)
 {
     struct jdi_idle *idle = &heap->idle;
     uint64_t now = jdi_now();
-    if (AO_compare_and_swap(&idle->stirred, true, false)) {
-        idle->dirty = true;
+    idle->dirty |= AO_compare_and_swap(&idle->stirred, true, false);
+    if (AO_compare_and_swap(&idle->busy, true, false)) {
         look_again(heap, QUIET_NS);
         return 0;
     }

@@ -175,6 +175,7 @@ size_t jdi_mark_array(jd_tracer *tracer, const uintptr_t *words, size_t count, b
 static size_t take_batch(jd_tracer *tracer, uintptr_t *batch)
 {
     jd_gray *gray = tracer->gray;
+    JDI_DEBUG_CHECK(gray);
     if (gray->top == gray->floor)
         jd_abi_gray_shrink(gray);
     const uintptr_t *top = gray->top;

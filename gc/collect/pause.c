@@ -150,8 +150,10 @@ static bool run(jd_thread *thread, struct jdi_pause_request request)
             jdi_heap_announce(heap, JD_EVENT_PAUSE);
             jdi_event_signal(&heap->pool->progress);
         }
-        if (thread != heap->janitor)
+        if (thread != heap->janitor) {
+            AO_store(&heap->idle.busy, true);
             jdi_idle_stir(heap);
+        }
         ask_controller(heap);
     }
     pthread_mutex_unlock(&heap->world.lock);

@@ -80,6 +80,7 @@ size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_ab
             *run = (jd_abi_run){cursor->window, cursor->window + cells * cell_bytes};
             return cells * cell_bytes;
         }
+        JDI_DEBUG_CHECK(cells > 0 && cells <= WINDOW_CELLS);
         cursor->holes = ~old & UINT64_MAX >> (WINDOW_CELLS - cells);
         if (cursor->holes)
             return (size_t)__builtin_popcountl(cursor->holes) * cell_bytes;

@@ -113,7 +113,8 @@ bool jdi_space_commit(struct jdi_space *space, size_t blocks)
 size_t jdi_space_find(const struct jdi_space *space, uintptr_t address)
 {
     size_t offset = address - space->start;
-    if (offset >= jdi_space_frontier(space))
+    /* Not the frontier: that load would not depend on `address`, so it could be the older one. */
+    if (offset >= space->bytes)
         return 0;
     /* Acquire: pairs with the release in describe(), after a large object's size is written. */
     jdi_block block = {.bits = AO_load_acquire(&space->blocks[offset / JDI_BLOCK])};

@@ -15,7 +15,7 @@
 /* An exported name. Programs may get copies of the variables, so these are never bound locally. */
 #define GC_EXPORT __attribute__((visibility("default")))
 #define GC_ALIAS(name, original)                                                                   \
-    extern __typeof__(original) name __attribute__((alias(#original), visibility("default")))
+    extern __typeof__(original)(name) __attribute__((alias(#original), visibility("default")))
 
 enum { GC_SUCCESS, GC_DUPLICATE, GC_NO_MEMORY, GC_UNIMPLEMENTED, GC_NOT_FOUND };
 

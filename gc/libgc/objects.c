@@ -15,9 +15,8 @@ unsigned char *gc_pins;
 static jdi_block block_of(const void *pointer)
 {
     size_t offset = gc_heap ? (uintptr_t)pointer - gc_heap->space.start : 0;
-    return gc_heap && offset < jdi_space_frontier(&gc_heap->space)
-               ? jdi_block_at(&gc_heap->space, offset)
-               : (jdi_block){0};
+    return gc_heap && offset < gc_heap->space.bytes ? jdi_block_at(&gc_heap->space, offset)
+                                                    : (jdi_block){0};
 }
 
 static size_t start_of(const void *pointer, jdi_block block)
@@ -102,6 +101,7 @@ void GC_free(void *object)
 
     uintptr_t *cell = (uintptr_t *)(gc_heap->space.start + offset);
     gc_begin_busy(self);
+    jd_keep_alive(object); /* a pause up to here must find more than its offset */
     if (jdi_thread_running(self->thread)) {
         *cell = ~(uintptr_t)self->freed[block.kind][block.size_class]; /* hidden from markers */
         self->freed[block.kind][block.size_class] = cell;

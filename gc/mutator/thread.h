@@ -31,7 +31,8 @@ struct jd_thread {
     /* The thread's own while it runs, and a pause's otherwise. */
     struct jdi_stacks stacks;
     struct jdi_stack log;
-    size_t credit; /* bytes of the nursery that it has claimed and not yet opened */
+    size_t credit;    /* bytes of the nursery that it has claimed and not yet opened */
+    size_t overdraft; /* bytes of external memory that it added while the heap was past its goal */
     struct jdi_allocator allocator;
 };
 
