@@ -187,7 +187,7 @@ static void fork_child(void)
 
 static void open_second_heap(void)
 {
-    require(jd_heap_create(NULL));
+    require(jd_heap_create("max-heap=1M"));
     printf("%d\n", getpid());
 }
 
@@ -207,7 +207,7 @@ int main(int count, char **arguments)
     argument = count > 2 ? arguments[2] : NULL;
     sem_init(&attached, 0, 0);
     pthread_setname_np(pthread_self(), "m\"a\\i\nn\xff");
-    require((heap = jd_heap_create(NULL)) && (self = jd_thread_attach(heap)));
+    require((heap = jd_heap_create("max-heap=256M")) && (self = jd_thread_attach(heap)));
     jd_root_add(heap, roots, sizeof roots);
     build_graph();
     wipe_stack();

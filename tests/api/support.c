@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -30,7 +31,10 @@ size_t scaled(size_t full, size_t small)
 
 void open_heap(const char *options)
 {
-    REQUIRE((heap = jd_heap_create(options)));
+    char all[256]; /* an emulator takes half a second to reserve the default heap's addresses */
+    snprintf(all, sizeof all, "%s%s", scaled(false, true) ? "max-heap=256M," : "",
+             options ? options : "");
+    REQUIRE((heap = jd_heap_create(all)));
     REQUIRE((self = jd_thread_attach(heap)));
 }
 
@@ -42,7 +46,7 @@ void open_heap_in_cgroup(const char *const *files)
         FILE *file = fopen(pair[0], "w");
         REQUIRE(file && fputs(pair[1], file) >= 0 && fclose(file) == 0);
     }
-    open_heap(option);
+    REQUIRE((heap = jd_heap_create(option)) && (self = jd_thread_attach(heap)));
     for (const char *const *pair = files; *pair; pair += 2)
         unlink(*pair);
     rmdir(folder);
@@ -188,6 +192,7 @@ int in_child(void (*body)(void))
     fflush(NULL);
     pid_t child = fork();
     if (child == 0) {
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         body();
         exit(0);
     }
