@@ -162,6 +162,7 @@ void *jdi_alloc_large(jd_thread *thread, jd_kind kind, size_t bytes)
     size_t head = obtain_span(&(struct need){thread, kind, JDI_LARGE, bytes});
     if (!head)
         return NULL;
+    JDI_DELICATE();
     jdi_large_publish(space, head, kind, bytes);
     if (young)
         jdi_span_link(space, &thread->allocator.spans, head);

@@ -74,6 +74,7 @@ bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience)
         return jdi_pause(thread, (struct jdi_pause_request){.cause = "cycle awaited",
                                                             .frugal = true,
                                                             .patience = patience});
+    JDI_DELICATE();
     if (!jdi_assist(heap))
         jdi_blocking(thread, wait_for_progress, &wait);
     if (jdi_thread_polled(thread))

@@ -84,6 +84,7 @@ static void begin_sweeping(jd_heap *heap)
     AO_store(&cycle->sweep_cursor, 0);
     AO_store(&cycle->died_bytes, 0);
     set_phase(heap, JDI_PHASE_SWEEPING);
+    JDI_DELICATE();
     jd_pool_enqueue(heap->pool, cycle->sweep_jobs + JDI_SWEEP_JOBS - jobs, jobs + 1);
 }
 

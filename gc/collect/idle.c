@@ -50,8 +50,10 @@ static unsigned serve_light(jd_heap *heap)
     jdi_cycle_trim(heap, 0);
     run_jobs(heap);
     /* Programs without safepoints are only ever stopped from their own calls. */
-    if (heap->client || !idle->dirty || held_bytes(heap) < WORTH_BYTES)
+    if (heap->client)
         return 0;
+    if (!idle->dirty || held_bytes(heap) < WORTH_BYTES) /* but a cycle that gave up goes on */
+        return jdi_cycles_done(heap) < AO_load(&heap->cycle.wanted) ? JDI_ASK_HEAVY : 0;
     if (now < idle->not_before_ns && held_bytes(heap) < idle->held_after + idle->held_after / 2) {
         look_again(heap, idle->not_before_ns - now);
         return 0;

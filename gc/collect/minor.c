@@ -157,6 +157,7 @@ static void take_part(jd_heap *heap, unsigned rank)
         jdi_team_meet(team, rank);
     }
 
+    JDI_DELICATE();
     uint64_t settling = jdi_now();
     settle(heap, rank);
     if (pause->whole)

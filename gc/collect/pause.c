@@ -115,6 +115,7 @@ static void lead(void *argument)
     uint64_t start = jdi_now();
     jd_pool_park(heap->pool);
     jdi_observe(heap->observer, JDI_PARKING, start, jdi_now(), 0);
+    JDI_DELICATE();
     if (heap->client)
         heap->client->around(stop_and_collect, attempt);
     else

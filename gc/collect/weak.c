@@ -17,6 +17,7 @@ static void defer(struct jdi_weaks *weaks, jd_ephemeron *ephemeron)
 {
     if (!AO_compare_and_swap(&ephemeron->next, 0, END)) /* two markers may scan it */
         return;
+    JDI_DELICATE();
     /* Relaxed: the list is read by a barrier job, which this slice happens before. */
     AO_t first;
     do {
@@ -62,6 +63,7 @@ void jdi_ephemerons_wake(jd_tracer *tracer, size_t key)
 {
     struct jdi_pair *pair = jdi_table_find(&tracer->heap->weaks.waiting, key);
     AO_t list = pair ? AO_load(&pair->value) : 0;
+    JDI_DELICATE();
     if (list && AO_compare_and_swap(&pair->value, list, 0))
         for (jd_ephemeron *ephemeron; (ephemeron = unlink_first(&list));)
             release(tracer, ephemeron);
@@ -104,10 +106,12 @@ void *jdi_weak_read(const jd_heap *heap, const jd_weak *weak)
     uintptr_t key = AO_load_acquire(&weak->key);
     if (!key || jdi_phase(heap) == JDI_PHASE_MARKING) /* the next pause finds it wherever it goes */
         return (void *)key;
+    JDI_DELICATE();
     /* A stale key is dead. Any other mark may have come from reviving or sweeping it since we
      * loaded it, but those follow the clearing, which the second load then sees. */
     if (AO_char_load_acquire(jdi_mark_at(space, key - space->start)) == jdi_stale(space))
         return NULL;
+    JDI_DELICATE();
     return (void *)AO_load_acquire(&weak->key);
 }
 

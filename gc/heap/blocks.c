@@ -159,6 +159,7 @@ size_t jdi_blocks_trim(struct jdi_space *space)
     if (count == 0)
         return 0;
 
+    JDI_DELICATE();
     size_t offset = first * JDI_BLOCK, bytes = count * JDI_BLOCK;
     bool zeroed = jdi_discard((void *)(space->start + offset), bytes);
     jdi_discard(jdi_mark_at(space, offset), bytes / JDI_GRANULE);

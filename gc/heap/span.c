@@ -18,6 +18,7 @@ static void push(struct jdi_space *space, unsigned *stack, size_t head)
     do {
         top = AO_int_load(stack);
         AO_int_store(&space->spans[head].next, top);
+        JDI_DELICATE();
     } while (!AO_int_compare_and_swap_release(stack, top, (unsigned)head)); /* pairs with pop */
 }
 
@@ -79,6 +80,7 @@ static void describe(struct jdi_space *space, size_t head, jd_kind kind, unsigne
                        .head = head};
     for (size_t i = 0, count = span_blocks(space, block); i < count; i++)
         AO_store_release(&space->blocks[head + i], block.bits); /* pairs with jdi_space_find */
+    JDI_DELICATE();
     /* Relaxed: a sweeper only needs to see that this is not the previous epoch. */
     AO_char_store(&space->spans[head].swept, space->sweep_epoch);
 }

@@ -60,6 +60,7 @@ void gc_attend(struct gc_thread *self, bool finalizers)
 void gc_enter(struct gc_thread *self)
 {
     gc_begin_busy(self);
+    JDI_DELICATE();
     AO_store(&self->inside, true);
     jdi_thread_poll(self->thread);
 }

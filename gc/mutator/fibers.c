@@ -91,6 +91,7 @@ static void suspend_and_transfer(void *argument)
     source->frame = stacks->frame;
     source->running = false;
     pthread_mutex_unlock(&source->lock);
+    JDI_DELICATE();
     stacks->current = transfer->target;
     transfer->call(transfer->argument);
 }
@@ -108,6 +109,7 @@ struct jdi_stacks *jdi_fiber_switch(struct jdi_fibers *fibers, struct jdi_stacks
     if (!available)
         return NULL;
 
+    JDI_DELICATE();
     jd_fiber *source = stacks->current;
     struct transfer transfer = {fibers, stacks, target, call, argument};
     jdi_stacks_record(stacks, suspend_and_transfer, &transfer);

@@ -46,7 +46,9 @@ void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
         return;
 
     unsigned char *armed = &space->armed[offset / JDI_ARMED_SHARE];
-    AO_char_store(armed, AO_char_load(armed) & ~(1u << offset / 8 % 8));
+    unsigned char bits = AO_char_load(armed);
+    JDI_DELICATE();
+    AO_char_store(armed, bits & ~(1u << offset / 8 % 8));
     jd_gray *log = &thread->log.gray;
     if (JDI_LIKELY(log->top != log->ceiling))
         *log->top++ = (uintptr_t)slot | JDI_ENTRY_SLOT;

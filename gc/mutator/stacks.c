@@ -55,6 +55,7 @@ void jdi_stacks_trace(const struct jdi_stacks *stacks, jd_tracer *tracer)
 {
     if (!stacks->own.high) /* the controller's record: its thread may be gone, as after a fork */
         return;
+    jd_trace_range(tracer, &stacks->result, sizeof stacks->result);
     trace_frames(stacks->current, &stacks->frame, tracer);
     if (stacks->current != &stacks->own)
         trace_frames(&stacks->own, &stacks->own.frame, tracer);

@@ -31,6 +31,7 @@ struct jd_fiber {
 
 struct jdi_stacks {
     jd_fiber own, *current;
+    void *result; /* a root: what jd_unblocked last returned, until the thread runs again */
     struct jdi_frame frame; /* of the current one, while the thread is not running */
 };
 

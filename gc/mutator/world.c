@@ -110,6 +110,7 @@ static void call_blocked(void *argument)
     blocking->result = blocking->call(blocking->argument);
     int saved = errno;
     jdi_thread_unblock(blocking->thread);
+    blocking->thread->stacks.result = NULL;
     errno = saved;
 }
 
@@ -127,6 +128,7 @@ void *jdi_unblocked(jd_thread *thread, void *(*call)(void *), void *argument)
     struct jdi_frame blocked_at = thread->stacks.frame;
     jdi_thread_unblock(thread);
     void *result = call(argument);
+    thread->stacks.result = result;
     thread->stacks.frame = blocked_at;
     jdi_thread_block(thread);
     return result;
