@@ -164,10 +164,14 @@ killing_the_launcher_ends_the_program() {
     { read -r _ && kill -KILL $! && timeout 30 cat; } <held
 }
 
+# Only signals 1 to 32: glibc takes 33 for itself when a thread starts, as a sanitizer's does.
+signal_state() {
+    env --ignore-signal=CHLD,HUP --block-signal=USR2 "$@" grep '^Sig[BI]' /proc/self/status |
+        sed 's/[0-9a-f]\{8\}//'
+}
+
 signal_state_and_descriptors_are_inherited() {
-    same "$(env --ignore-signal=CHLD,HUP --block-signal=USR2 "$run" "$@" \
-        grep '^Sig[BI]' /proc/self/status)" \
-        "$(env --ignore-signal=CHLD,HUP --block-signal=USR2 grep '^Sig[BI]' /proc/self/status)"
+    same "$(signal_state "$run" "$@")" "$(signal_state)"
     same "$("$run" "$@" ls /proc/self/fd)" "$(ls /proc/self/fd)"
 }
 

@@ -9,9 +9,11 @@ static bool can_allocate(const jd_thread *thread, jd_kind kind)
 {
     if (!jdi_thread_usable(thread, "jd_alloc", false))
         return false;
-    if (!jdi_kind_exists(&thread->space->kinds, kind))
+    bool exists =
+        jdi_kind_exists(&thread->space->kinds, kind) && kind != JDI_WEAK && kind != JDI_EPHEMERON;
+    if (!exists)
         jdi_error("jd_alloc: this heap has no kind %u.", kind);
-    return jdi_kind_exists(&thread->space->kinds, kind);
+    return exists;
 }
 
 static JDI_NOINLINE void *refill(jd_thread *thread, size_t index)

@@ -1,13 +1,18 @@
 /* Weak references, ephemerons and finalizers. */
 #include "api/api.h"
 
+#include <string.h>
+
 static void *new_weak(jd_thread *thread, jd_kind kind, size_t bytes, void *key, const char *call)
 {
-    jd_weak *weak = jdi_object_offset(thread, key, call) ? jd_alloc(thread, kind, bytes) : NULL;
+    jd_weak *weak = jdi_object_offset(thread, key, call)
+                        ? jdi_alloc_cell(thread, kind, jdi_class_of(bytes))
+                        : NULL;
     if (!weak)
         return NULL;
     if (!AO_load(&thread->heap->weaks.used))
         AO_store(&thread->heap->weaks.used, true);
+    memset(weak, 0, jdi_round_up(bytes, JDI_GRANULE));
     AO_store(&weak->key, (AO_t)key);
     return weak;
 }

@@ -29,6 +29,15 @@ START_TEST(a_hint_from_any_thread_brings_a_cycle)
 }
 END_TEST
 
+START_TEST(a_hint_outlasts_a_thread_that_is_slow_to_stop)
+{
+    open_heap(NULL);
+    hint(NULL);
+    usleep(200000); /* attached, and far from a safepoint: the controller gives up its pause */
+    AWAIT(stats().cycles == 1);
+}
+END_TEST
+
 START_TEST(external_memory_is_counted_and_never_negative)
 {
     open_heap(NULL);
@@ -203,6 +212,7 @@ Suite *test_suite(void)
                             statistics_fit_older_and_newer_structures, a_tiny_heap_starts_no_worker,
                             one_cpu_by_affinity_means_no_workers, a_snapshot_needs_a_path);
     tcase_add_loop_test(group, small_owners_of_large_buffers_are_collected, 0, 2);
+    tcase_add_test(group, a_hint_outlasts_a_thread_that_is_slow_to_stop);
     tcase_add_loop_test(group, a_hint_from_any_thread_brings_a_cycle, 0, 2);
     tcase_add_loop_test(group, the_defaults_follow_a_cgroup_of_either_version, 0, 2);
     return suite;
