@@ -129,8 +129,8 @@ static void *register_and_exit(void *leaves)
     struct GC_stack_base base;
     struct cell *slots[10];
     CHECK(GC_get_stack_base(&base) == GC_SUCCESS && !GC_thread_is_registered());
-    CHECK(GC_register_my_thread(&base) == GC_SUCCESS &&
-          GC_register_my_thread(&base) == GC_DUPLICATE);
+    CHECK(GC_register_my_thread(&base) == GC_SUCCESS);
+    CHECK(GC_register_my_thread(&base) == GC_DUPLICATE);
     fill(slots, 10);
     check(slots, 10);
     if (leaves)

@@ -6,6 +6,7 @@
 #ifndef SHADOW_H
 #define SHADOW_H
 
+#include <assert.h>
 #include <stdatomic.h>
 
 #include "backend.h"
@@ -71,6 +72,7 @@ uint64_t random_next(uint64_t *state);
 
 static inline size_t below(struct actor *actor, size_t bound)
 {
+    assert(bound > 0);
     return random_next(&actor->random) % bound;
 }
 
