@@ -70,7 +70,7 @@ struct jdi_pause {
     void *argument;
     uint64_t roots_ns, trace_ns;               /* the leader's */
     uint64_t total_ns, verify_ns, last_end_ns; /* over all pauses */
-    size_t allocated_bytes, frontier;
+    size_t allocated_bytes;
     struct jdi_nursery nursery;
     struct jdi_stack shaded[JDI_TEAM_MAX]; /* by rank: old objects met, for the workers */
 
@@ -245,7 +245,7 @@ void jdi_assist_for(jd_thread *thread, size_t bytes); /* as much as allocating t
 bool jdi_assist(jd_heap *heap);
 
 /* idle.c: the controller's work. */
-enum { JDI_ASK_FLUSH = 1, JDI_ASK_LIGHT = 2, JDI_ASK_HEAVY = 4, JDI_ASK_PAGES = 8 };
+enum { JDI_ASK_FLUSH = 1, JDI_ASK_LIGHT = 2, JDI_ASK_HEAVY = 4 };
 unsigned jdi_idle_serve(unsigned requests, void *heap);
 void jdi_idle_stir(jd_heap *heap); /* the program is active; not in a pause */
 

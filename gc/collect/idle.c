@@ -8,7 +8,6 @@
 #define QUIET_NS JDI_SECOND
 #define PATIENCE_NS (20 * JDI_MILLISECOND) /* a thread that takes longer to stop is not idle */
 #define WORTH_BYTES (16 * JDI_MIB)         /* a smaller heap is left alone */
-#define PREFAULT_MOST (32 * JDI_MIB)
 
 static size_t held_bytes(const jd_heap *heap)
 {
@@ -103,9 +102,6 @@ unsigned jdi_idle_serve(unsigned requests, void *argument)
     jd_heap *heap = argument;
     if (requests & JDI_ASK_FLUSH)
         jdi_observer_flush(heap->observer);
-    if (requests & JDI_ASK_PAGES)
-        jdi_blocks_prefault(&heap->space,
-                            JDI_MIN(jdi_space_frontier(&heap->space) / 16, PREFAULT_MOST));
     if (!(requests & (JDI_ASK_LIGHT | JDI_ASK_HEAVY)))
         return 0;
     static _Thread_local bool named;

@@ -4,8 +4,6 @@
 #include <errno.h>
 
 #define QUANTUM_MOST (64 * JDI_KIB)
-#include <stdlib.h>
-#define PREFAULT_FROM 16 /* huge pages in the heap */
 
 struct attempt {
     jd_thread *thread;
@@ -123,18 +121,6 @@ static void lead(void *argument)
     jd_pool_unpark(heap->pool);
 }
 
-static void ask_controller(jd_heap *heap)
-{
-    unsigned requests = jdi_observer_wants_flush(heap->observer) ? JDI_ASK_FLUSH : 0;
-    size_t frontier = jdi_space_frontier(&heap->space) / JDI_HUGE_PAGE_BYTES;
-    if (frontier > JDI_MAX(heap->pause.frontier, PREFAULT_FROM) &&
-        heap->pause.stopped_threads < heap->cpus && !getenv("NOPF"))
-        requests |= JDI_ASK_PAGES;
-    heap->pause.frontier = frontier;
-    if (requests)
-        jd_controller_request(heap->controller, requests);
-}
-
 /* Takes over the world's lock. */
 static bool run(jd_thread *thread, struct jdi_pause_request request)
 {
@@ -155,7 +141,8 @@ static bool run(jd_thread *thread, struct jdi_pause_request request)
             AO_store(&heap->idle.busy, true);
             jdi_idle_stir(heap);
         }
-        ask_controller(heap);
+        if (jdi_observer_wants_flush(heap->observer))
+            jd_controller_request(heap->controller, JDI_ASK_FLUSH);
     }
     pthread_mutex_unlock(&heap->world.lock);
     errno = saved;

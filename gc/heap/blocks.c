@@ -55,13 +55,24 @@ static void mark_free(struct jdi_space *space, size_t first, size_t count)
         space->search[length] = JDI_MIN(space->search[length], first - JDI_MIN(first, length - 1));
 }
 
+/* A fault on a huge page can take milliseconds. Writing a little ahead takes the tables' faults
+ * outside pauses, and at other moments than the heap's own. Neither write changes anything. */
+static void touch_tables(struct jdi_space *space, size_t block)
+{
+    size_t offset = block * JDI_BLOCK;
+    AO_char_compare_and_swap(jdi_mark_at(space, offset + JDI_HUGE_PAGE_BYTES / 2), 0, 0);
+    AO_char_compare_and_swap(space->armed + (offset + JDI_HUGE_PAGE_BYTES / 4) / JDI_ARMED_SHARE, 0,
+                             0);
+}
+
 size_t jdi_blocks_take(struct jdi_space *space, size_t count)
 {
     size_t first = 0, fresh = 0;
     pthread_mutex_lock(&space->lock);
     if (AO_load(&space->used_blocks) + count <= AO_load(&space->limit_blocks))
         first = find_run(space, count);
-    if (first && !jdi_space_commit(space, first + count))
+    if (first &&
+        !jdi_space_commit(space, JDI_MIN(first + count + TRIM_BLOCKS, space->bytes / JDI_BLOCK)))
         first = 0;
     if (first) {
         flip_taken(space, first, count);
@@ -76,6 +87,9 @@ size_t jdi_blocks_take(struct jdi_space *space, size_t count)
     }
     pthread_mutex_unlock(&space->lock);
 
+    if (fresh && count <= JDI_SPAN_BLOCKS && first + TRIM_BLOCKS < space->bytes / JDI_BLOCK)
+        touch_tables(space, first);
+
     /* Growing while free blocks are resident means that those did not fit: swap them. */
     for (size_t owed = fresh * JDI_BLOCK, trimmed; owed && (trimmed = jdi_blocks_trim(space));)
         owed -= JDI_MIN(owed, trimmed);
@@ -84,30 +98,6 @@ size_t jdi_blocks_take(struct jdi_space *space, size_t count)
            !AO_compare_and_swap(&space->peak_resident_blocks, peak, resident))
         continue;
     return first;
-}
-
-void jdi_blocks_prefault(struct jdi_space *space, size_t bytes)
-{
-    pthread_mutex_lock(&space->lock);
-    size_t first = jdi_round_up(AO_load(&space->frontier), TRIM_BLOCKS);
-    size_t end = JDI_MIN(first + bytes / JDI_BLOCK, AO_load(&space->keep_bytes) / JDI_BLOCK);
-    end = JDI_MIN(end / TRIM_BLOCKS * TRIM_BLOCKS, space->bytes / JDI_BLOCK);
-    while (first < end && space->spans[first].resident)
-        first += TRIM_BLOCKS;
-    bool grows = first < end && jdi_space_commit(space, end);
-    for (size_t block = first; grows && block < end; block++) {
-        jdi_count(&space->resident_blocks, !space->spans[block].resident);
-        space->spans[block].resident = true;
-        space->trim_from = JDI_MAX(space->trim_from, end);
-    }
-    pthread_mutex_unlock(&space->lock);
-
-    for (; grows && first < end; first += TRIM_BLOCKS) {
-        jdi_populate((void *)(space->start + first * JDI_BLOCK), JDI_HUGE_PAGE_BYTES);
-        jdi_populate(jdi_mark_at(space, first * JDI_BLOCK), JDI_HUGE_PAGE_BYTES / JDI_GRANULE);
-        jdi_populate(space->armed + first * JDI_BLOCK / JDI_ARMED_SHARE,
-                     JDI_HUGE_PAGE_BYTES / JDI_ARMED_SHARE);
-    }
 }
 
 void jdi_blocks_free(struct jdi_space *space, size_t first, size_t count)

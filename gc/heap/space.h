@@ -187,9 +187,6 @@ void jdi_space_flag_rescan(struct jdi_space *space, size_t offset, unsigned when
 size_t jdi_blocks_take(struct jdi_space *space, size_t count);
 void jdi_blocks_free(struct jdi_space *space, size_t first, size_t count);
 
-/* Faults in up to `bytes` beyond the frontier, so that a growing program does not wait for that. */
-void jdi_blocks_prefault(struct jdi_space *space, size_t bytes);
-
 /* Returns up to a huge page of free blocks to the kernel, if more than keep_bytes are resident.
  * Gives their size. */
 size_t jdi_blocks_trim(struct jdi_space *space);

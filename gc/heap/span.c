@@ -7,6 +7,7 @@
 
 enum {
     REUSE_SHARE = 8,          /* a span with less than this share free is not worth a visit */
+    SPARSE_GRANULES = 48,     /* from here on, one mark for each cell beats a vector at a time */
     DISCARD_BYTES = 16 << 20, /* from here on, fresh pages beat clearing the old ones at once */
 };
 
@@ -183,11 +184,17 @@ JDI_UNSANITIZED static unsigned count_marks(unsigned char *marks, size_t blocks,
 static unsigned count_old(struct jdi_space *space, jdi_block block, bool sweeping)
 {
     unsigned char *marks = jdi_mark_at(space, (size_t)block.head * JDI_BLOCK);
-    if (block.granules)
+    if (block.granules && block.granules < SPARSE_GRANULES)
         return count_marks(marks, span_blocks(space, block), sweeping, space->colour);
-    if (sweeping && AO_char_load(marks) != space->colour)
-        AO_char_store_release(marks, 0);
-    return AO_char_load(marks) != 0;
+
+    const unsigned char dead = sweeping ? jdi_stale(space) : JDI_COLOUR_FLIP; /* no mark is that */
+    unsigned total = 0;
+    for (size_t left = jdi_span_cells(space, block); left > 0; left--, marks += block.granules) {
+        if (AO_char_load(marks) == dead)
+            AO_char_store(marks, 0);
+        total += AO_char_load(marks) & 1;
+    }
+    return total;
 }
 
 bool jdi_span_reusable(const struct jdi_space *space, jdi_block block)

@@ -67,12 +67,6 @@ bool jdi_discard(void *start, size_t bytes)
     return first == start && end == first + bytes;
 }
 
-void jdi_populate(void *start, size_t bytes)
-{
-    size_t before = into_page(start);
-    madvise((char *)start - before, before + bytes, MADV_POPULATE_WRITE);
-}
-
 char *jdi_lowest_mapped(char *low, char *high)
 {
     int saved = errno;

@@ -22,9 +22,6 @@ bool jdi_commit(void *start, size_t bytes);
 void jdi_advise_huge(void *start, size_t bytes);
 bool jdi_discard(void *start, size_t bytes); /* true if all of it went back and reads as zero */
 
-/* Faults a committed range in without changing it; does nothing on old kernels. */
-void jdi_populate(void *start, size_t bytes);
-
 /* The lowest address from which everything up to `high` is mapped. A main thread's stack is mapped
  * only as far as it has grown. */
 char *jdi_lowest_mapped(char *low, char *high);
