@@ -185,7 +185,8 @@ GC_EXPORT void *GC_memalign(size_t alignment, size_t bytes)
     if (alignment <= JDI_GRANULE)
         return GC_malloc(bytes);
     char *object = GC_malloc(bytes > SIZE_MAX - alignment ? SIZE_MAX : bytes + alignment);
-    return object ? (void *)jdi_round_up((uintptr_t)object, alignment) : NULL;
+    /* A pause in the middle of jdi_round_up might find only a quotient. */
+    return object ? object + (alignment - (uintptr_t)object % alignment) % alignment : NULL;
 }
 
 GC_EXPORT int GC_posix_memalign(void **result, size_t alignment, size_t bytes)

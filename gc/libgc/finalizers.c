@@ -99,17 +99,26 @@ void gc_finalizers_trace(jd_tracer *tracer, bool all_data)
     }
 }
 
+struct referents {
+    jd_tracer visitor; /* first */
+    jd_tracer *marker;
+    size_t ignored; /* an object, or 0 */
+};
+
+static void visit(jd_tracer *visitor, const void *slot, uintptr_t address, enum jdi_edge edge)
+{
+    const struct referents *referents = (struct referents *)visitor;
+    if (!referents->ignored || jdi_space_find(visitor->space, address) != referents->ignored)
+        jdi_reach(referents->marker, slot, address, edge);
+}
+
 /* Marks what the object refers to. If that leads back to it, it is never finalized. */
 static void mark_referents(jd_tracer *tracer, const struct finalizer *finalizer)
 {
-    struct jdi_space *space = &gc_heap->space;
-    size_t object = jdi_space_find(space, (uintptr_t)finalizer->object);
-    unsigned char *mark = jdi_mark_at(space, object), before = *mark;
-    if (finalizer->order == IGNORING_SELF)
-        *mark = space->colour;
-    jdi_scan_object(tracer, object);
-    if (finalizer->order == IGNORING_SELF)
-        *mark = before;
+    size_t object = jdi_space_find(tracer->space, (uintptr_t)finalizer->object);
+    struct referents referents = {*tracer, tracer, finalizer->order == IGNORING_SELF ? object : 0};
+    referents.visitor.visit = visit;
+    jdi_scan_object(&referents.visitor, object);
     jdi_minor_drain(tracer);
 }
 

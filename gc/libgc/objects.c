@@ -42,11 +42,13 @@ void *GC_base(void *pointer)
     if (locks)
         GC_alloc_lock();
     size_t offset = jdi_space_find(&gc_heap->space, (uintptr_t)pointer);
+    void *base = offset ? (void *)(gc_heap->space.start + offset) : NULL;
+    jd_keep_alive(base); /* a pause from here on must find more than its offset */
     if (quick)
         gc_end_busy(self, false);
     if (locks)
         GC_alloc_unlock();
-    return offset ? (void *)(gc_heap->space.start + offset) : NULL;
+    return base;
 }
 
 GC_EXPORT size_t GC_size(const void *object)
@@ -94,6 +96,8 @@ void GC_free(void *object)
     size_t offset = start_of(object, block);
     if (block.kind == gc_uncollectable_kind || block.kind == gc_uncollectable_data_kind)
         gc_pins[offset / JDI_GRANULE] = false;
+    if (gc_heap->space.kinds.of[block.kind].layout == JDI_TRACED) /* pauses go on tracing it */
+        memset((void *)(gc_heap->space.start + offset), 0, GC_size(object));
     if (block.size_class == JDI_LARGE && self)
         gc_in_collector(free_large, object);
     if (block.size_class == JDI_LARGE || block.kind >= GC_FREED_KINDS || !self)
@@ -129,7 +133,8 @@ GC_EXPORT void *GC_realloc(void *object, size_t bytes)
             memset((char *)object + bytes, 0, room - bytes);
         return object;
     }
-    void *moved = gc_alloc(block.kind, bytes);
+    /* The rest of its last page spares a large object a copy for each small step. */
+    void *moved = gc_alloc(block.kind, bytes > JDI_MEDIUM_MAX ? bytes | 4095 : bytes);
     if (moved) {
         memcpy(moved, object, JDI_MIN(bytes, room));
         GC_free(object);

@@ -7,6 +7,7 @@
 #include "libgc/dropin.h"
 
 #include <errno.h>
+#include <string.h>
 
 static void poll_if_running(struct gc_thread *self)
 {
@@ -37,7 +38,8 @@ static void interrupt(jd_thread *thread)
 void gc_stop_init(void)
 {
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigfillset(&action.sa_mask);
+    /* sigfillset leaves out the signal of pthread_cancel, which would unwind the handler. */
+    memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
     if (sigaction(gc_settings.suspend_signal, &action, NULL) != 0)
         jdi_die("signal %d cannot be used to stop threads", gc_settings.suspend_signal);
     gc_heap->world.interrupt = interrupt;

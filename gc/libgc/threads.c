@@ -24,6 +24,9 @@ struct gc_thread *gc_register(void *bottom)
     struct gc_thread *self = jdi_map(sizeof *self);
     if (!self || pthread_setspecific(exit_key, &exit_key) != 0)
         jdi_die("the system refused memory to register a thread");
+    /* Starting workers takes libc's locks, which from now on a stopped thread may hold. */
+    if (AO_load(&gc_heap->world.thread_count) > 1) /* one is the controller's */
+        jdi_pool_start_threads(gc_heap->pool);
     self->busy = true;
     self->bottom = bottom;
     gc_self = self;

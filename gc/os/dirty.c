@@ -47,12 +47,11 @@ static bool keep(struct jdi_descriptor *kept, int number)
     return true;
 }
 
-static void release(const struct jdi_descriptor *kept)
+static bool is_ours(const struct jdi_descriptor *kept)
 {
     struct stat status;
-    if (kept->inode && fstat(kept->number, &status) == 0 && status.st_ino == kept->inode &&
-        status.st_dev == kept->device)
-        close(kept->number);
+    return kept->inode && fstat(kept->number, &status) == 0 && status.st_ino == kept->inode &&
+           status.st_dev == kept->device;
 }
 
 bool jdi_dirty_open(struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
@@ -60,7 +59,7 @@ bool jdi_dirty_open(struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
     struct uffdio_api api = {.api = UFFD_API,
                              .features = FEATURE_WP_ASYNC | FEATURE_WP_UNPOPULATED};
     struct uffdio_register range = {.range = {start, bytes}, .mode = UFFDIO_REGISTER_MODE_WP};
-    dirty->pid = getpid();
+    *dirty = (struct jdi_dirty){.pid = getpid(), .start = start, .bytes = bytes};
     if (keep(&dirty->faults, (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY)) &&
         ioctl(dirty->faults.number, UFFDIO_API, &api) == 0 &&
         ioctl(dirty->faults.number, UFFDIO_REGISTER, &range) == 0 &&
@@ -73,8 +72,14 @@ bool jdi_dirty_open(struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
 
 void jdi_dirty_close(struct jdi_dirty *dirty)
 {
-    release(&dirty->faults);
-    release(&dirty->pagemap);
+    /* While a child has a copy of the descriptor, closing it would leave the range registered. */
+    if (dirty->pid == getpid() && is_ours(&dirty->faults))
+        ioctl(dirty->faults.number, UFFDIO_UNREGISTER,
+              &(struct uffdio_range){dirty->start, dirty->bytes});
+    if (is_ours(&dirty->faults))
+        close(dirty->faults.number);
+    if (is_ours(&dirty->pagemap))
+        close(dirty->pagemap.number);
     *dirty = (struct jdi_dirty){0};
 }
 

@@ -20,6 +20,8 @@ struct jdi_descriptor {
 struct jdi_dirty {
     pid_t pid; /* that opened it: in a child, both descriptors still act on the parent */
     struct jdi_descriptor faults, pagemap;
+    uintptr_t start;
+    size_t bytes;
 };
 
 /* False if the kernel or a sandbox refuses. */

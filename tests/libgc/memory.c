@@ -5,6 +5,7 @@
 #include <gc/gc_mark.h>
 #include <gc/gc_typed.h>
 #include <setjmp.h>
+#include <sys/mman.h>
 
 static void objects_are_zeroed_and_found(void)
 {
@@ -153,7 +154,33 @@ static void mark_procedures_see_memory_outside_the_heap(void)
     }
 }
 
+static void mark_procedures_see_freed_objects_as_empty(void)
+{
+    unsigned kind =
+        GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(mark_outside), 5), 0, 1);
+    void **outside = mmap(NULL, MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    holders[0] = GC_generic_malloc(16, (int)kind);
+    holders[0][0] = outside;
+    GC_gcollect();
+    GC_FREE(holders[0]);
+    CHECK(mprotect(outside, MIB, PROT_NONE) == 0);
+    collect_and_churn();
+}
+
+static void small_steps_seldom_move_a_large_object(void)
+{
+    char *text = GC_MALLOC_ATOMIC(MIB);
+    size_t moves = 0;
+    for (size_t bytes = MIB; bytes < MIB + 8192; bytes += 8) {
+        char *grown = GC_REALLOC(text, bytes);
+        moves += grown != text;
+        text = grown;
+    }
+    CHECK(moves <= 3);
+}
+
 MAIN(TEST(objects_are_zeroed_and_found), TEST(resizing_keeps_and_zeroes),
      TEST(freeing_bounds_a_heap_that_never_collects), TEST(exhaustion_reaches_the_hook),
      TEST(statistics_follow_allocation), TEST(batches_are_linked_and_zeroed),
-     TEST(typed_objects_hide_other_words), TEST(mark_procedures_see_memory_outside_the_heap))
+     TEST(typed_objects_hide_other_words), TEST(mark_procedures_see_memory_outside_the_heap),
+     TEST(mark_procedures_see_freed_objects_as_empty), TEST(small_steps_seldom_move_a_large_object))

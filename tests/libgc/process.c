@@ -89,5 +89,24 @@ static void the_program_takes_our_descriptors(void)
         CHECK(close(number) == 0);
 }
 
+/* Tracking rests and starts again while the child still has our descriptors. */
+static void an_idle_child_does_not_end_tracking(void)
+{
+    int ends[2];
+    build();
+    CHECK(pipe(ends) == 0);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(close(ends[1]) || read(ends[0], ends, 1));
+    for (int again = 0; again < 12; again++) {
+        store(2, 1);
+        churn(4 * MIB);
+    }
+    GC_gcollect();
+    check(2, 1);
+    CHECK(close(ends[1]) == 0 && waitpid(child, NULL, 0) == child);
+}
+
 MAIN(TEST(stores_into_old_objects_are_seen), TEST(system_calls_write_into_protected_pages),
-     TEST(a_child_leaves_the_parents_record_alone), TEST(the_program_takes_our_descriptors))
+     TEST(a_child_leaves_the_parents_record_alone), TEST(the_program_takes_our_descriptors),
+     TEST(an_idle_child_does_not_end_tracking))

@@ -167,6 +167,70 @@ static void a_coroutine_leaves_the_main_stack_a_root(void)
     check(slots, 100);
 }
 
+static void *collect_often(void *unused)
+{
+    for (int i = 0; i < 30; i++)
+        GC_gcollect();
+    spinning = 0;
+    return unused;
+}
+
+static void an_object_survives_a_stop_while_its_base_is_found(void)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, collect_often, NULL) == 0);
+    while (spinning) {
+        void *object = GC_MALLOC(200);
+        for (int i = 0; i < 100000; i++)
+            CHECK((object = GC_base(object)));
+    }
+    CHECK(pthread_join(thread, NULL) == 0);
+}
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void unlock(void *locked)
+{
+    pthread_mutex_unlock(locked);
+}
+
+static void *wait_for_ever(void *unused)
+{
+    static pthread_cond_t never = PTHREAD_COND_INITIALIZER;
+    pthread_mutex_lock(&mutex);
+    pthread_cleanup_push(unlock, &mutex);
+    sem_post(&ready);
+    while (spinning)
+        pthread_cond_wait(&never, &mutex);
+    pthread_cleanup_pop(1);
+    return unused;
+}
+
+static pthread_t cancelled;
+
+static void cancel_in_pause(GC_EventType event)
+{
+    if (event == GC_EVENT_PRE_START_WORLD)
+        CHECK(pthread_cancel(cancelled) == 0);
+}
+
+/* The cancellation comes before it has left the pause. It then waits for the mutex. */
+static void a_cancelled_thread_can_still_be_stopped(void)
+{
+    sem_init(&ready, 0, 0);
+    CHECK(GC_pthread_create(&cancelled, NULL, wait_for_ever, NULL) == 0 && sem_wait(&ready) == 0);
+    pthread_mutex_lock(&mutex);
+    poll(NULL, 0, 20); /* it is cancelled at once only while it sleeps */
+    GC_set_on_collection_event(cancel_in_pause);
+    GC_gcollect();
+    GC_set_on_collection_event(NULL);
+    GC_gcollect();
+    pthread_mutex_unlock(&mutex);
+    CHECK(GC_pthread_join(cancelled, NULL) == 0);
+}
+
 MAIN(TEST(static_data_and_uncollectable_objects), TEST(many_ranges_come_and_go),
      TEST(the_hook_pairs_with_the_start_callback), TEST(threads_keep_arguments_stacks_and_results),
-     TEST(foreign_threads_register), TEST(a_coroutine_leaves_the_main_stack_a_root))
+     TEST(foreign_threads_register), TEST(a_coroutine_leaves_the_main_stack_a_root),
+     TEST(an_object_survives_a_stop_while_its_base_is_found),
+     TEST(a_cancelled_thread_can_still_be_stopped))

@@ -145,7 +145,25 @@ static void a_link_dies_with_its_holder(void)
         CHECK(*reusers[i] == 1);
 }
 
+static void count_run(void *object, void *count)
+{
+    (void)object;
+    ++*(size_t *)count;
+}
+
+static void a_big_object_can_ignore_itself_too(void)
+{
+    static size_t count;
+    for (size_t i = 0; i < COUNT; i++) {
+        void **object = GC_MALLOC(1000 * sizeof *object);
+        object[999] = object;
+        GC_register_finalizer_ignore_self(object, count_run, &count, NULL, NULL);
+    }
+    GC_gcollect();
+    CHECK(count > MOST);
+}
+
 MAIN(TEST(ordered_finalizers_go_holder_first), TEST(ordered_cycles_are_never_finalized),
      TEST(pointers_to_self_can_be_ignored), TEST(unordered_cycles_wait_for_the_program),
      TEST(registering_again_returns_the_old_finalizer), TEST(links_clear_for_the_dead_alone),
-     TEST(a_link_dies_with_its_holder))
+     TEST(a_link_dies_with_its_holder), TEST(a_big_object_can_ignore_itself_too))
