@@ -2,7 +2,8 @@
 #include "collect/heap.h"
 
 enum {
-    SLICES_PER_CLAIM = 2,    /* about 200 microseconds at most, for a small allocation */
+    SLICES_PER_CLAIM = 2, /* about 200 microseconds at most, for a small allocation */
+    HURRIED_SLICES = 16,
     BYTES_PER_SLICE = 65536, /* a large one helps in proportion */
 };
 
@@ -23,7 +24,7 @@ static bool help_needed(const jd_heap *heap, size_t more_bytes)
     if (jdi_phase(heap) != JDI_PHASE_MARKING)
         return alone || (jdi_phase(heap) != JDI_PHASE_IDLE && pressure > goal);
     /* Without workers, a cycle that was asked for early must not wait for the heap to grow. */
-    return alone || heap->options.stress ||
+    return alone || cycle->hurried || heap->options.stress ||
            jdi_marking_behind(AO_load(&cycle->scanned_bytes), cycle->expected_scan,
                               cycle->start_pressure, pressure, goal);
 }
@@ -32,7 +33,8 @@ void jdi_assist_for(jd_thread *thread, size_t bytes)
 {
     jd_heap *heap = thread->heap;
     bool large = bytes > JDI_MEDIUM_MAX;
-    for (size_t left = SLICES_PER_CLAIM + (large ? bytes / BYTES_PER_SLICE : 0);
+    size_t slices = heap->cycle.hurried ? HURRIED_SLICES : SLICES_PER_CLAIM;
+    for (size_t left = slices + (large ? bytes / BYTES_PER_SLICE : 0);
          left > 0 && help_needed(heap, large ? bytes : 0) && jdi_assist(heap); left--)
         if (jdi_thread_polled(thread) || (large && AO_load(&heap->cycle.ran_dry)))
             jdi_safepoint(thread);

@@ -198,6 +198,8 @@ static struct jdi_rates measure(jd_heap *heap)
     facts->assist_ns = totals.assist_ns - cycle->assist_ns;
     cycle->worker_ns = totals.worker_ns;
     cycle->assist_ns = totals.assist_ns;
+    cycle->work_ns = facts->worker_ns + facts->assist_ns +
+                     (heap->pause.whole ? (facts->marked_ns - facts->start_ns) * heap->cpus : 0);
 
     uint64_t running_ns = facts->marked_ns - heap->created_ns - heap->pause.total_ns;
     size_t promoted =
@@ -213,9 +215,9 @@ static struct jdi_rates measure(jd_heap *heap)
         .scanned_bytes = AO_load(&cycle->scanned_bytes),
         .external_bytes = AO_load(&heap->external_floor),
         .promoted_per_ns = (double)promoted / JDI_MAX(elapsed, 1e3),
-        .work_ns = facts->worker_ns + facts->assist_ns +
-                   (heap->pause.whole ? facts->marked_ns - facts->start_ns : 0),
-        .workers = JDI_MIN(jdi_pool_word(heap->pool).workers, heap->cpus - 1),
+        .work_ns = cycle->work_ns,
+        .roomy = heap->client != NULL,
+        .workers = cycle->hurried ? 0 : JDI_MIN(jdi_pool_word(heap->pool).workers, heap->cpus - 1),
     };
 }
 

@@ -100,6 +100,7 @@ jd_heap *jdi_heap_new(const struct jdi_options *options, const struct jdi_client
     }
     heap->options = *options;
     heap->client = client;
+    heap->space.unarmed = client != NULL;
     heap->cpus = limits.cpus;
     heap->created_ns = jdi_now();
     pthread_mutex_t *locks[] = {&heap->lock, &heap->world.lock, &heap->roots.lock,

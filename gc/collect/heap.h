@@ -38,6 +38,8 @@ struct jdi_cycle {
     /* For assists. Set by the pause that starts the cycle. */
     size_t start_pressure, expected_scan;
 
+    bool hurried;     /* marking slows the program, so it is best got over with */
+    uint64_t work_ns; /* of the last cycle, on all threads together */
     uint64_t finish_budget_ns;
     size_t marked_old_bytes, floating_bytes, start_external, rescan_cursor;
     uint64_t worker_ns, assist_ns, running_ns; /* the totals when the previous cycle ended */

@@ -34,7 +34,8 @@ struct jdi_plan jdi_plan_cycle(struct jdi_rates rates)
     size_t held = base + rates.external_bytes;
     size_t least = LEAST_HEADROOM + held / 4;
     double wanted = JDI_MAX(square_root(per_cycle * BALANCE_BYTES), 2.5 * per_cycle);
-    size_t headroom = clamp(wanted, least, least + JDI_MIN(rates.scanned_bytes, base) / 2);
+    size_t most = least + JDI_MIN(rates.scanned_bytes, base) / 5 * 2;
+    size_t headroom = rates.roomy ? most : clamp(wanted, least, most);
 
     size_t goal = JDI_MAX(base + headroom, rates.live_bytes + headroom / 2);
     size_t room = rates.max_heap - JDI_MIN(rates.live_bytes, rates.max_heap);

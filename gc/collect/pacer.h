@@ -15,6 +15,7 @@ struct jdi_rates {
     double promoted_per_ns; /* of the program's running time */
     uint64_t work_ns;       /* marking and sweeping, on all threads together */
     unsigned workers;       /* that can run beside the program */
+    bool roomy; /* a cycle costs the program more than its work, so take all the headroom */
     size_t min_heap, max_heap;
 };
 

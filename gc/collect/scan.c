@@ -150,6 +150,28 @@ static void scan_logged_slot(jd_tracer *tracer, size_t offset)
           kind == JD_REFS ? JDI_EXACT : JDI_MAYBE);
 }
 
+/* A stale object may be garbage, so only its young referents count. If it shaded the old ones, a
+ * dead cycle would live for as long as its page is written. */
+static void scan_written(jd_tracer *tracer, size_t offset)
+{
+    struct jdi_space *space = tracer->space;
+    jdi_block block = jdi_block_at(space, offset);
+    const struct jdi_kind *kind = &space->kinds.of[block.kind];
+    size_t bytes = jdi_cell_bytes(space, block), end = offset + JDI_SLICE_BYTES;
+    bool marking = jdi_phase(tracer->heap) == JDI_PHASE_MARKING;
+    jd_tracer young_only = *tracer;
+    young_only.old = NULL;
+    for (size_t cell = jdi_cell_start(space, block, offset), next; cell < end; cell = next) {
+        unsigned char mark = jdi_mark(space, cell);
+        next = cell + bytes;
+        while (kind->bitmap_words == 1 && next < end && jdi_mark(space, next) == mark)
+            next += bytes; /* every word is alike, so neighbours are scanned as one */
+        if (next > offset && (mark == space->colour || (mark && marking)))
+            scan_words(mark == space->colour ? tracer : &young_only, kind, cell,
+                       (JDI_MAX(cell, offset) - cell) / 8, (JDI_MIN(next, end) - cell) / 8);
+    }
+}
+
 void jdi_scan_entry(jd_tracer *tracer, uintptr_t entry)
 {
     uintptr_t address = entry & (((uintptr_t)1 << LEVEL_SHIFT) - 1 - JDI_ENTRY_TAGS);
@@ -164,12 +186,9 @@ void jdi_scan_entry(jd_tracer *tracer, uintptr_t entry)
     case JDI_ENTRY_SLOT:
         scan_logged_slot(tracer, offset);
         break;
-    case JDI_ENTRY_UNREACHED: {
-        jd_tracer young_only = *tracer;
-        young_only.old = NULL;
-        scan_slice(&young_only, offset, 0);
+    case JDI_ENTRY_WRITTEN:
+        scan_written(tracer, offset);
         break;
-    }
     default:
         reach(tracer, NULL, address, JDI_EXACT);
     }
@@ -183,21 +202,7 @@ static void push_or_scan(jd_tracer *tracer, uintptr_t entry)
 
 void jdi_push_written(jd_tracer *tracer, size_t offset)
 {
-    struct jdi_space *space = tracer->space;
-    jdi_block block = jdi_block_at(space, offset);
-    size_t bytes = jdi_cell_bytes(space, block), end = offset + JDI_SLICE_BYTES;
-    unsigned tag = bytes > JDI_SLICE_BYTES ? JDI_ENTRY_SLICE : JDI_ENTRY_OBJECT;
-    bool marking = jdi_phase(tracer->heap) == JDI_PHASE_MARKING;
-    for (size_t cell = jdi_cell_start(space, block, offset); cell < end; cell += bytes) {
-        unsigned char mark = jdi_mark(space, cell);
-        uintptr_t address = space->start + (tag == JDI_ENTRY_SLICE ? JDI_MAX(cell, offset) : cell);
-        /* Garbage that shaded its referents would keep a dead cycle for as long as its page is
-         * written. */
-        if (mark && cell + bytes > offset && (mark == space->colour || marking))
-            push_or_scan(tracer, address | (mark == space->colour ? tag : JDI_ENTRY_UNREACHED));
-        if (!block.granules)
-            break;
-    }
+    push_or_scan(tracer, (tracer->space->start + offset) | JDI_ENTRY_WRITTEN);
 }
 
 bool jdi_rescan_one(jd_tracer *tracer, unsigned when, size_t *cursor)

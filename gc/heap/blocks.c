@@ -61,8 +61,9 @@ static void touch_tables(struct jdi_space *space, size_t block)
 {
     size_t offset = block * JDI_BLOCK;
     AO_char_compare_and_swap(jdi_mark_at(space, offset + JDI_HUGE_PAGE_BYTES / 2), 0, 0);
-    AO_char_compare_and_swap(space->armed + (offset + JDI_HUGE_PAGE_BYTES / 4) / JDI_ARMED_SHARE, 0,
-                             0);
+    if (!space->unarmed)
+        AO_char_compare_and_swap(
+            space->armed + (offset + JDI_HUGE_PAGE_BYTES / 4) / JDI_ARMED_SHARE, 0, 0);
 }
 
 size_t jdi_blocks_take(struct jdi_space *space, size_t count)

@@ -81,6 +81,7 @@ struct jdi_space {
     struct jdi_span *spans;
     struct jdi_class classes[JDI_CLASSES + 1];
     struct jdi_kinds kinds;
+    bool unarmed; /* its program has no write barrier */
 
     /* Change only in a pause. */
     unsigned char colour, sweep_epoch;

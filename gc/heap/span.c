@@ -48,7 +48,7 @@ static bool has_references(const struct jdi_space *space, jd_kind kind)
 static void set_armed(struct jdi_space *space, size_t head, size_t blocks, bool armed)
 {
     size_t block_bytes = JDI_BLOCK / JDI_ARMED_SHARE;
-    for (size_t block = head; block < head + blocks; block++) {
+    for (size_t block = head; !space->unarmed && block < head + blocks; block++) {
         if (armed || space->spans[block].armed)
             memset(space->armed + block * block_bytes, armed ? 0xff : 0, block_bytes);
         space->spans[block].armed = armed;

@@ -47,7 +47,7 @@ static void read_variable(struct jdi_options *options, const char *variable, con
     if (strchr(value, ','))
         jdi_warn("%s: \"%s\" is not one number, and is ignored.", variable, value);
     else if (jdi_options_parse(options, text, variable) != 0)
-        jdi_warn("%s It is ignored.", jdi_error_text());
+        jdi_warn("ignoring %s", jdi_error_text());
 }
 
 static void read_environment(struct jdi_options *options)

@@ -72,7 +72,7 @@ GC_EXPORT int GC_is_marked(const void *object)
 
 /* Nobody else looks at a large object that is old, between cycles, or young and just allocated by
  * this thread. Then its blocks can go at once. */
-static void *free_large(void *object)
+static void free_large(void *object)
 {
     struct jdi_space *space = &gc_heap->space;
     size_t head = block_of(object).head;
@@ -82,9 +82,8 @@ static void *free_large(void *object)
     if (*link == head)
         *link = space->spans[head].next;
     else if (!space->spans[head].old_cells || jdi_phase(gc_heap) != JDI_PHASE_IDLE)
-        return NULL;
+        return;
     jdi_large_free(space, head);
-    return NULL;
 }
 
 void GC_free(void *object)
@@ -98,8 +97,11 @@ void GC_free(void *object)
         gc_pins[offset / JDI_GRANULE] = false;
     if (gc_heap->space.kinds.of[block.kind].layout == JDI_TRACED) /* pauses go on tracing it */
         memset((void *)(gc_heap->space.start + offset), 0, GC_size(object));
-    if (block.size_class == JDI_LARGE && self)
-        gc_in_collector(free_large, object);
+    if (block.size_class == JDI_LARGE && self && jdi_thread_running(self->thread)) {
+        gc_enter(self);
+        free_large(object);
+        gc_leave(self);
+    }
     if (block.size_class == JDI_LARGE || block.kind >= GC_FREED_KINDS || !self)
         return;
 

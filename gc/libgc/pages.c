@@ -82,11 +82,19 @@ void gc_pages_taken(size_t first, size_t count)
         return;
     bool guarded = false;
     for (size_t block = first; block < first + count; block++) {
-        guarded |= states[block] & GUARDED;
-        states[block] = TAKEN;
+        guarded |= AO_char_load(&states[block]) & GUARDED;
+        AO_char_store(&states[block], TAKEN);
     }
-    if (guarded)
-        protect(first, first + count, false);
+    if (!guarded)
+        return;
+    /* Free neighbours are taken next. A racing allocator of theirs would only unprotect again. */
+    size_t end = first + count;
+    for (; end < first + BRIDGE_BLOCKS && end < block_count() &&
+           AO_char_load(&states[end]) == GUARDED &&
+           !jdi_block_at(&gc_heap->space, end * JDI_BLOCK).bits;
+         end++)
+        AO_char_compare_and_swap(&states[end], GUARDED, 0);
+    protect(first, end, false);
 }
 
 /* Objects with a mark procedure are traced in every pause anyway. */
@@ -107,7 +115,7 @@ static void trace_written(uintptr_t start, uintptr_t end, void *tracer)
             faults += states[index] & GUARDED ? (stop - offset) / JDI_SLICE_BYTES : 0;
             states[index] |= WRITTEN;
         }
-        if (holds_old_references(jdi_block_at(space, offset)))
+        if (tracer && holds_old_references(jdi_block_at(space, offset)))
             for (; offset < stop; offset += JDI_SLICE_BYTES)
                 jdi_push_written(tracer, offset);
         offset = stop;

@@ -3,20 +3,23 @@
  * Whole: a small heap is marked in one pause, by all CPUs. That is short, and costs the program
  * nothing in between. It is also the only way where the kernel does not track pages.
  * Generational: a large heap has its pages tracked, so pauses are minor and marking is concurrent.
- * Resting: when the faults cost more than minor pauses save, tracking stops until the next cycle.
- * That starts by taking every young object for old, which needs no record of writes. */
+ * Resting: when minor pauses cost more than they save, each takes every young object for old, and
+ * the program helps to get the next marking over with. That needs no record of writes, so if the
+ * faults are what costs, tracking stops until the marking starts. */
 #include "libgc/dropin.h"
 
 #include <link.h>
 
 #define LARGE_BYTES (32 * JDI_MIB) /* of scanned objects: some 10 ms of marking */
 #define NURSERY_LEAST (2 * JDI_MIB)
-#define NURSERY_MOST (32 * JDI_MIB)
+#define NURSERY_FIRST (6 * JDI_MIB)
+#define NURSERY_MOST (16 * JDI_MIB)
+#define RESTING_MOST (64 * JDI_MIB)          /* marking this much as old takes some 5 ms */
 #define PAUSE_GOAL_NS (10 * JDI_MILLISECOND) /* a pause here has a millisecond of fixed costs */
 
 enum {
-    FAULT_NS = 3000, /* to take a write fault, scan the page and protect it again */
-    DEAR_PAUSES = 2, /* in a row, before tracking rests */
+    FAULT_NS = 2000, /* for the first write to a protected page */
+    DEAR_PAUSES = 2, /* in a row, before they rest */
     STALE_GOALS = 8, /* once this many have been allocated, finalizers and links get a cycle */
 };
 
@@ -35,8 +38,8 @@ enum event {
 
 /* The pause's. */
 unsigned long gc_bytes_before_pause;
-static bool large;
-static size_t since_cycle, dear_pauses, minor_bytes = 4 * NURSERY_LEAST;
+static bool large, rested, dear_faults;
+static size_t since_cycle, dear_pauses, minor_bytes = NURSERY_FIRST;
 
 static void tell(enum event first, enum event last)
 {
@@ -91,15 +94,21 @@ static bool held_back(bool automatic)
     return GC_dont_gc || (automatic && gc_settings.disable_automatic_collection);
 }
 
+static bool resting(void)
+{
+    return large && gc_pages_possible() && jdi_phase(gc_heap) != JDI_PHASE_MARKING &&
+           (!gc_pages_tracked() || (dear_pauses == DEAR_PAUSES && !gc_heap->options.stress));
+}
+
 static void roots(jd_tracer *tracer, bool whole)
 {
     tell(AFTER_STOP, AFTER_STOP);
     tell(MARK_START, MARK_START);
-    bool resting = !gc_pages_tracked() && !blind() && jdi_phase(gc_heap) != JDI_PHASE_MARKING;
-    if (resting)
+    rested = resting();
+    if (rested)
         jdi_spans_promote_all(&gc_heap->space);
-    if (!whole && (!resting || gc_heap->options.verify)) /* which must see the dangling words */
-        gc_pages_trace(tracer);
+    if (!whole) /* the verifier must hear of dangling words even so */
+        gc_pages_trace(rested && !gc_heap->options.verify ? NULL : tracer);
     gc_roots_trace(tracer, whole);
     gc_threads_prepare(); /* after the hook, which may say where stacks end */
 }
@@ -116,29 +125,59 @@ static void traced(jd_tracer *tracer, bool marked)
 void gc_plan_nursery(void)
 {
     const struct jdi_cycle *cycle = &gc_heap->cycle;
-    bool resting = !blind();
-    size_t end = AO_load(resting ? &cycle->trigger : &cycle->goal);
-    size_t old = AO_load(resting && jdi_phase(gc_heap) == JDI_PHASE_IDLE ? &gc_heap->space.old_bytes
-                                                                         : &cycle->live_bytes);
-    size_t bytes = gc_pages_tracked() ? minor_bytes : end - JDI_MIN(old, end);
+    size_t live = AO_load(&cycle->live_bytes), goal = AO_load(&cycle->goal);
+    size_t bytes = gc_pages_tracked() ? minor_bytes : goal - JDI_MIN(live, goal);
+    if (resting()) {
+        size_t trigger = AO_load(&cycle->trigger);
+        size_t old =
+            jdi_phase(gc_heap) == JDI_PHASE_IDLE ? AO_load(&gc_heap->space.old_bytes) : live;
+        bytes = JDI_MIN(trigger - JDI_MIN(old, trigger), RESTING_MOST);
+    }
     bytes = JDI_MIN(bytes, jdi_space_limit(&gc_heap->space) / 2);
     if (!gc_heap->options.stress)
         jdi_nursery_resize(gc_heap, JDI_MAX(bytes, JDI_BLOCK));
 }
 
-/* After a minor pause with tracking. */
-static void weigh_tracking(const struct jdi_pause_facts *facts, size_t faults)
+/* Is `ns` more than these bytes' share of a cycle, on all CPUs, which is what they cost at rest? */
+static bool dear(const struct jdi_pause_facts *facts, uint64_t ns)
 {
-    uint64_t pause_ns = jdi_now() - facts->start_ns,
-             goal_ns = JDI_MAX(PAUSE_GOAL_NS, gc_heap->options.pause_goal_ns);
+    const struct jdi_cycle *cycle = &gc_heap->cycle;
+    size_t headroom = facts->goal_bytes - JDI_MIN(AO_load(&cycle->live_bytes), facts->goal_bytes);
+    return (double)ns * (double)headroom * gc_heap->cpus >
+           (double)cycle->work_ns * (double)facts->allocated_bytes;
+}
+
+static void weigh_tracking(const struct jdi_pause_facts *facts)
+{
+    uint64_t pause_ns = jdi_now() - facts->start_ns, fault_ns = gc_pages_faults() * FAULT_NS;
     if (facts->allocated_bytes < minor_bytes / 2)
         return;
-    minor_bytes = JDI_MIN(minor_bytes * goal_ns / (pause_ns + 1), minor_bytes + minor_bytes / 2);
-    minor_bytes =
-        JDI_MIN(JDI_MAX(minor_bytes, NURSERY_LEAST), JDI_MIN(NURSERY_MOST, facts->goal_bytes / 8));
+    dear_faults = dear(facts, fault_ns) && !gc_heap->options.stress;
+    if (rested)
+        return;
+    dear_pauses = dear(facts, pause_ns + fault_ns) ? JDI_MIN(dear_pauses + 1, DEAR_PAUSES) : 0;
+    size_t bytes =
+        minor_bytes * JDI_MAX(PAUSE_GOAL_NS, gc_heap->options.pause_goal_ns) / (pause_ns + 1);
+    bytes = JDI_MAX(JDI_MIN(bytes, minor_bytes + minor_bytes / 2), NURSERY_LEAST);
+    minor_bytes = JDI_MIN(bytes, JDI_MIN(NURSERY_MOST, facts->goal_bytes / 8));
+}
 
-    bool dear = faults * FAULT_NS > (facts->start_ns - gc_heap->pause.last_end_ns) / 4;
-    dear_pauses = dear ? dear_pauses + 1 : 0;
+static void choose_way(const struct jdi_pause_facts *facts)
+{
+    bool marking = jdi_phase(gc_heap) == JDI_PHASE_MARKING;
+    if (gc_pages_tracked())
+        weigh_tracking(facts);
+    if (rested && marking) { /* minor pauses get another chance in each cycle */
+        dear_pauses -= dear_pauses > 0;
+        minor_bytes = NURSERY_FIRST;
+    }
+    gc_heap->cycle.hurried = dear_pauses > 0;
+
+    bool wanted = marking || (large && !(dear_faults && dear_pauses == DEAR_PAUSES));
+    if (wanted && !gc_pages_tracked())
+        gc_pages_start();
+    else if (!wanted && gc_pages_tracked())
+        gc_pages_stop();
 }
 
 static void settled(const struct jdi_pause_facts *facts, size_t claimed_bytes)
@@ -154,20 +193,9 @@ static void settled(const struct jdi_pause_facts *facts, size_t claimed_bytes)
                jdi_phase(gc_heap) == JDI_PHASE_IDLE) {
         jdi_cycle_request(gc_heap, "much allocated");
     }
-
-    if (gc_pages_tracked())
-        weigh_tracking(facts, gc_pages_faults());
-    else if (large)
-        dear_pauses -= dear_pauses > 0; /* it gets another chance */
-    bool wanted = jdi_phase(gc_heap) == JDI_PHASE_MARKING ||
-                  (large && (dear_pauses < DEAR_PAUSES || gc_heap->options.stress));
-    if (wanted && !gc_pages_tracked())
-        gc_pages_start();
-    else if (!wanted && gc_pages_tracked())
-        gc_pages_stop();
+    choose_way(facts);
     if (gc_pages_tracked())
         gc_pages_protect();
-    dear_pauses = JDI_MIN(dear_pauses, DEAR_PAUSES);
     gc_plan_nursery();
     tell(MARK_END, MARK_END);
     tell(BEFORE_RESUME, BEFORE_RESUME);

@@ -173,6 +173,16 @@ GC_ALIAS(GC_is_valid_displacement, first_argument);
 GC_ALIAS(GC_same_obj, first_argument);
 GC_ALIAS(GC_clear_stack, first_argument);
 
+GC_EXPORT void *GC_pre_incr(char **pointer, ptrdiff_t bytes)
+{
+    return *pointer += bytes;
+}
+
+GC_EXPORT void *GC_post_incr(char **pointer, ptrdiff_t bytes)
+{
+    return (*pointer += bytes) - bytes;
+}
+
 GC_EXPORT void GC_ptr_store_and_dirty(void **slot, void *value)
 {
     *slot = value;

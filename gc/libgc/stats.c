@@ -85,3 +85,5 @@ GC_EXPORT void GC_dump(void)
              GC_get_heap_size(), GC_get_free_bytes(), GC_get_total_bytes(), GC_gc_no);
 }
 GC_ALIAS(GC_dump_named, GC_dump);
+GC_ALIAS(GC_dump_regions, GC_dump);
+GC_ALIAS(GC_dump_finalization, GC_dump);

@@ -103,11 +103,11 @@ void jdi_world_resume(struct jdi_world *world);
 
 /* log.c. Entries are addresses with one of these in their low bits; see gc/collect/mark.h. */
 enum {
-    JDI_ENTRY_OBJECT,    /* a marked object to scan */
-    JDI_ENTRY_SLICE,     /* a part of one */
-    JDI_ENTRY_SLOT,      /* a word of an old object that was written */
-    JDI_ENTRY_KEEP,      /* an object that must survive the next pause */
-    JDI_ENTRY_UNREACHED, /* a written slice of a stale object: only its young referents count */
+    JDI_ENTRY_OBJECT,  /* a marked object to scan */
+    JDI_ENTRY_SLICE,   /* a part of one */
+    JDI_ENTRY_SLOT,    /* a word of an old object that was written */
+    JDI_ENTRY_KEEP,    /* an object that must survive the next pause */
+    JDI_ENTRY_WRITTEN, /* 4 KiB in which old objects may have changed */
     JDI_ENTRY_TAGS = 7,
 };
 
