@@ -40,7 +40,7 @@ struct jdi_pause_cost {
     uint64_t mutator_ns;  /* since the previous one */
     uint64_t fixed_ns;    /* stopping and roots, which a smaller nursery would not shorten */
     uint64_t trace_ns;
-    unsigned threads; /* that were allocating */
+    unsigned threads; /* that were allocating, up to a few for each CPU */
 };
 
 struct jdi_nursery jdi_plan_nursery(struct jdi_nursery last, struct jdi_pause_cost cost,

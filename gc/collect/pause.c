@@ -35,7 +35,7 @@ static void plan_nursery(jd_heap *heap, const struct jdi_pause_facts *facts)
         .mutator_ns = facts->start_ns - pause->last_end_ns,
         .fixed_ns = facts->stopped_ns - facts->start_ns + pause->roots_ns,
         .trace_ns = pause->trace_ns,
-        .threads = pause->stopped_threads,
+        .threads = JDI_MIN(pause->stopped_threads, 2 * heap->cpus),
     };
     pause->allocated_bytes += facts->allocated_bytes;
     pause->nursery = jdi_plan_nursery(pause->nursery, cost, heap->options.pause_goal_ns,
