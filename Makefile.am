@@ -13,8 +13,7 @@ check_LTLIBRARIES =
 EXTRA_PROGRAMS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE dev .clang-format .clang-tidy .flake8 docs \
-	$(notdir $(wildcard $(srcdir)/README.md))
+EXTRA_DIST = LICENSE dev .clang-format .clang-tidy .flake8 docs README.md
 
 include_HEADERS = include/jackdaw.h
 pkginclude_HEADERS = include/jackdaw/inline.h include/jackdaw/workers.h

@@ -69,6 +69,13 @@ def draw_charts(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def draw_timeline(arguments: argparse.Namespace) -> int:
+    from . import timeline  # it needs matplotlib too
+
+    timeline.draw(arguments.trace, arguments.picture)
+    return 0
+
+
 def list_suites(_: argparse.Namespace) -> int:
     for name, suite in suites.SUITES.items():
         workloads = ", ".join(case.name for case in suite.cases) or "any, by --workload"
@@ -95,15 +102,17 @@ def add_list(parser: argparse.ArgumentParser, sort: str, explanation: str) -> No
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    run, show, markdown, charts, listing = (
+    run, show, markdown, charts, timeline, listing = (
         commands.add_parser(name, help=text, description=text) for name, text in (
             ("measure", "run suites, print their tables and merge them into a JSON file"),
             ("demo", "run one workload on Jackdaw and on libgc"),
             ("tables", "print the tables of a JSON file as Markdown"),
             ("charts", "draw the charts of a JSON file"),
+            ("timeline", "draw the end of the last marking in a trace file"),
             ("list", "list the suites with their workloads")))
     for command, action in ((run, measure), (show, demo), (markdown, print_tables),
-                            (charts, draw_charts), (listing, list_suites)):
+                            (charts, draw_charts), (timeline, draw_timeline),
+                            (listing, list_suites)):
         command.set_defaults(action=action)
     for command in (run, show):
         command.add_argument("--build", type=Path, default=".", metavar="FOLDER",
@@ -125,6 +134,8 @@ def parse_arguments() -> argparse.Namespace:
     charts.add_argument("-o", "--output", type=Path, default="bench", metavar="FOLDER",
                         help="default: %(default)s")
     charts.add_argument("--format", type=str.lower, choices=("svg", "png"), default="svg")
+    timeline.add_argument("trace", type=Path)
+    timeline.add_argument("picture", type=Path, help="a .png or .svg to write")
     return parser.parse_args()
 
 

@@ -9,6 +9,8 @@
 #include <errno.h>
 #include <string.h>
 
+enum { FOR_FORK = 2 }; /* in the world's `stopping` */
+
 static void poll_if_running(struct gc_thread *self)
 {
     if (jdi_thread_running(self->thread))
@@ -22,10 +24,13 @@ static void on_signal(int number)
     if (!self)
         return;
     int saved = errno;
-    if (self->busy)
+    if (self->busy) {
         self->attention = true;
-    else
-        poll_if_running(self); /* all signals are blocked in here */
+    } else { /* all signals are blocked in here */
+        self->thread->ignored_stops = FOR_FORK; /* it may hold malloc's lock */
+        poll_if_running(self);
+        self->thread->ignored_stops = 0;
+    }
     errno = saved;
 }
 
@@ -133,7 +138,7 @@ void gc_hold_for_fork(void)
 {
     struct jdi_world *world = &gc_heap->world;
     GC_alloc_lock(); /* released by the handlers that init.c sets */
-    AO_store(&world->stopping, true);
+    AO_store(&world->stopping, FOR_FORK);
     AO_nop_full();
     for (jd_thread *thread = world->threads; thread; thread = thread->next) {
         const struct gc_thread *other = thread->client;

@@ -30,6 +30,7 @@ struct jd_thread {
 
     /* The thread's own while it runs, and a pause's otherwise. */
     struct jdi_stacks stacks;
+    AO_t ignored_stops; /* bits of `stopping` that do not stop it just now */
     struct jdi_stack log;
     size_t credit;    /* bytes of the nursery that it has claimed and not yet opened */
     size_t overdraft; /* bytes of external memory that it added while the heap was past its goal */
@@ -52,7 +53,7 @@ struct jdi_world {
     void (*interrupt)(jd_thread *thread); /* for threads that do not poll; may be NULL */
     unsigned cpus;
 
-    _Alignas(JDI_CACHE_LINE) AO_t stopping; /* atomic; the holder of the lock changes it */
+    _Alignas(JDI_CACHE_LINE) AO_t stopping; /* atomic; 1 for a pause; the holder of the lock changes it */
     AO_t spin_ns;                           /* atomic; 0 when threads outnumber CPUs */
     struct jdi_event arrived;               /* a thread has stopped running */
     struct jdi_event called;                /* help is wanted, or the pause has ended */

@@ -23,18 +23,20 @@ static void tell_sanitizer(void (*edge)(void *), void *address)
         edge(address);
 }
 
-static bool stopping_after_fence(struct jdi_world *world)
+static bool stopping_after_fence(const jd_thread *thread)
 {
+    const struct jdi_world *world = thread->world;
     AO_nop_full();
     JDI_DELICATE();
-    return AO_load_acquire(&world->stopping); /* pairs with the release in jdi_world_resume */
+    /* Acquire: pairs with the release in jdi_world_resume. */
+    return AO_load_acquire(&world->stopping) & ~thread->ignored_stops;
 }
 
 static void stop_running(jd_thread *thread, enum jdi_thread_state state)
 {
     tell_sanitizer(__tsan_release, &thread->state);
     AO_store_release(&thread->state, state); /* pairs with the acquire in await_stop */
-    if (stopping_after_fence(thread->world))
+    if (stopping_after_fence(thread))
         jdi_event_signal(&thread->world->arrived);
 }
 
@@ -42,7 +44,7 @@ static bool try_running(jd_thread *thread)
 {
     jdi_thread_poke(thread, false);
     AO_store_release(&thread->state, JDI_RUNNING);
-    return !stopping_after_fence(thread->world);
+    return !stopping_after_fence(thread);
 }
 
 /* The thread's stacks are recorded. Returns once it may run. */
@@ -54,11 +56,11 @@ static void park(jd_thread *thread)
         unsigned seen = jdi_event_read(&world->called);
         if (AO_load_acquire(&thread->state) == JDI_RUNNING) { /* [progress] */
             jdi_thread_poke(thread, false);
-            if (stopping_after_fence(world))
+            if (stopping_after_fence(thread))
                 jdi_thread_poke(thread, true);
             return;
         }
-        if (AO_load_acquire(&world->stopping)) {
+        if (AO_load_acquire(&world->stopping) & ~thread->ignored_stops) {
             world->help(world->context);
             jdi_event_wait(&world->called, seen, AO_load(&world->spin_ns), JDI_NEVER);
         } else if (try_running(thread)) {
@@ -92,7 +94,7 @@ static void park_recorded(void *argument)
 void jdi_thread_poll(jd_thread *thread)
 {
     jdi_thread_poke(thread, false);
-    if (stopping_after_fence(thread->world))
+    if (stopping_after_fence(thread))
         jdi_stacks_record(&thread->stacks, park_recorded, thread);
 }
 
