@@ -89,7 +89,8 @@ class Runner:
             variables["JACKDAW_OPTIONS"] = ",".join(filter(None, options))
             output = self.execute(argv, variables, Path(folder))
             figures = numbers_in(Path(folder, "costs").read_text())
-            stats = read_stats(stats_file)
+            # In a pipeline the shell is the first process, so the program writes FILE.PID.
+            stats = read_stats(min(Path(folder).glob("stats.json*"), default=stats_file))
         if variant.peer == "jackdaw-run" and not stats:
             raise Failure("Jackdaw wrote no statistics, so the program may not have run on it")
 

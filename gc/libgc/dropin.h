@@ -145,7 +145,7 @@ bool gc_pages_possible(void);
 bool gc_pages_tracked(void);
 bool gc_pages_start(void);
 void gc_pages_stop(void);
-void gc_pages_trace(jd_tracer *tracer); /* NULL: only notes which were written */
+void gc_pages_trace(jd_tracer *tracer);
 void gc_pages_protect(void);
 size_t gc_pages_faults(void); /* since the last call */
 void gc_pages_taken(size_t first, size_t count);

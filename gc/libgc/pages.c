@@ -71,8 +71,7 @@ bool gc_pages_start(void)
 
 void gc_pages_stop(void)
 {
-    protect(0, block_count(), false);
-    jdi_dirty_close(&record);
+    jdi_dirty_close(&record); /* which unprotects everything */
     tracked = false;
 }
 
@@ -115,7 +114,7 @@ static void trace_written(uintptr_t start, uintptr_t end, void *tracer)
             faults += states[index] & GUARDED ? (stop - offset) / JDI_SLICE_BYTES : 0;
             states[index] |= WRITTEN;
         }
-        if (tracer && holds_old_references(jdi_block_at(space, offset)))
+        if (holds_old_references(jdi_block_at(space, offset)))
             for (; offset < stop; offset += JDI_SLICE_BYTES)
                 jdi_push_written(tracer, offset);
         offset = stop;

@@ -3,9 +3,9 @@
  * Whole: a small heap is marked in one pause, by all CPUs. That is short, and costs the program
  * nothing in between. It is also the only way where the kernel does not track pages.
  * Generational: a large heap has its pages tracked, so pauses are minor and marking is concurrent.
- * Resting: when minor pauses cost more than they save, each takes every young object for old, and
- * the program helps to get the next marking over with. That needs no record of writes, so if the
- * faults are what costs, tracking stops until the marking starts. */
+ * Resting: when minor pauses cost more than they save, tracking stops, and each pause takes every
+ * young object for old, which needs no record of writes. Pages are then tracked only while a cycle
+ * marks, and the program helps to get that over with. */
 #include "libgc/dropin.h"
 
 #include <link.h>
@@ -38,7 +38,7 @@ enum event {
 
 /* The pause's. */
 unsigned long gc_bytes_before_pause;
-static bool large, rested, dear_faults;
+static bool large, rested;
 static size_t since_cycle, dear_pauses, minor_bytes = NURSERY_FIRST;
 
 static void tell(enum event first, enum event last)
@@ -96,8 +96,8 @@ static bool held_back(bool automatic)
 
 static bool resting(void)
 {
-    return large && gc_pages_possible() && jdi_phase(gc_heap) != JDI_PHASE_MARKING &&
-           (!gc_pages_tracked() || (dear_pauses == DEAR_PAUSES && !gc_heap->options.stress));
+    return large && gc_pages_possible() && !gc_pages_tracked() &&
+           jdi_phase(gc_heap) != JDI_PHASE_MARKING;
 }
 
 static void roots(jd_tracer *tracer, bool whole)
@@ -107,8 +107,8 @@ static void roots(jd_tracer *tracer, bool whole)
     rested = resting();
     if (rested)
         jdi_spans_promote_all(&gc_heap->space);
-    if (!whole) /* the verifier must hear of dangling words even so */
-        gc_pages_trace(rested && !gc_heap->options.verify ? NULL : tracer);
+    if (!whole && (!rested || gc_heap->options.verify)) /* which must hear of dangling words */
+        gc_pages_trace(tracer);
     gc_roots_trace(tracer, whole);
     gc_threads_prepare(); /* after the hook, which may say where stacks end */
 }
@@ -152,9 +152,6 @@ static void weigh_tracking(const struct jdi_pause_facts *facts)
     uint64_t pause_ns = jdi_now() - facts->start_ns, fault_ns = gc_pages_faults() * FAULT_NS;
     if (facts->allocated_bytes < minor_bytes / 2)
         return;
-    dear_faults = dear(facts, fault_ns) && !gc_heap->options.stress;
-    if (rested)
-        return;
     dear_pauses = dear(facts, pause_ns + fault_ns) ? JDI_MIN(dear_pauses + 1, DEAR_PAUSES) : 0;
     size_t bytes =
         minor_bytes * JDI_MAX(PAUSE_GOAL_NS, gc_heap->options.pause_goal_ns) / (pause_ns + 1);
@@ -173,7 +170,9 @@ static void choose_way(const struct jdi_pause_facts *facts)
     }
     gc_heap->cycle.hurried = dear_pauses > 0;
 
-    bool wanted = marking || (large && !(dear_faults && dear_pauses == DEAR_PAUSES));
+    /* `stress` takes turns, to exercise both ways. */
+    bool pays = gc_heap->options.stress ? GC_gc_no % 16 > 2 : dear_pauses < DEAR_PAUSES;
+    bool wanted = marking || (large && pays);
     if (wanted && !gc_pages_tracked())
         gc_pages_start();
     else if (!wanted && gc_pages_tracked())

@@ -26,7 +26,7 @@ static void on_signal(int number)
     int saved = errno;
     if (self->busy) {
         self->attention = true;
-    } else { /* all signals are blocked in here */
+    } else {                                    /* all signals are blocked in here */
         self->thread->ignored_stops = FOR_FORK; /* it may hold malloc's lock */
         poll_if_running(self);
         self->thread->ignored_stops = 0;
