@@ -53,7 +53,7 @@ struct jdi_world {
     void (*interrupt)(jd_thread *thread); /* for threads that do not poll; may be NULL */
     unsigned cpus;
 
-    _Alignas(JDI_CACHE_LINE) AO_t stopping; /* atomic; 1 for a pause; the holder of the lock changes it */
+    _Alignas(JDI_CACHE_LINE) AO_t stopping; /* atomic; 1 in a pause; changed under the lock */
     AO_t spin_ns;                           /* atomic; 0 when threads outnumber CPUs */
     struct jdi_event arrived;               /* a thread has stopped running */
     struct jdi_event called;                /* help is wanted, or the pause has ended */
