@@ -114,7 +114,9 @@ static void trace_written(uintptr_t start, uintptr_t end, void *tracer)
             faults += states[index] & GUARDED ? (stop - offset) / JDI_SLICE_BYTES : 0;
             states[index] |= WRITTEN;
         }
-        if (holds_old_references(jdi_block_at(space, offset)))
+        /* Untracked, this pause may have made young objects old, which no span has counted yet. */
+        jdi_block block = jdi_block_at(space, offset);
+        if (tracked ? holds_old_references(block) : space->kinds.of[block.kind].layout == JDI_WORDS)
             for (; offset < stop; offset += JDI_SLICE_BYTES)
                 jdi_push_written(tracer, offset);
         offset = stop;

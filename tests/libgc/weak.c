@@ -163,7 +163,24 @@ static void a_big_object_can_ignore_itself_too(void)
     CHECK(count > MOST);
 }
 
-MAIN(TEST(ordered_finalizers_go_holder_first), TEST(ordered_cycles_are_never_finalized),
-     TEST(pointers_to_self_can_be_ignored), TEST(unordered_cycles_wait_for_the_program),
-     TEST(registering_again_returns_the_old_finalizer), TEST(links_clear_for_the_dead_alone),
-     TEST(a_link_dies_with_its_holder), TEST(a_big_object_can_ignore_itself_too))
+/* A conservative word may hold the address of an object that died long ago. Whichever way made its
+ * holder old, the verifier must not take that for a lost object. */
+static void words_that_point_at_the_dead_are_harmless(void)
+{
+    enum { PAST = 64 };
+    static uintptr_t hidden[PAST];
+    for (size_t i = 0; i < 10 * (size_t)COUNT; i++) {
+        kept[0] = GC_MALLOC(16 * (1 + i % 40));
+        kept[0]->next = (struct cell *)~hidden[i % PAST];
+        kept[0]->stamp = i;
+        kept[1] = cell_new(NULL, 0);
+        hidden[i % PAST] = ~(uintptr_t)kept[1];
+        CHECK(kept[0]->stamp == i);
+    }
+}
+
+MAIN(TEST(words_that_point_at_the_dead_are_harmless), TEST(ordered_finalizers_go_holder_first),
+     TEST(ordered_cycles_are_never_finalized), TEST(pointers_to_self_can_be_ignored),
+     TEST(unordered_cycles_wait_for_the_program), TEST(registering_again_returns_the_old_finalizer),
+     TEST(links_clear_for_the_dead_alone), TEST(a_link_dies_with_its_holder),
+     TEST(a_big_object_can_ignore_itself_too))
