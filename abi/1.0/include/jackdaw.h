@@ -63,8 +63,9 @@ JD_API void jd_thread_detach(jd_thread *thread);
  * thread still counts as blocked, and jd_alloc refuses it. */
 JD_API void *jd_blocking(jd_thread *thread, void *(*call)(void *), void *argument);
 
-/* Inside jd_blocking, runs call(argument) with the heap usable again. A longjmp from `call` to a
- * frame outside the jd_blocking is legal. */
+/* Inside jd_blocking, runs call(argument) with the heap usable again. Its result lives until the
+ * next such call, or until jd_blocking returns. `call` must end on the thread where it began. A
+ * longjmp from it to a frame outside the jd_blocking is legal. */
 JD_API void *jd_unblocked(jd_thread *thread, void *(*call)(void *), void *argument);
 
 /* ---- Objects. Those marked "inline" are also exported under the same name. ---- */
@@ -170,7 +171,8 @@ JD_API void jd_fiber_free(jd_thread *thread, jd_fiber *fiber);
 
 /* Suspends the current stack and calls transfer(argument), which must switch to `target` (NULL:
  * this thread's own stack) with no safepoint on the way. Returns when the caller is resumed, with
- * the thread that it now runs on. NULL, without a switch, if `target` is running. */
+ * the thread that it now runs on. NULL, without a switch, if `target` is running. Another thread
+ * may resume or free the suspended fiber only once `transfer` has left its stack. */
 JD_API jd_thread *jd_fiber_switch(jd_thread *thread, jd_fiber *target, void (*transfer)(void *),
                                   void *argument);
 
@@ -188,7 +190,8 @@ JD_API void *jd_ephemeron_key(jd_thread *thread, const jd_ephemeron *ephemeron);
 JD_API void *jd_ephemeron_value(jd_thread *thread, const jd_ephemeron *ephemeron);
 
 /* Queues one call of `finalizer` when `object` has become unreachable. All that the object refers
- * to is intact then. There is no order among finalizers, and `data` is not traced. */
+ * to is intact then. There is no order among finalizers, and `data` is not traced. A
+ * finalizer must end on the thread where it began. */
 typedef void jd_finalizer_fn(jd_thread *thread, void *object, void *data);
 JD_API int jd_finalizer_add(jd_thread *thread, void *object, jd_finalizer_fn *finalizer,
                             void *data);
