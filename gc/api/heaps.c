@@ -66,7 +66,7 @@ static void drop_other_threads(jd_heap *heap)
         }
     }
     AO_store(&heap->janitor->state, JDI_BLOCKED);
-    world->arrived = world->called = heap->team.changed = (struct jdi_event){0};
+    world->arrived = world->called = (struct jdi_event){0};
     AO_store(&heap->starving, 0);
     AO_store(&heap->idle.stirred, false);
 }
@@ -79,6 +79,7 @@ static void after_fork_in_child(void)
         jdi_observer_after_fork(heap->observer);
         jdi_controller_after_fork(heap->controller);
         jdi_pool_after_fork(heap->pool);
+        jdi_team_after_fork(&heap->team);
         jdi_world_resume(&heap->world);
         pthread_mutex_unlock(&heap->world.lock);
     }

@@ -1,7 +1,7 @@
 /* The tree barrier. Arrivals fan in to rank 0 and the release fans out again, each member waiting
  * on its own cache line. Meetings alternate between two sets of flags, so a member that is quick
  * to arrive at the next meeting cannot disturb one that is still leaving this one. */
-#include <jackdaw/workers.h>
+#include "workers/team.h"
 
 #include "os/check.h"
 #include "os/memory.h"
@@ -44,6 +44,12 @@ void jd_barrier_destroy(jd_barrier *barrier)
 {
     if (barrier)
         jdi_unmap(barrier, barrier_bytes(barrier->capacity));
+}
+
+void jdi_barrier_reset(jd_barrier *barrier)
+{
+    for (unsigned rank = 0; rank < barrier->capacity; rank++)
+        barrier->nodes[rank] = (struct node){0};
 }
 
 static void raise_flag(struct node *node, AO_t *flag)

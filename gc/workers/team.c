@@ -93,6 +93,12 @@ bool jdi_team_find_work(struct jdi_team *team, unsigned rank)
     return true;
 }
 
+void jdi_team_after_fork(struct jdi_team *team)
+{
+    jdi_barrier_reset(team->barrier);
+    team->changed = (struct jdi_event){0};
+}
+
 unsigned jdi_team_members(const struct jdi_team *team)
 {
     return read_roll(team).members;

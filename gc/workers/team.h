@@ -29,6 +29,11 @@ bool jdi_team_join(struct jdi_team *team, unsigned *rank);
  * others to offer them. False once all members have run out; the team is then closed. */
 bool jdi_team_find_work(struct jdi_team *team, unsigned rank);
 
+/* In the child of a fork. A member of the last pause may not have left its last meeting yet, and
+ * the flag that it never took down would let the next holder of its rank through too early. */
+void jdi_team_after_fork(struct jdi_team *team);
+void jdi_barrier_reset(jd_barrier *barrier);
+
 /* Once the team is closed. */
 unsigned jdi_team_members(const struct jdi_team *team);
 void jdi_team_meet(struct jdi_team *team, unsigned rank);
