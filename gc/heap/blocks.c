@@ -55,15 +55,25 @@ static void mark_free(struct jdi_space *space, size_t first, size_t count)
         space->search[length] = JDI_MIN(space->search[length], first - JDI_MIN(first, length - 1));
 }
 
-/* A fault on a huge page can take milliseconds. Writing a little ahead takes the tables' faults
- * outside pauses, and at other moments than the heap's own. Neither write changes anything. */
-static void touch_tables(struct jdi_space *space, size_t block)
+static void populate_once(AO_t *latest, unsigned char *address)
+{
+    AO_t page = (uintptr_t)address / JDI_HUGE_PAGE_BYTES;
+    if (AO_load(latest) != page) {
+        AO_store(latest, page);
+        jdi_populate(address);
+    }
+}
+
+/* A fault on a huge page can take milliseconds. Looking a little ahead takes the tables' faults
+ * outside pauses, and at other moments than the heap's own. Those blocks may be another thread's,
+ * so the kernel is asked for the pages and nothing is written. */
+static void populate_tables(struct jdi_space *space, size_t block)
 {
     size_t offset = block * JDI_BLOCK;
-    AO_char_compare_and_swap(jdi_mark_at(space, offset + JDI_HUGE_PAGE_BYTES / 2), 0, 0);
+    populate_once(&space->marks_page, jdi_mark_at(space, offset + JDI_HUGE_PAGE_BYTES / 2));
     if (!space->unarmed)
-        AO_char_compare_and_swap(
-            space->armed + (offset + JDI_HUGE_PAGE_BYTES / 4) / JDI_ARMED_SHARE, 0, 0);
+        populate_once(&space->armed_page,
+                      space->armed + (offset + JDI_HUGE_PAGE_BYTES / 4) / JDI_ARMED_SHARE);
 }
 
 size_t jdi_blocks_take(struct jdi_space *space, size_t count)
@@ -89,7 +99,7 @@ size_t jdi_blocks_take(struct jdi_space *space, size_t count)
     pthread_mutex_unlock(&space->lock);
 
     if (fresh && count <= JDI_SPAN_BLOCKS && first + TRIM_BLOCKS < space->bytes / JDI_BLOCK)
-        touch_tables(space, first);
+        populate_tables(space, first);
 
     /* Growing while free blocks are resident means that those did not fit: swap them. */
     for (size_t owed = fresh * JDI_BLOCK, trimmed; owed && (trimmed = jdi_blocks_trim(space));)

@@ -95,6 +95,7 @@ struct jdi_space {
     AO_t limit_blocks;                       /* atomic; the most that may be in use */
     AO_t keep_bytes;                         /* atomic; free blocks beyond it go to the kernel */
     AO_t rescans[JDI_RESCANS];               /* atomic; some span has the flag */
+    AO_t marks_page, armed_page;             /* atomic; the huge pages that were populated last */
 
     /* A leaf. Guards the rest; the counts may be read without it. */
     _Alignas(JDI_CACHE_LINE) pthread_mutex_t lock;

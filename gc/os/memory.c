@@ -67,6 +67,14 @@ bool jdi_discard(void *start, size_t bytes)
     return first == start && end == first + bytes;
 }
 
+void jdi_populate(void *address)
+{
+    enum { POPULATE_WRITE = 23 }; /* the kernel's ABI, which older headers lack */
+    int saved = errno;
+    madvise((char *)address - into_page(address), 1, POPULATE_WRITE);
+    errno = saved;
+}
+
 char *jdi_lowest_mapped(char *low, char *high)
 {
     int saved = errno;

@@ -22,6 +22,9 @@ bool jdi_commit(void *start, size_t bytes);
 void jdi_advise_huge(void *start, size_t bytes);
 bool jdi_discard(void *start, size_t bytes); /* true if all of it went back and reads as zero */
 
+/* Takes the fault that a first write to `address` would. Before Linux 5.14 it does nothing. */
+void jdi_populate(void *address);
+
 /* The lowest address from which everything up to `high` is mapped. A main thread's stack is mapped
  * only as far as it has grown. */
 char *jdi_lowest_mapped(char *low, char *high);
