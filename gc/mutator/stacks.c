@@ -40,11 +40,14 @@ static void trace_frames(const jd_fiber *fiber, const struct jdi_frame *frame, j
     char *low = frame->low;
     if (!low)
         return;
-    if (low < fiber->low || low >= fiber->high) {
+    char *lowest = fiber->low;
+    if (low < lowest || low >= fiber->high)
+        lowest = jdi_lowest_mapped(jdi_stack_floor(lowest, fiber->high), fiber->high);
+    if (low < lowest || low >= fiber->high) {
         /* It runs on a stack that we were not told of, which the program must root itself. Where
          * this one stood is unknown, so all of it counts. */
         jd_trace_range(tracer, low, (size_t)(frame->spill_end - low));
-        low = jdi_lowest_mapped(fiber->low, fiber->high);
+        low = lowest;
     }
     jd_trace_range(tracer, low, (size_t)(fiber->high - low));
     if (frame->fake_stack)

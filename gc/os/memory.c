@@ -3,7 +3,9 @@
 
 #include <errno.h>
 #include <stdint.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "os/check.h"
@@ -87,6 +89,18 @@ char *jdi_lowest_mapped(char *low, char *high)
     }
     errno = saved;
     return JDI_MAX(top - mapped * page, low);
+}
+
+extern char *__libc_stack_end; /* where the main thread's frames begin */
+
+char *jdi_stack_floor(char *low, const char *high)
+{
+    struct rlimit limit;
+    if (__libc_stack_end < low || __libc_stack_end >= high || getrlimit(RLIMIT_STACK, &limit) != 0)
+        return low;
+    /* The limit counts the arguments too, and the program's name lies above them all. */
+    uintptr_t top = jdi_round_up(getauxval(AT_EXECFN), jdi_page_bytes());
+    return (char *)JDI_MIN((uintptr_t)low, top - JDI_MIN(limit.rlim_cur, top));
 }
 
 void *jdi_vector_add(struct jdi_vector *vector, size_t item_bytes)

@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 #include "os/check.h"
+#include "os/memory.h"
+
+#define STACK_GAP (128 * JDI_MIB) /* the kernel leaves at least this to the main stack */
 
 uint64_t jdi_now(void)
 {
@@ -53,6 +56,9 @@ bool jdi_thread_stack(char **low, char **high)
     pthread_attr_destroy(&attributes);
     *low = start;
     *high = *low + bytes;
+    /* With no limit, it is said to reach down to malloc's heap, which will grow into the gap. */
+    if (bytes > STACK_GAP && jdi_stack_floor(*high - STACK_GAP, *high) < *high - STACK_GAP)
+        *low = *high - STACK_GAP;
     return true;
 }
 

@@ -24,7 +24,8 @@ uint64_t jdi_now(void); /* monotonic nanoseconds */
 bool jdi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 void jdi_thread_join(pthread_t thread);
 
-/* The calling thread's stack, from its lowest address up to its base. */
+/* The calling thread's stack, from its lowest address up to its base. The main thread's may
+ * outgrow that; see jdi_stack_floor. */
 bool jdi_thread_stack(char **low, char **high);
 
 void jdi_semaphore_wait(sem_t *semaphore, uint64_t spin_ns);

@@ -4,6 +4,7 @@
 #include <gc/gc_mark.h>
 #include <poll.h>
 #include <semaphore.h>
+#include <sys/resource.h>
 #include <ucontext.h>
 
 enum { RANGES = 50000, THREADS = 8 };
@@ -167,6 +168,37 @@ static void a_coroutine_leaves_the_main_stack_a_root(void)
     check(slots, 100);
 }
 
+static NOINLINE void descend(size_t frames)
+{
+    struct cell *slots[MIB / sizeof(void *)];
+    fill(slots, 100);
+    if (frames > 1)
+        descend(frames - 1);
+    check(slots, 100);
+}
+
+static void the_main_stack_outgrows_its_first_limit(void)
+{
+    struct rlimit limit;
+    CHECK(getrlimit(RLIMIT_STACK, &limit) == 0);
+    limit.rlim_cur = 32 * MIB;
+    if (setrlimit(RLIMIT_STACK, &limit) == 0)
+        descend(12);
+}
+
+/* Small pieces come from the end of malloc's heap, which an unlimited stack is said to reach. */
+static void a_coroutine_runs_on_new_memory_from_malloc(void)
+{
+    static ucontext_t caller, coroutine;
+    getcontext(&coroutine);
+    for (int i = 0; i < 10; i++)
+        coroutine.uc_stack = (stack_t){.ss_sp = calloc(1, 100000), .ss_size = 100000};
+    coroutine.uc_link = &caller;
+    GC_add_roots(coroutine.uc_stack.ss_sp, (char *)coroutine.uc_stack.ss_sp + 100000);
+    makecontext(&coroutine, collect_and_churn, 0);
+    swapcontext(&caller, &coroutine);
+}
+
 static void *collect_often(void *unused)
 {
     for (int i = 0; i < 30; i++)
@@ -232,5 +264,7 @@ static void a_cancelled_thread_can_still_be_stopped(void)
 MAIN(TEST(static_data_and_uncollectable_objects), TEST(many_ranges_come_and_go),
      TEST(the_hook_pairs_with_the_start_callback), TEST(threads_keep_arguments_stacks_and_results),
      TEST(foreign_threads_register), TEST(a_coroutine_leaves_the_main_stack_a_root),
+     TEST(the_main_stack_outgrows_its_first_limit),
+     TEST(a_coroutine_runs_on_new_memory_from_malloc),
      TEST(an_object_survives_a_stop_while_its_base_is_found),
      TEST(a_cancelled_thread_can_still_be_stopped))
