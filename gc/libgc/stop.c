@@ -101,11 +101,22 @@ void *gc_in_collector(gc_call_fn *call, void *argument)
     return result;
 }
 
+/* A pause that saw this thread running may have yet to send its signal, which must not cut short a
+ * system call of a thread that has blocked. The pause holds the allocation lock to its end. */
+static void outwait_signal(void)
+{
+    if (!jdi_thread_running(gc_self->thread) && (AO_load(&gc_heap->world.stopping) & ~FOR_FORK)) {
+        GC_alloc_lock();
+        GC_alloc_unlock();
+    }
+}
+
 /* Runs the program's function from inside a change of state, which is ours and so is busy. */
 static void *call_not_busy(void *argument)
 {
     const struct call *call = argument;
     gc_end_busy(gc_self, false);
+    outwait_signal();
     void *result = call->call(call->argument);
     gc_begin_busy(gc_self);
     return result;
@@ -117,6 +128,7 @@ static void *change_state(void *(*change)(jd_thread *, gc_call_fn *, void *), st
     gc_begin_busy(self);
     void *result = change(self->thread, call_not_busy, &call);
     gc_end_busy(self, false);
+    outwait_signal();
     return result;
 }
 

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <semaphore.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <ucontext.h>
 
 enum { RANGES = 50000, THREADS = 8 };
@@ -219,6 +220,34 @@ static void an_object_survives_a_stop_while_its_base_is_found(void)
     CHECK(pthread_join(thread, NULL) == 0);
 }
 
+static void *nap(void *unused)
+{
+    CHECK(nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL) == 0);
+    return unused;
+}
+
+static void *nap_often(void *unused)
+{
+    while (spinning) {
+        for (volatile int i = 0; i < 5000; i++)
+            continue;
+        GC_do_blocking(nap, NULL);
+    }
+    return unused;
+}
+
+static void no_signal_follows_a_thread_that_blocks(void)
+{
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK(GC_pthread_create(&threads[i], NULL, nap_often, NULL) == 0);
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 2; clock() < end;)
+        GC_gcollect();
+    spinning = 0;
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK(GC_pthread_join(threads[i], NULL) == 0);
+}
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void unlock(void *locked)
@@ -267,4 +296,4 @@ MAIN(TEST(static_data_and_uncollectable_objects), TEST(many_ranges_come_and_go),
      TEST(the_main_stack_outgrows_its_first_limit),
      TEST(a_coroutine_runs_on_new_memory_from_malloc),
      TEST(an_object_survives_a_stop_while_its_base_is_found),
-     TEST(a_cancelled_thread_can_still_be_stopped))
+     TEST(no_signal_follows_a_thread_that_blocks), TEST(a_cancelled_thread_can_still_be_stopped))
