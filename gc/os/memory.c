@@ -91,8 +91,6 @@ char *jdi_lowest_mapped(char *low, char *high)
     return JDI_MAX(top - mapped * page, low);
 }
 
-extern char *__libc_stack_end; /* where the main thread's frames begin */
-
 char *jdi_stack_floor(char *low, const char *high)
 {
     struct rlimit limit;

@@ -29,6 +29,8 @@ void jdi_populate(void *address);
  * only as far as it has grown. */
 char *jdi_lowest_mapped(char *low, char *high);
 
+extern char *__libc_stack_end; /* where the main thread's frames begin */
+
 /* How far down the stack between these bounds may have grown by now. That is `low`, except for the
  * main thread, whose limit the program can raise at any time. */
 char *jdi_stack_floor(char *low, const char *high);

@@ -48,8 +48,13 @@ void jdi_thread_join(pthread_t thread)
 bool jdi_thread_stack(char **low, char **high)
 {
     pthread_attr_t attributes;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
-        return false;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) {
+        /* For the main thread it reads /proc. One page will do, as that stack may outgrow it. */
+        *low = __libc_stack_end - (uintptr_t)__libc_stack_end % jdi_page_bytes();
+        *high = *low + jdi_page_bytes();
+        char *here = __builtin_frame_address(0);
+        return here < *high && here >= jdi_lowest_mapped(jdi_stack_floor(*low, *high), *high);
+    }
     void *start;
     size_t bytes;
     pthread_attr_getstack(&attributes, &start, &bytes);

@@ -12,6 +12,13 @@ enum { RANGES = 50000, THREADS = 8 };
 
 static struct cell *in_static_data;
 
+/* No file can be opened from here on, so /proc is as good as missing. */
+__attribute__((constructor)) static void refuse_files(void)
+{
+    if (getenv("REFUSE_FILES"))
+        CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0}) == 0);
+}
+
 static NOINLINE void fill(struct cell **slots, size_t count)
 {
     for (size_t i = 0; i < count; i++)
