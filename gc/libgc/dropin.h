@@ -62,6 +62,7 @@ struct gc_thread {
     volatile sig_atomic_t attention; /* it has something to do when it does */
     AO_t inside;                     /* atomic; it is past gc_enter, which a fork waits out */
     char *finalizing;                /* the frame that runs finalizers, or NULL */
+    unsigned long patience, lapse;   /* it counts for so many pauses, which is until this one */
     char *stack_low, *stack_high;    /* its own stack */
     char *bottom;    /* the base of another that it runs on, if the program says so */
     bool primordial; /* then GC_stackbottom says it */

@@ -12,6 +12,8 @@ enum order {
     LAST, /* ordered, and waits until no other finalizable object reaches it */
 };
 
+enum { FIRST_PATIENCE = 4 }; /* pauses, before finalizers run inside one that has not returned */
+
 struct finalizer {
     void *object;
     finalizer_fn *call;
@@ -197,11 +199,14 @@ void gc_finalizers_notify(struct gc_thread *self)
             GC_finalizer_notifier();
         return;
     }
-    /* A finalizer that allocates does not start more of them. The guard is a frame's address, and
-     * so lapses if one leaves by longjmp. */
+    /* A finalizer that allocates does not start more of them. One may leave by longjmp, so the
+     * guard holds only below its frame, and only for some pauses: twice as many at each depth. */
     char *frame = __builtin_frame_address(0);
-    if (self->finalizing > frame)
+    bool nested = self->finalizing > frame;
+    if (nested && GC_gc_no < self->lapse)
         return;
+    self->patience = nested ? 2 * self->patience : FIRST_PATIENCE;
+    self->lapse = GC_gc_no + self->patience;
     self->finalizing = frame;
     GC_invoke_finalizers();
     self->finalizing = NULL;

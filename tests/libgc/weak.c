@@ -1,6 +1,8 @@
 /* Finalizers and disappearing links. Stale words may keep a few objects, so most is enough. */
 #include "client.h"
 
+#include <setjmp.h>
+
 enum { COUNT = 1000, MOST = COUNT * 9 / 10 };
 
 static unsigned char runs[2 * COUNT + 2];
@@ -163,6 +165,34 @@ static void a_big_object_can_ignore_itself_too(void)
     CHECK(count > MOST);
 }
 
+static jmp_buf escape;
+
+static void count_run_and_jump_once(void *object, void *count)
+{
+    count_run(object, count);
+    if (*(size_t *)count == 1)
+        longjmp(escape, 1);
+}
+
+static NOINLINE void collect_in_a_deep_frame(void)
+{
+    char frame[4096];
+    for (int i = 0; i < 5; i++)
+        GC_gcollect();
+    GC_reachable_here(frame);
+}
+
+static void finalizers_go_on_after_one_jumps_out(void)
+{
+    static size_t count;
+    for (size_t i = 0; i < COUNT; i++)
+        GC_register_finalizer(cell_new(NULL, 0), count_run_and_jump_once, &count, NULL, NULL);
+    if (setjmp(escape) == 0)
+        GC_gcollect();
+    collect_in_a_deep_frame();
+    CHECK(count > MOST);
+}
+
 /* A conservative word may hold the address of an object that died long ago. Whichever way made its
  * holder old, the verifier must not take that for a lost object. */
 static void words_that_point_at_the_dead_are_harmless(void)
@@ -183,4 +213,4 @@ MAIN(TEST(words_that_point_at_the_dead_are_harmless), TEST(ordered_finalizers_go
      TEST(ordered_cycles_are_never_finalized), TEST(pointers_to_self_can_be_ignored),
      TEST(unordered_cycles_wait_for_the_program), TEST(registering_again_returns_the_old_finalizer),
      TEST(links_clear_for_the_dead_alone), TEST(a_link_dies_with_its_holder),
-     TEST(a_big_object_can_ignore_itself_too))
+     TEST(a_big_object_can_ignore_itself_too), TEST(finalizers_go_on_after_one_jumps_out))
