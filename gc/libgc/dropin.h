@@ -153,7 +153,7 @@ void gc_pages_taken(size_t first, size_t count);
 
 /* pause.c */
 extern const struct jdi_client gc_client;
-extern unsigned long gc_bytes_before_pause;
+extern AO_t gc_bytes_before_pause; /* atomic outside pauses */
 void gc_plan_nursery(void);
 
 #endif

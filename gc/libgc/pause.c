@@ -36,8 +36,9 @@ enum event {
     AFTER_RESUME
 };
 
+AO_t gc_bytes_before_pause;
+
 /* The pause's. */
-unsigned long gc_bytes_before_pause;
 static bool large, rested;
 static size_t since_cycle, dear_pauses, minor_bytes = NURSERY_FIRST;
 

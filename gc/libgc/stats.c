@@ -37,7 +37,7 @@ GC_ALIAS(GC_get_expl_freed_bytes_since_gc, GC_get_unmapped_bytes);
 
 GC_EXPORT size_t GC_get_total_bytes(void)
 {
-    return gc_bytes_before_pause + GC_get_bytes_since_gc();
+    return AO_load(&gc_bytes_before_pause) + GC_get_bytes_since_gc();
 }
 
 GC_EXPORT unsigned long GC_get_full_gc_total_time(void)
@@ -66,7 +66,7 @@ GC_EXPORT size_t GC_get_prof_stats(void *stats, size_t bytes)
     } known = {.size = GC_get_heap_size(),
                .free = GC_get_free_bytes(),
                .since_gc = GC_get_bytes_since_gc(),
-               .before_gc = gc_bytes_before_pause,
+               .before_gc = AO_load(&gc_bytes_before_pause),
                .non_gc = GC_non_gc_bytes,
                .collections = GC_gc_no,
                .helpers = (unsigned long)GC_parallel,

@@ -97,6 +97,14 @@ static void statistics_follow_allocation(void)
     CHECK(GC_get_heap_size() < 80 * MIB);
 }
 
+static void large_objects_count_in_the_total(void)
+{
+    size_t total = GC_get_total_bytes();
+    for (int i = 0; i < 20; i++)
+        CHECK(GC_MALLOC(MIB));
+    CHECK((GC_get_total_bytes() - total) / MIB == 20);
+}
+
 static void batches_are_linked_and_zeroed(void)
 {
     size_t count = 0;
@@ -181,6 +189,7 @@ static void small_steps_seldom_move_a_large_object(void)
 
 MAIN(TEST(objects_are_zeroed_and_found), TEST(resizing_keeps_and_zeroes),
      TEST(freeing_bounds_a_heap_that_never_collects), TEST(exhaustion_reaches_the_hook),
-     TEST(statistics_follow_allocation), TEST(batches_are_linked_and_zeroed),
-     TEST(typed_objects_hide_other_words), TEST(mark_procedures_see_memory_outside_the_heap),
+     TEST(statistics_follow_allocation), TEST(large_objects_count_in_the_total),
+     TEST(batches_are_linked_and_zeroed), TEST(typed_objects_hide_other_words),
+     TEST(mark_procedures_see_memory_outside_the_heap),
      TEST(mark_procedures_see_freed_objects_as_empty), TEST(small_steps_seldom_move_a_large_object))
