@@ -1,12 +1,14 @@
 /* The marking loop. Entries leave the stack in batches, and one batch is prefetched while the one
- * before it is scanned. Small objects and arrays are scanned here, by loops that keep
- * everything in registers; the rest go to scan.c. */
+ * before it is scanned. Small objects, arrays and logged slots are scanned here, by loops that keep
+ * everything in registers; the rest go to scan.c. Objects without references are only marked. */
 #include "collect/heap.h"
 
 enum {
-    BATCH = 16,       /* scanning this many takes about as long as a miss to memory */
-    END_OF_BATCH = 1, /* no entry looks like it */
-    ENTRY_COST = 32,  /* the budget is in bytes scanned; an entry counts as this many more */
+    BATCH = 16,        /* scanning this many takes about as long as a miss to memory */
+    NARROW = 2,        /* a stack of so few entries is not worth a batch */
+    NARROW_STEPS = 64, /* between two looks at the budget */
+    ARRAY_STEP = 64,   /* words */
+    ENTRY_COST = 32,   /* the budget is in bytes scanned; an entry counts as this many more */
 };
 
 jd_tracer jdi_tracer(jd_heap *heap)
@@ -26,13 +28,21 @@ struct view {
     uintptr_t start;
     size_t granules;
     unsigned char *marks;
+    uintptr_t blocks; /* the table of block words, shifted so that addresses index it */
     unsigned char colour;
 };
 
 static struct view view_of(const jd_tracer *tracer)
 {
     const struct jdi_space *space = tracer->space;
-    return (struct view){space->start, tracer->bound / JDI_GRANULE, space->marks, space->colour};
+    return (struct view){space->start, tracer->bound / JDI_GRANULE, space->marks,
+                         (uintptr_t)space->blocks - space->start / JDI_BLOCK * sizeof(AO_t),
+                         space->colour};
+}
+
+JDI_ALWAYS_INLINE jdi_block block_of(struct view view, uintptr_t object)
+{
+    return (jdi_block){.bits = AO_load((const AO_t *)view.blocks + object / JDI_BLOCK)};
 }
 
 static JDI_NOINLINE void shade_old(jd_tracer *tracer, size_t granule)
@@ -69,75 +79,16 @@ JDI_ALWAYS_INLINE uintptr_t *follow(jd_tracer *tracer, struct view view, uintptr
 
     if (JDI_LIKELY(aim == ALL_OBJECTS || (aim == OLD_OBJECTS) == (mark != 0))) {
         AO_char_store(&view.marks[granule], view.colour);
-        *top++ = word;
+        if (JDI_LIKELY(block_of(view, word).route != JDI_ROUTE_NONE))
+            *top++ = word;
     } else if (aim == YOUNG_OBJECTS) {
         shade_old(tracer, granule);
     }
     return top;
 }
 
-/* Scans objects for as long as they take `route` and the stack's section has room for their words.
- * Returns the first entry that is left. */
-JDI_ALWAYS_INLINE const uintptr_t *scan_batch(jd_tracer *tracer, const uintptr_t *entry,
-                                              enum aim aim, unsigned route)
-{
-    const struct jdi_space *space = tracer->space;
-    const struct view view = view_of(tracer);
-    const bool conservative = route == JDI_ROUTE_CONSERVATIVE;
-    const uintptr_t blocks = (uintptr_t)space->blocks - view.start / JDI_BLOCK * sizeof(AO_t);
-    const uintptr_t ceiling = (uintptr_t)tracer->gray->ceiling;
-    uintptr_t *top = tracer->gray->top;
-    size_t scanned = 0;
-    for (; *entry % JDI_GRANULE == 0; entry++) {
-        jdi_block block = {.bits = AO_load((const AO_t *)blocks + *entry / JDI_BLOCK)};
-        if (JDI_UNLIKELY(block.route != route)) {
-            if (block.route == JDI_ROUTE_NONE)
-                continue;
-            break;
-        }
-        size_t bytes = (size_t)block.granules * JDI_GRANULE;
-        if (JDI_UNLIKELY((uintptr_t)top + bytes > ceiling))
-            break;
-        const uintptr_t *word = (const uintptr_t *)*entry,
-                        *end = (const uintptr_t *)(*entry + bytes);
-        scanned += bytes;
-        if (route == JDI_ROUTE_PRECISE) {
-            const struct jdi_kind *kind = &space->kinds.of[block.kind];
-            const jd_tags tags = kind->tags;
-            for (uint64_t bits = kind->first_words; word < end; word++, bits >>= 1)
-                if (bits & 1)
-                    top = follow(tracer, view, top, jdi_decode(&tags, jdi_load_word(word)), aim,
-                                 false);
-            continue;
-        }
-        do {
-            top = follow(tracer, view, top, jdi_load_word(word), aim, conservative);
-            top = follow(tracer, view, top, jdi_load_word(word + 1), aim, conservative);
-            word += 2;
-        } while (word < end);
-    }
-    tracer->gray->top = top;
-    tracer->scanned_bytes += scanned;
-    return entry;
-}
-
-typedef const uintptr_t *scan_fn(jd_tracer *tracer, const uintptr_t *entry);
-
-#define DEFINE_SCAN(name, aim, route)                                                              \
-    static const uintptr_t *name(jd_tracer *tracer, const uintptr_t *entry)                        \
-    {                                                                                              \
-        return scan_batch(tracer, entry, aim, route);                                              \
-    }
-
-DEFINE_SCAN(old_refs, OLD_OBJECTS, JDI_ROUTE_REFS)
-DEFINE_SCAN(young_refs, YOUNG_OBJECTS, JDI_ROUTE_REFS)
-DEFINE_SCAN(old_precise, OLD_OBJECTS, JDI_ROUTE_PRECISE)
-DEFINE_SCAN(young_precise, YOUNG_OBJECTS, JDI_ROUTE_PRECISE)
-DEFINE_SCAN(old_words, OLD_OBJECTS, JDI_ROUTE_CONSERVATIVE)
-DEFINE_SCAN(young_words, YOUNG_OBJECTS, JDI_ROUTE_CONSERVATIVE)
-DEFINE_SCAN(all_words, ALL_OBJECTS, JDI_ROUTE_CONSERVATIVE)
-
-/* The elements of an array lead all over the heap, so their marks are prefetched too. */
+/* The elements of an array lead all over the heap, or nowhere. So each step picks out those that
+ * point into the heap, without a branch, and prefetches their marks before it follows them. */
 JDI_ALWAYS_INLINE size_t scan_array(jd_tracer *tracer, const uintptr_t *words, size_t count,
                                     enum aim aim, bool conservative)
 {
@@ -145,15 +96,21 @@ JDI_ALWAYS_INLINE size_t scan_array(jd_tracer *tracer, const uintptr_t *words, s
     jd_gray *gray = tracer->gray;
     size_t done = 0;
     while (done < count && (gray->top != gray->ceiling || jd_abi_gray_grow(gray))) {
-        uintptr_t *top = gray->top;
-        for (size_t end = JDI_MIN(count, done + (size_t)(gray->ceiling - top)); done < end;
-             done++) {
-            size_t ahead = jdi_load_word(words + JDI_MIN(done + BATCH, count - 1)) - view.start;
-            if (ahead / JDI_GRANULE < view.granules)
-                __builtin_prefetch(view.marks + ahead / JDI_GRANULE);
-            top = follow(tracer, view, top, jdi_load_word(words + done), aim, conservative);
+        uintptr_t picks[ARRAY_STEP], *end = picks, *top = gray->top;
+        size_t step = JDI_MIN(JDI_MIN(count - done, ARRAY_STEP), (size_t)(gray->ceiling - top));
+        for (size_t i = 0; i < step; i += JDI_CACHE_LINE / sizeof *words)
+            __builtin_prefetch(words + done + i + 2 * (size_t)ARRAY_STEP);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < step; i++) {
+            *end = jdi_load_word(words + done + i);
+            end += *end - view.start < view.granules * JDI_GRANULE;
         }
+        for (const uintptr_t *pick = picks; pick < end; pick++)
+            __builtin_prefetch(view.marks + (*pick - view.start) / JDI_GRANULE);
+        for (const uintptr_t *pick = picks; pick < end; pick++)
+            top = follow(tracer, view, top, *pick, aim, conservative);
         gray->top = top;
+        done += step;
     }
     return done;
 }
@@ -171,66 +128,149 @@ size_t jdi_mark_array(jd_tracer *tracer, const uintptr_t *words, size_t count, b
                            : scan_array(tracer, words, count, OLD_OBJECTS, true);
 }
 
-/* Moves entries from the stack to a batch, ends that, and returns their number. */
-static size_t take_batch(jd_tracer *tracer, uintptr_t *batch)
+JDI_ALWAYS_INLINE uintptr_t *scan_pairs(jd_tracer *tracer, struct view view, uintptr_t *top,
+                                        const uintptr_t *word, const uintptr_t *end, enum aim aim,
+                                        bool conservative)
 {
-    jd_gray *gray = tracer->gray;
-    JDI_DEBUG_CHECK(gray);
-    if (gray->top == gray->floor)
-        jd_abi_gray_shrink(gray);
-    const uintptr_t *top = gray->top;
-    size_t count = JDI_MIN((size_t)(top - gray->floor), BATCH);
-#pragma GCC unroll 4
+    do {
+        top = follow(tracer, view, top, jdi_load_word(word), aim, conservative);
+        top = follow(tracer, view, top, jdi_load_word(word + 1), aim, conservative);
+        word += 2;
+    } while (word < end);
+    return top;
+}
+
+JDI_ALWAYS_INLINE uintptr_t *scan_precise(jd_tracer *tracer, struct view view, uintptr_t *top,
+                                          const uintptr_t *word, const uintptr_t *end, enum aim aim,
+                                          const struct jdi_kind *kind)
+{
+    const jd_tags tags = kind->tags;
+    for (uint64_t bits = kind->first_words; word < end; word++, bits >>= 1)
+        if (bits & 1)
+            top = follow(tracer, view, top, jdi_decode(&tags, jdi_load_word(word)), aim, false);
+    return top;
+}
+
+/* The stack's top and the bytes scanned, while they are kept in registers. */
+struct progress {
+    uintptr_t *top;
+    size_t bytes;
+};
+
+/* The quick ways need room in the stack's section for all that they may push. Under `verify`,
+ * conservative words go to scan.c, which notes those that dangle. */
+JDI_ALWAYS_INLINE struct progress scan(jd_tracer *tracer, struct view view, struct progress at,
+                                       uintptr_t entry, enum aim aim)
+{
+    jdi_block block = JDI_LIKELY(entry % JDI_GRANULE == 0) ? block_of(view, entry) : (jdi_block){0};
+    size_t bytes = (size_t)block.granules * JDI_GRANULE;
+    const uintptr_t *words = (const uintptr_t *)entry, *end = (const uintptr_t *)(entry + bytes);
+    bool room = (uintptr_t)at.top + bytes <= (uintptr_t)tracer->gray->ceiling;
+    if (JDI_LIKELY(aim != ALL_OBJECTS && block.route == JDI_ROUTE_REFS && room)) {
+        at.top = scan_pairs(tracer, view, at.top, words, end, aim, false);
+    } else if (block.route == JDI_ROUTE_CONSERVATIVE && room && !tracer->heap->dangling) {
+        at.top = scan_pairs(tracer, view, at.top, words, end, aim, true);
+    } else if (aim != ALL_OBJECTS && block.route == JDI_ROUTE_PRECISE && room) {
+        at.top = scan_precise(tracer, view, at.top, words, end, aim,
+                              &tracer->space->kinds.of[block.kind]);
+    } else if (aim == YOUNG_OBJECTS && (entry & JDI_ENTRY_TAGS) == JDI_ENTRY_SLOT &&
+               block_of(view, entry).kind == JD_REFS && at.top != tracer->gray->ceiling) {
+        uintptr_t word = jdi_take_logged_slot(tracer->space, entry - JDI_ENTRY_SLOT);
+        at.top = follow(tracer, view, at.top, word, aim, false);
+    } else {
+        tracer->gray->top = at.top;
+        jdi_scan_entry(tracer, entry);
+        return (struct progress){tracer->gray->top, at.bytes};
+    }
+    at.bytes += bytes;
+    return at;
+}
+
+/* Along a list there is nothing to scan while the next cell is fetched, so batches only cost time.
+ * Returns how many entries it scanned. */
+JDI_ALWAYS_INLINE size_t scan_narrow(jd_tracer *tracer, enum aim aim)
+{
+    const struct view view = view_of(tracer);
+    struct progress at = {tracer->gray->top, 0};
+    size_t done = 0;
+    for (; done < NARROW_STEPS && (size_t)(at.top - tracer->gray->floor) - 1 < NARROW; done++) {
+        uintptr_t entry = *--at.top;
+        at = scan(tracer, view, at, entry, aim);
+    }
+    tracer->gray->top = at.top;
+    tracer->scanned_bytes += at.bytes;
+    return done;
+}
+
+/* Out of line, so that it takes no registers from the loop over batches. */
+static JDI_NOINLINE size_t drain_narrow(jd_tracer *tracer, enum aim aim)
+{
+    return aim == OLD_OBJECTS     ? scan_narrow(tracer, OLD_OBJECTS)
+           : aim == YOUNG_OBJECTS ? scan_narrow(tracer, YOUNG_OBJECTS)
+                                  : scan_narrow(tracer, ALL_OBJECTS);
+}
+
+/* Moves `count` entries from below `top` to a batch, and returns the new top. */
+JDI_ALWAYS_INLINE uintptr_t *take_batch(struct view view, uintptr_t *top, uintptr_t *batch,
+                                        size_t count)
+{
+#pragma GCC unroll 2
     for (size_t i = 0; i < count; i++) {
-        batch[i] = top[-1 - (ptrdiff_t)i];
+        batch[i] = *--top;
         __builtin_prefetch((const void *)batch[i]);
     }
-    batch[count] = END_OF_BATCH;
-    if (count == 0)
-        return 0;
-    gray->top -= count;
-
     /* Objects mostly refer to their neighbours, whose marks are on this line or the next. */
-    uintptr_t mark =
-        (uintptr_t)tracer->space->marks + (batch[0] - tracer->space->start) / JDI_GRANULE;
-    __builtin_prefetch((const void *)(mark - 2 * (size_t)JDI_CACHE_LINE));
-    __builtin_prefetch((const void *)(mark + 2 * (size_t)JDI_CACHE_LINE));
-    return count;
+    if (count == BATCH) {
+        uintptr_t mark = (uintptr_t)view.marks + (batch[0] - view.start) / JDI_GRANULE;
+        __builtin_prefetch((const void *)(mark - 2 * (size_t)JDI_CACHE_LINE));
+        __builtin_prefetch((const void *)(mark + 2 * (size_t)JDI_CACHE_LINE));
+    }
+    return top;
+}
+
+JDI_ALWAYS_INLINE void drain(jd_tracer *tracer, size_t limit, enum aim aim)
+{
+    const struct view view = view_of(tracer);
+    jd_gray *gray = tracer->gray;
+    uintptr_t batches[2][BATCH], *batch = batches[0], *end = batch, *next = batches[1];
+    uintptr_t *top = gray->top;
+    size_t budget = tracer->scanned_bytes + JDI_MAX(limit, BATCH) * 2 * ENTRY_COST;
+    for (;;) {
+        size_t count = JDI_MIN((size_t)(top - gray->floor), BATCH);
+        if (JDI_UNLIKELY(tracer->scanned_bytes + count * ENTRY_COST >= budget))
+            count = 0;
+        if (JDI_UNLIKELY(count <= NARROW && batch == end)) {
+            gray->top = top;
+            if (count == 0 && (top != gray->floor || !jd_abi_gray_shrink(gray)))
+                return;
+            size_t cost = count ? drain_narrow(tracer, aim) * ENTRY_COST : 0;
+            budget -= JDI_MIN(cost, budget);
+            top = gray->top;
+            continue;
+        }
+        budget -= count * ENTRY_COST;
+        struct progress at = {take_batch(view, top, next, count), 0};
+        for (const uintptr_t *entry = batch; entry < end; entry++)
+            at = scan(tracer, view, at, *entry, aim);
+        top = at.top;
+        tracer->scanned_bytes += at.bytes;
+
+        uintptr_t *spent = batch;
+        batch = next;
+        end = batch + count;
+        next = spent;
+    }
 }
 
 void jdi_mark_drain(jd_tracer *tracer, size_t limit)
 {
-    bool whole = tracer->old == tracer->young;
-    scan_fn *by_route[JDI_ROUTE_WATCHED * 2] = {NULL};
-    if (!whole) {
-        by_route[JDI_ROUTE_REFS] = tracer->young ? young_refs : old_refs;
-        by_route[JDI_ROUTE_PRECISE] = tracer->young ? young_precise : old_precise;
-    }
-    if (!tracer->heap->dangling) /* only scan.c tells the verifier of dangling words */
-        by_route[JDI_ROUTE_CONSERVATIVE] = whole           ? all_words
-                                           : tracer->young ? young_words
-                                                           : old_words;
-
-    uintptr_t batches[2][BATCH + 1] = {{END_OF_BATCH}};
-    size_t budget = tracer->scanned_bytes + limit * 2 * ENTRY_COST, spent = 0;
-    for (size_t turn = 0, waiting = 0;; turn ^= 1) {
-        const uintptr_t *entry = batches[turn], *end = entry + waiting;
-        waiting =
-            spent + tracer->scanned_bytes < budget ? take_batch(tracer, batches[turn ^ 1]) : 0;
-        if (entry == end && waiting == 0)
-            return;
-        spent += waiting * ENTRY_COST;
-        while (entry < end) {
-            const struct jdi_space *space = tracer->space;
-            scan_fn *scan = *entry % JDI_GRANULE == 0
-                                ? by_route[jdi_block_at(space, *entry - space->start).route]
-                                : NULL;
-            const uintptr_t *next = scan ? scan(tracer, entry) : entry;
-            if (next == entry)
-                jdi_scan_entry(tracer, *next++);
-            entry = next;
-        }
-    }
+    JDI_DEBUG_CHECK(tracer->gray);
+    if (tracer->old == tracer->young)
+        drain(tracer, limit, ALL_OBJECTS);
+    else if (tracer->young)
+        drain(tracer, limit, YOUNG_OBJECTS);
+    else
+        drain(tracer, limit, OLD_OBJECTS);
 }
 
 jd_tracer jdi_major_tracer(jd_worker *worker)

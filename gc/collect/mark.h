@@ -65,4 +65,12 @@ JDI_UNSANITIZED static inline uintptr_t jdi_load_word(const void *slot)
     return *(const volatile jd_abi_word *)slot;
 }
 
+/* In a pause: arms the slot again, and reads it. Its neighbours' entries are read in this pause
+ * too, so the whole byte is armed. */
+static inline uintptr_t jdi_take_logged_slot(const struct jdi_space *space, uintptr_t slot)
+{
+    AO_char_store(&space->armed[(slot - space->start) / JDI_ARMED_SHARE], 0xff);
+    return jdi_load_word((const void *)slot);
+}
+
 #endif

@@ -143,10 +143,9 @@ void jdi_scan_object(jd_tracer *tracer, size_t object)
 static void scan_logged_slot(jd_tracer *tracer, size_t offset)
 {
     struct jdi_space *space = tracer->space;
-    const void *slot = (const void *)(space->start + offset);
+    uintptr_t slot = space->start + offset, word = jdi_take_logged_slot(space, slot);
     jd_kind kind = jdi_block_at(space, offset).kind;
-    AO_char_store(&space->armed[offset / JDI_ARMED_SHARE], 0xff); /* all logs empty in this pause */
-    reach(tracer, slot, jdi_decode(&space->kinds.of[kind].tags, jdi_load_word(slot)),
+    reach(tracer, (const void *)slot, jdi_decode(&space->kinds.of[kind].tags, word),
           kind == JD_REFS ? JDI_EXACT : JDI_MAYBE);
 }
 

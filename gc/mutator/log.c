@@ -38,11 +38,14 @@ void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
     const struct jdi_space *space = thread->space;
     size_t offset = (uintptr_t)slot - space->start;
     jdi_block block = jdi_block_at(space, offset);
+    /* The watermark first: an old holder's mark is seldom in the cache. */
+    if (offset < AO_load(&space->spans[block.head].watermark) &&
+        !jdi_mark(space, jdi_cell_start(space, block, offset)))
+        return;
     if (block.kind != JD_REFS)
         word = jdi_decode(&space->kinds.of[block.kind].tags, word);
     size_t target = word - space->start;
-    if (target >= space->bytes || jdi_mark(space, target) == space->colour ||
-        !jdi_mark(space, jdi_cell_start(space, block, offset)))
+    if (target >= space->bytes || jdi_mark(space, target) == space->colour)
         return;
 
     unsigned char *armed = &space->armed[offset / JDI_ARMED_SHARE];
