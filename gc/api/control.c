@@ -1,12 +1,10 @@
 /* Steering a heap, and watching it. */
 #include "api/api.h"
 
-#include <string.h>
-
 void jd_collect(jd_thread *thread)
 {
     if (jdi_thread_usable(thread, "jd_collect", true))
-        jdi_cycle_await(thread, jdi_cycle_request(thread->heap, "requested"));
+        jdi_collect(thread);
 }
 
 static void start_cycle(jd_heap *heap, const char *cause)
@@ -33,11 +31,8 @@ void jd_external_add(jd_heap *heap, ptrdiff_t bytes)
     if (bytes > 0 && jdi_cycle_due(heap, 0))
         start_cycle(heap, "external memory");
     jd_thread *thread = bytes > 0 ? jdi_attachment(heap) : NULL;
-    if (thread && jdi_heap_pressure(heap) > AO_load(&heap->cycle.goal)) {
-        thread->overdraft += (size_t)bytes;
-        if (thread->overdraft >= JDI_OVERDRAFT_MOST && jdi_thread_running(thread))
-            jdi_thread_poke(thread, true);
-    }
+    if (thread)
+        jdi_overdraft_add(thread, (size_t)bytes);
 }
 
 void jd_on_exhausted(jd_heap *heap, jd_exhausted_fn *hook, void *data)
@@ -85,18 +80,11 @@ int jd_listener_remove(jd_heap *heap, jd_listener_fn *listener, void *data)
     return listening.status == 0 ? 0 : jdi_error("jd_listener_remove: %s", jdi_error_text());
 }
 
-/* The caller's structure may be from an older or a newer release. */
-static void copy_out(void *to, size_t bytes, const void *from, size_t known_bytes)
-{
-    memset(to, 0, bytes);
-    memcpy(to, from, JDI_MIN(bytes, known_bytes));
-}
-
 void jd_heap_stats(jd_heap *heap, jd_stats *stats, size_t bytes)
 {
     jd_stats all;
     jdi_heap_stats(heap, &all);
-    copy_out(stats, bytes, &all, sizeof all);
+    jdi_copy_sized(stats, bytes, &all, sizeof all);
 }
 
 int jd_heap_worker_stats(jd_heap *heap, unsigned worker, jd_worker_stats *stats, size_t bytes)
@@ -104,6 +92,6 @@ int jd_heap_worker_stats(jd_heap *heap, unsigned worker, jd_worker_stats *stats,
     jd_worker_stats all;
     if (!jdi_heap_worker_stats(heap, worker, &all))
         return jdi_error("jd_heap_worker_stats: the heap has no worker %u.", worker);
-    copy_out(stats, bytes, &all, sizeof all);
+    jdi_copy_sized(stats, bytes, &all, sizeof all);
     return 0;
 }

@@ -13,10 +13,7 @@ void jdi_safepoint(jd_thread *thread)
     jdi_thread_poll(thread);
     if (jdi_pause_due(thread->heap)) /* a long log asks this way */
         jdi_pause_soon(thread);
-    if (thread->overdraft >= JDI_OVERDRAFT_MOST) {
-        thread->overdraft = 0;
-        jdi_cycle_step(thread, jdi_cycles_started(thread->heap), JDI_MILLISECOND);
-    }
+    jdi_overdraft_repay(thread);
 }
 
 /* Before `young` bytes go to the nursery and `old` bytes past it. */
@@ -108,9 +105,7 @@ static size_t obtain_span(struct need *need)
     if (!head)
         head = make_room(need);
     if (head && heap->client)
-        heap->client->taken(head, need->size_class == JDI_LARGE
-                                      ? jdi_round_up(need->bytes, JDI_BLOCK) / JDI_BLOCK
-                                      : heap->space.classes[need->size_class].blocks);
+        heap->client->taken(head, jdi_span_blocks(&heap->space, need->size_class, need->bytes));
     return head;
 }
 

@@ -5,7 +5,23 @@ enum {
     SLICES_PER_CLAIM = 2, /* about 200 microseconds at most, for a small allocation */
     HURRIED_SLICES = 16,
     BYTES_PER_SLICE = 65536, /* a large one helps in proportion */
+    OVERDRAFT_MOST = 256 << 10,
 };
+
+#define BRAKE_NS (50 * JDI_MICROSECOND)
+
+struct wait {
+    struct jdi_event *progress;
+    unsigned seen;
+    uint64_t spin_ns, deadline;
+};
+
+static void *wait_for_progress(void *argument)
+{
+    const struct wait *wait = argument;
+    jdi_event_wait(wait->progress, wait->seen, wait->spin_ns, wait->deadline);
+    return NULL;
+}
 
 bool jdi_assist(jd_heap *heap)
 {
@@ -29,15 +45,51 @@ static bool help_needed(const jd_heap *heap, size_t more_bytes)
                               cycle->start_pressure, pressure, goal);
 }
 
+static bool past_goal(const jd_heap *heap)
+{
+    return jdi_heap_pressure(heap) > AO_load(&heap->cycle.goal);
+}
+
+/* One marker may hold all the work, as along a list, or may have lost its CPU. A thread that cannot
+ * help then waits a moment, or the heap would outgrow its goal by more in each cycle. */
+static void brake(jd_thread *thread)
+{
+    struct jdi_event *progress = &thread->heap->pool->progress;
+    struct wait wait = {progress, jdi_event_read(progress), 0, jdi_now() + BRAKE_NS};
+    if (past_goal(thread->heap) && jdi_phase(thread->heap) == JDI_PHASE_MARKING &&
+        !AO_load(&thread->heap->cycle.ran_dry))
+        jdi_blocking(thread, wait_for_progress, &wait);
+}
+
 void jdi_assist_for(jd_thread *thread, size_t bytes)
 {
     jd_heap *heap = thread->heap;
     bool large = bytes > JDI_MEDIUM_MAX;
     size_t slices = heap->cycle.hurried ? HURRIED_SLICES : SLICES_PER_CLAIM;
     for (size_t left = slices + (large ? bytes / BYTES_PER_SLICE : 0);
-         left > 0 && help_needed(heap, large ? bytes : 0) && jdi_assist(heap); left--)
+         left > 0 && help_needed(heap, large ? bytes : 0); left--) {
+        if (!jdi_assist(heap)) {
+            brake(thread);
+            return;
+        }
         if (jdi_thread_polled(thread) || (large && AO_load(&heap->cycle.ran_dry)))
             jdi_safepoint(thread);
+    }
+}
+
+void jdi_overdraft_add(jd_thread *thread, size_t external_bytes)
+{
+    thread->overdraft += past_goal(thread->heap) ? external_bytes : 0;
+    if (thread->overdraft >= OVERDRAFT_MOST && jdi_thread_running(thread))
+        jdi_thread_poke(thread, true);
+}
+
+void jdi_overdraft_repay(jd_thread *thread)
+{
+    if (thread->overdraft >= OVERDRAFT_MOST) {
+        thread->overdraft = 0;
+        jdi_cycle_step(thread, jdi_cycles_started(thread->heap), JDI_MILLISECOND);
+    }
 }
 
 size_t jdi_cycle_request(jd_heap *heap, const char *cause)
@@ -48,19 +100,6 @@ size_t jdi_cycle_request(jd_heap *heap, const char *cause)
            !AO_compare_and_swap(&heap->cycle.wanted, wanted, number))
         continue;
     return number;
-}
-
-struct wait {
-    struct jdi_event *progress;
-    unsigned seen;
-    uint64_t spin_ns, deadline;
-};
-
-static void *wait_for_progress(void *argument)
-{
-    const struct wait *wait = argument;
-    jdi_event_wait(wait->progress, wait->seen, wait->spin_ns, wait->deadline);
-    return NULL;
 }
 
 bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience)
@@ -88,4 +127,10 @@ void jdi_cycle_await(jd_thread *thread, size_t number)
 {
     while (jdi_cycles_done(thread->heap) < number && !jdi_held_back(thread->heap, false))
         jdi_cycle_step(thread, number, 0);
+}
+
+void jdi_collect(jd_thread *thread)
+{
+    AO_store(&thread->space->keep_bytes, 0); /* what earlier cycles kept for a swing goes too */
+    jdi_cycle_await(thread, jdi_cycle_request(thread->heap, "requested"));
 }

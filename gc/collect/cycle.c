@@ -3,8 +3,8 @@
  *   pause: change the colour, shade the roots
  *   MARKING   fibers, queued finalizers | dry: ask for a pause
  *   pause: if it empties the gray stacks within its budget, marking has ended
- *   CLEARING  clear weak references, select dead finalizable objects | revive them | dry: queue
- * them SWEEPING  sweep | finish: plan the next cycle, then return memory
+ *   CLEARING  clear weak references, select dead finalizable objects | revive | dry: queue them
+ *   SWEEPING  sweep | finish: plan the next cycle, then return memory
  *
  * A bar stands before each barrier job. */
 #include "collect/heap.h"
@@ -231,10 +231,10 @@ static int finish(jd_job *job, jd_worker *worker)
         heap->client->planned();
     jdi_supply_trim(&heap->pool->grays.supply);
 
-    /* Free blocks that the next cycle will fill again are worth keeping. */
-    size_t goal = AO_load(&heap->cycle.goal);
-    jdi_cycle_trim(heap, goal + goal / 4 + 2 * AO_load(&heap->world.nursery_limit) + 16 * JDI_MIB);
-    facts->goal_bytes = goal;
+    facts->goal_bytes = AO_load(&heap->cycle.goal);
+    jdi_cycle_trim(heap,
+                   jdi_plan_keep(facts->goal_bytes, AO_load(&heap->world.nursery_limit),
+                                 AO_load(&heap->space.keep_bytes), jdi_now() - facts->end_ns));
     facts->resident_bytes = jdi_space_resident(&heap->space);
     facts->end_ns = jdi_now();
     jdi_observe_cycle(heap->observer, facts);

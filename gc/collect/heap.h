@@ -70,9 +70,9 @@ struct jdi_pause {
     unsigned stopped_threads;
     jdi_inspect_fn *inspect;
     void *argument;
-    uint64_t roots_ns, trace_ns;               /* the leader's */
-    uint64_t total_ns, verify_ns, last_end_ns; /* over all pauses */
-    size_t allocated_bytes;
+    uint64_t roots_ns, trace_ns;                /* the leader's */
+    uint64_t total_ns, verify_ns, last_end_ns;  /* over all pauses */
+    size_t allocated_bytes, allocated_by_cycle; /* in all, and until the last cycle ended */
     struct jdi_nursery nursery;
     struct jdi_stack shaded[JDI_TEAM_MAX]; /* by rank: old objects met, for the workers */
 
@@ -196,10 +196,6 @@ void *jdi_alloc_cell(jd_thread *thread, jd_kind kind, unsigned size_class); /* n
 void *jdi_alloc_large(jd_thread *thread, jd_kind kind, size_t bytes);
 void jdi_safepoint(jd_thread *thread);
 
-/* A thread may add external memory far faster than it allocates. Past the goal, it pays for each
- * such amount with one short step of the cycle, at its next safepoint. */
-#define JDI_OVERDRAFT_MOST (256 * JDI_KIB)
-
 /* pause.c */
 struct jdi_pause_request {
     const char *cause;
@@ -243,8 +239,14 @@ size_t jdi_cycle_request(jd_heap *heap, const char *cause); /* the number of one
 /* One step towards the end of cycle `number`; false if patience ran out. */
 bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience);
 void jdi_cycle_await(jd_thread *thread, size_t number);
+void jdi_collect(jd_thread *thread);
 void jdi_assist_for(jd_thread *thread, size_t bytes); /* as much as allocating them calls for */
 bool jdi_assist(jd_heap *heap);
+
+/* A thread may add external memory far faster than it allocates, and where it cannot stop. Past the
+ * goal it pays for that with short steps of the cycle, at its next safepoints. */
+void jdi_overdraft_add(jd_thread *thread, size_t external_bytes);
+void jdi_overdraft_repay(jd_thread *thread);
 
 /* idle.c: the controller's work. */
 enum { JDI_ASK_FLUSH = 1, JDI_ASK_LIGHT = 2, JDI_ASK_HEAVY = 4 };

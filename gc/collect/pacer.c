@@ -5,6 +5,8 @@
 
 #define LEAST_HEADROOM (8 * JDI_MIB)    /* keeps a small heap from collecting all the time */
 #define BALANCE_BYTES (256.0 * JDI_MIB) /* the price of memory in the square-root rule */
+#define KEEP_NS 1e9      /* a heap that swings more slowly can afford its page faults */
+#define OVERDUE_GOALS 16 /* cycles this rare cost little beside the allocation */
 #define NURSERY_LEAST (256 * JDI_KIB)
 #define NURSERY_MOST (4 * JDI_MIB) /* for each thread: more falls out of the caches and the TLB */
 
@@ -24,6 +26,11 @@ static double square_root(double value)
     return root;
 }
 
+static size_t least_headroom(size_t held_bytes)
+{
+    return LEAST_HEADROOM + held_bytes / 4;
+}
+
 struct jdi_plan jdi_plan_cycle(struct jdi_rates rates)
 {
     /* What the program promotes in the time that one thread needs for a cycle. Headroom in
@@ -31,8 +38,7 @@ struct jdi_plan jdi_plan_cycle(struct jdi_rates rates)
      * with less than a few times the amount itself, one cycle would follow on the last. */
     double per_cycle = rates.promoted_per_ns * (double)rates.work_ns;
     size_t base = rates.live_bytes - JDI_MIN(rates.floating_bytes, rates.live_bytes);
-    size_t held = base + rates.external_bytes;
-    size_t least = LEAST_HEADROOM + held / 4;
+    size_t least = least_headroom(base + rates.external_bytes);
     double wanted = JDI_MAX(square_root(per_cycle * BALANCE_BYTES), 2.5 * per_cycle);
     size_t most = least + JDI_MIN(rates.scanned_bytes, base) / 5 * 2;
     size_t headroom = rates.roomy ? most : clamp(wanted, least, most);
@@ -46,6 +52,17 @@ struct jdi_plan jdi_plan_cycle(struct jdi_rates rates)
     size_t runway =
         clamp(rates.workers ? 1.25 * per_cycle / rates.workers : 0, growth / 8, growth / 8 * 7);
     return (struct jdi_plan){.trigger = JDI_MAX(goal - runway, rates.live_bytes + 1), .goal = goal};
+}
+
+size_t jdi_plan_keep(size_t goal, size_t nursery_bytes, size_t kept_bytes, uint64_t kept_ns)
+{
+    size_t needed = goal + goal / 4 + 2 * nursery_bytes + 2 * LEAST_HEADROOM;
+    return clamp((double)kept_bytes * (1 - (double)kept_ns / KEEP_NS), needed, SIZE_MAX);
+}
+
+bool jdi_cycle_overdue(size_t allocated_since_cycle, size_t goal)
+{
+    return allocated_since_cycle / OVERDUE_GOALS > goal;
 }
 
 bool jdi_marking_behind(size_t scanned, size_t expected, size_t start, size_t now, size_t goal)
@@ -68,10 +85,12 @@ struct jdi_nursery jdi_plan_nursery(struct jdi_nursery last, struct jdi_pause_co
     double ns_per_byte = last.ns_per_byte + weight * (measured - last.ns_per_byte);
     double bytes = 0.6 * (double)pause_goal_ns / (ns_per_byte + 1e-9);
 
-    /* Whatever the goal, the fixed part of pauses should take under a tenth of the time. */
+    /* Whatever the goal, the fixed part of pauses should take under a tenth of the time, if the
+     * memory for that is in proportion to the heap. */
     double worthwhile =
         10.0 * (double)cost.fixed_ns * (double)cost.nursery_bytes / (double)(cost.mutator_ns + 1);
     size_t most = NURSERY_MOST * cost.threads * JDI_MAX(pause_goal_ns / 1000000, 1);
+    worthwhile = JDI_MIN(worthwhile, (double)(most + least_headroom(cost.old_bytes)));
     bytes = JDI_MAX(JDI_MIN(bytes, (double)most), JDI_MIN(worthwhile, 1.25 * (double)last.bytes));
     return (struct jdi_nursery){
         .bytes = clamp(bytes, NURSERY_LEAST, JDI_MIN(2 * last.bytes, max_heap / 8)),

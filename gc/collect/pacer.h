@@ -26,6 +26,14 @@ struct jdi_plan {
 
 struct jdi_plan jdi_plan_cycle(struct jdi_rates rates);
 
+/* How much memory stays resident after a cycle: what the next will fill again. A heap that swings
+ * would fault its pages in over and over, so what the last one kept lapses only over a second. */
+size_t jdi_plan_keep(size_t goal, size_t nursery_bytes, size_t kept_bytes, uint64_t kept_ns);
+
+/* A busy program that promotes nothing never reaches the trigger, and yet may have dropped old
+ * objects that hold memory or wait for their finalizers. */
+bool jdi_cycle_overdue(size_t allocated_since_cycle, size_t goal);
+
 /* Has marking done a smaller share of its work than the heap has used of its room? */
 bool jdi_marking_behind(size_t scanned, size_t expected, size_t start, size_t now, size_t goal);
 
@@ -40,6 +48,7 @@ struct jdi_pause_cost {
     uint64_t mutator_ns;  /* since the previous one */
     uint64_t fixed_ns;    /* stopping and roots, which a smaller nursery would not shorten */
     uint64_t trace_ns;
+    size_t old_bytes;
     unsigned threads; /* that were allocating, up to a few for each CPU */
 };
 

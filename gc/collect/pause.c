@@ -35,9 +35,9 @@ static void plan_nursery(jd_heap *heap, const struct jdi_pause_facts *facts)
         .mutator_ns = facts->start_ns - pause->last_end_ns,
         .fixed_ns = facts->stopped_ns - facts->start_ns + pause->roots_ns,
         .trace_ns = pause->trace_ns,
+        .old_bytes = facts->old_bytes,
         .threads = JDI_MIN(pause->stopped_threads, 2 * heap->cpus),
     };
-    pause->allocated_bytes += facts->allocated_bytes;
     pause->nursery = jdi_plan_nursery(pause->nursery, cost, heap->options.pause_goal_ns,
                                       jdi_space_limit(&heap->space));
     jdi_nursery_resize(heap, heap->options.stress
@@ -63,6 +63,12 @@ static void collect(struct attempt *attempt)
     if (pause->whole)
         jdi_cycle_begin(heap);
     jdi_minor_collect(heap, facts);
+    pause->allocated_bytes += facts->allocated_bytes;
+    if (jdi_phase(heap) != JDI_PHASE_IDLE)
+        pause->allocated_by_cycle = pause->allocated_bytes;
+    else if (jdi_cycle_overdue(pause->allocated_bytes - pause->allocated_by_cycle,
+                               AO_load(&heap->cycle.goal)))
+        jdi_cycle_request(heap, "much allocated");
     if (pause->marked) {
         jdi_cycle_end_marking(heap);
     } else if (jdi_cycle_due(heap, 0)) {

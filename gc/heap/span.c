@@ -32,12 +32,15 @@ static size_t pop(struct jdi_space *space, unsigned *stack)
     return top;
 }
 
+size_t jdi_span_blocks(const struct jdi_space *space, unsigned size_class, size_t bytes)
+{
+    return size_class == JDI_LARGE ? jdi_round_up(bytes, JDI_BLOCK) / JDI_BLOCK
+                                   : space->classes[size_class].blocks;
+}
+
 static size_t span_blocks(const struct jdi_space *space, jdi_block block)
 {
-    return jdi_round_up(block.granules ? space->classes[block.size_class].blocks * (size_t)JDI_BLOCK
-                                       : space->spans[block.head].large_bytes,
-                        JDI_BLOCK) /
-           JDI_BLOCK;
+    return jdi_span_blocks(space, block.size_class, jdi_cell_bytes(space, block));
 }
 
 static bool has_references(const struct jdi_space *space, jd_kind kind)
@@ -112,7 +115,7 @@ size_t jdi_span_new(struct jdi_space *space, jd_kind kind, unsigned size_class)
 
 size_t jdi_large_take(struct jdi_space *space, jd_kind kind, size_t bytes)
 {
-    size_t blocks = jdi_round_up(bytes, JDI_BLOCK) / JDI_BLOCK;
+    size_t blocks = jdi_span_blocks(space, JDI_LARGE, bytes);
     size_t head = jdi_blocks_take(space, blocks);
     if (!head || kind == JD_DATA)
         return head;

@@ -4,6 +4,9 @@
 
 #include "heap/space.h"
 
+/* The length of a span for objects of this class; `bytes` counts only for a large one. */
+size_t jdi_span_blocks(const struct jdi_space *space, unsigned size_class, size_t bytes);
+
 /* A span with free cells that is already in use or ready, without a lock; else 0. */
 size_t jdi_span_reuse(struct jdi_space *space, jd_kind kind, unsigned size_class);
 

@@ -20,7 +20,6 @@
 enum {
     FAULT_NS = 2000, /* for the first write to a protected page */
     DEAR_PAUSES = 2, /* in a row, before they rest */
-    STALE_GOALS = 8, /* once this many have been allocated, finalizers and links get a cycle */
 };
 
 enum event {
@@ -40,7 +39,7 @@ AO_t gc_bytes_before_pause;
 
 /* The pause's. */
 static bool large, rested;
-static size_t since_cycle, dear_pauses, minor_bytes = NURSERY_FIRST;
+static size_t dear_pauses, minor_bytes = NURSERY_FIRST;
 
 static void tell(enum event first, enum event last)
 {
@@ -63,7 +62,7 @@ static int with_loader_lock(struct dl_phdr_info *library, size_t bytes, void *ar
 }
 
 /* A runtime may take a lock in the start callback and release it in its root hook. So the two come
- * in pairs, once in each pause, and no pause of ours gives up waiting for a thread. */
+ * in pairs, once in each pause. Only a snapshot at exit may give up waiting for a thread. */
 static void around(void (*pause)(void *), void *argument)
 {
     static size_t reported_size;
@@ -184,14 +183,9 @@ static void settled(const struct jdi_pause_facts *facts, size_t claimed_bytes)
 {
     GC_gc_no++;
     gc_bytes_before_pause += claimed_bytes;
-    since_cycle += facts->allocated_bytes;
     if (gc_heap->pause.marked) {
         size_t scanned = AO_load(&gc_heap->cycle.scanned_bytes);
         large = gc_heap->options.stress || scanned >= (large ? LARGE_BYTES / 2 : LARGE_BYTES);
-        since_cycle = 0;
-    } else if (since_cycle > STALE_GOALS * facts->goal_bytes &&
-               jdi_phase(gc_heap) == JDI_PHASE_IDLE) {
-        jdi_cycle_request(gc_heap, "much allocated");
     }
     choose_way(facts);
     if (gc_pages_tracked())

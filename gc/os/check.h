@@ -43,4 +43,11 @@ static inline size_t jdi_round_up(size_t value, size_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
+/* Between a program's structure and ours, either of which may be from a later release. */
+static inline void jdi_copy_sized(void *to, size_t to_bytes, const void *from, size_t from_bytes)
+{
+    __builtin_memset(to, 0, to_bytes);
+    __builtin_memcpy(to, from, JDI_MIN(to_bytes, from_bytes));
+}
+
 #endif

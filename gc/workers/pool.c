@@ -1,8 +1,6 @@
 /* What workers and assisting threads do: drain gray stacks and run jobs, in short slices. */
 #include "workers/pool.h"
 
-#include <string.h>
-
 enum {
     MOST_WORKERS = 255,
     DEFAULT_SEATS = 4,
@@ -26,7 +24,7 @@ jd_pool *jd_pool_create(const jd_pool_config *given, size_t bytes)
 {
     jd_pool_config config = {0};
     if (given)
-        memcpy(&config, given, JDI_MIN(bytes, sizeof config));
+        jdi_copy_sized(&config, sizeof config, given, bytes);
     if (config.workers > MOST_WORKERS || config.seats > MOST_WORKERS ||
         config.data_bytes > JDI_GIB) {
         jdi_error("jd_pool_create: workers and seats go up to 255, and data_bytes to 1 GiB.");
@@ -273,7 +271,6 @@ int jd_pool_stats(jd_pool *pool, unsigned index, jd_worker_stats *stats, size_t 
         .jobs_run = AO_load(&worker->jobs_run),
         .busy_ns = AO_load(&worker->busy_ns),
     };
-    memset(stats, 0, bytes);
-    memcpy(stats, &all, JDI_MIN(bytes, sizeof all));
+    jdi_copy_sized(stats, bytes, &all, sizeof all);
     return 0;
 }
