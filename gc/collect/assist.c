@@ -105,8 +105,10 @@ size_t jdi_cycle_request(jd_heap *heap, const char *cause)
 bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience)
 {
     jd_heap *heap = thread->heap;
+    /* The workers have the spare CPUs, so the controller could only take the program's. */
+    bool leaves_it = thread == heap->janitor && jdi_pool_word(heap->pool).workers > 0;
     struct wait wait = {&heap->pool->progress, jdi_event_read(&heap->pool->progress),
-                        heap->cpus > 1 ? JDI_SPIN_NS : 0,
+                        heap->cpus > 1 && !leaves_it ? JDI_SPIN_NS : 0,
                         patience ? jdi_now() + patience : JDI_NEVER};
     AO_t stage = AO_load_acquire(&heap->cycle.stage);
     if (stage / JDI_PHASES >= number)
@@ -116,7 +118,7 @@ bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience)
                                                             .frugal = true,
                                                             .patience = patience});
     JDI_DELICATE();
-    if (!jdi_assist(heap))
+    if (leaves_it || !jdi_assist(heap))
         jdi_blocking(thread, wait_for_progress, &wait);
     if (jdi_thread_polled(thread))
         jdi_thread_poll(thread);

@@ -1,12 +1,17 @@
 /* What workers and assisting threads do: drain gray stacks and run jobs, in short slices. */
 #include "workers/pool.h"
 
+#include <sched.h>
+
 enum {
     MOST_WORKERS = 255,
     DEFAULT_SEATS = 4,
     SLICE_ENTRIES = 2048, /* some 20 microseconds of marking: the longest that parking waits */
     ASSIST_SLICES = 4,    /* enough to outweigh taking a seat and publishing */
+    WORKER_SLICES = 16,   /* about a turn */
 };
+
+#define TURN_NS (250 * JDI_MICROSECOND)
 
 static _Thread_local const jd_pool *assisted_pool;
 
@@ -100,10 +105,12 @@ static bool may_go_on(const jd_pool *pool)
     return word.state == JDI_WORKING && !word.shutdown;
 }
 
-/* Drains for up to `slices` slices; a pool thread (SIZE_MAX) goes on until it must park. */
-static bool drain(jd_worker *worker, size_t slices)
+/* Drains for a few slices, and publishes what is left. */
+static bool drain(jd_worker *worker)
 {
     jd_pool *pool = worker->pool;
+    bool seat = worker >= pool->workers + pool->config.workers;
+    size_t slices = seat ? ASSIST_SLICES : WORKER_SLICES;
     struct jdi_grays *grays = &pool->grays;
     if (!jdi_grays_on_offer(grays) || !jdi_jobs_begin_draining(&pool->jobs))
         return false;
@@ -112,7 +119,7 @@ static bool drain(jd_worker *worker, size_t slices)
     size_t done = 0;
     for (; done < slices && !AO_load(&pool->jobs.stopped); done++) {
         bool takes = jdi_stack_empty(&worker->lane->stack);
-        if ((slices == SIZE_MAX && !may_go_on(pool)) || !jdi_lane_fill(grays, worker->lane))
+        if ((!seat && !may_go_on(pool)) || !jdi_lane_fill(grays, worker->lane))
             break;
         if (jdi_lane_share(grays, worker->lane) || (takes && jdi_grays_on_offer(grays)))
             wake_another(worker);
@@ -134,7 +141,7 @@ static bool run_job(jd_worker *worker)
     return ran;
 }
 
-static bool work_once(jd_worker *worker, size_t slices)
+static bool work_once(jd_worker *worker)
 {
     jd_pool *pool = worker->pool;
     if (!AO_load(&worker->initialised)) {
@@ -143,15 +150,21 @@ static bool work_once(jd_worker *worker, size_t slices)
         AO_store_release(&worker->initialised, true); /* pairs with jd_pool_reset */
     }
     uint64_t start = jdi_now();
-    bool worked = drain(worker, slices) || run_job(worker);
+    bool worked = drain(worker) || run_job(worker);
     jdi_count(&worker->busy_ns, worked ? jdi_now() - start : 0);
     return worked;
 }
 
+/* Where a worker shares its CPU with a thread of the program, the kernel would let it keep that for
+ * several ticks. So it offers the CPU after each short turn, when it holds no work. */
 void jdi_worker_work(jd_worker *worker)
 {
-    while (may_go_on(worker->pool) && work_once(worker, SIZE_MAX))
-        continue;
+    for (uint64_t start = jdi_now(); may_go_on(worker->pool) && work_once(worker);) {
+        if (jdi_now() - start >= TURN_NS && may_go_on(worker->pool)) {
+            sched_yield();
+            start = jdi_now();
+        }
+    }
 }
 
 bool jd_pool_assist(jd_pool *pool)
@@ -168,7 +181,7 @@ bool jd_pool_assist(jd_pool *pool)
 
     const jd_pool *outer = assisted_pool;
     assisted_pool = pool;
-    bool worked = work_once(seat, ASSIST_SLICES);
+    bool worked = work_once(seat);
     assisted_pool = outer;
     AO_store_release(&seat->in_use, false);
 
