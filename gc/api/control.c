@@ -4,7 +4,7 @@
 void jd_collect(jd_thread *thread)
 {
     if (jdi_thread_usable(thread, "jd_collect", true))
-        jdi_collect(thread);
+        jdi_cycle_await(thread, jdi_cycle_request_shrinking(thread->heap, "requested"));
 }
 
 static void start_cycle(jd_heap *heap, const char *cause)

@@ -102,6 +102,12 @@ size_t jdi_cycle_request(jd_heap *heap, const char *cause)
     return number;
 }
 
+size_t jdi_cycle_request_shrinking(jd_heap *heap, const char *cause)
+{
+    AO_store(&heap->cycle.shrinking, jdi_cycles_started(heap) + 1);
+    return jdi_cycle_request(heap, cause);
+}
+
 bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience)
 {
     jd_heap *heap = thread->heap;
@@ -129,10 +135,4 @@ void jdi_cycle_await(jd_thread *thread, size_t number)
 {
     while (jdi_cycles_done(thread->heap) < number && !jdi_held_back(thread->heap, false))
         jdi_cycle_step(thread, number, 0);
-}
-
-void jdi_collect(jd_thread *thread)
-{
-    AO_store(&thread->space->keep_bytes, 0); /* what earlier cycles kept for a swing goes too */
-    jdi_cycle_await(thread, jdi_cycle_request(thread->heap, "requested"));
 }

@@ -217,6 +217,8 @@ static struct jdi_rates measure(jd_heap *heap)
         .promoted_per_ns = (double)promoted / JDI_MAX(elapsed, 1e3),
         .work_ns = cycle->work_ns,
         .roomy = heap->client != NULL,
+        .last_goal = facts->number <= AO_load(&cycle->shrinking) ? 0 : AO_load(&cycle->goal),
+        .last_goal_age_ns = jdi_now() - facts->end_ns,
         .workers = cycle->hurried ? 0 : JDI_MIN(jdi_pool_word(heap->pool).workers, heap->cpus - 1),
     };
 }
@@ -231,10 +233,10 @@ static int finish(jd_job *job, jd_worker *worker)
         heap->client->planned();
     jdi_supply_trim(&heap->pool->grays.supply);
 
-    facts->goal_bytes = AO_load(&heap->cycle.goal);
-    jdi_cycle_trim(heap,
-                   jdi_plan_keep(facts->goal_bytes, AO_load(&heap->world.nursery_limit),
-                                 AO_load(&heap->space.keep_bytes), jdi_now() - facts->end_ns));
+    /* Free blocks that the next cycle will fill again are worth keeping. */
+    size_t goal = AO_load(&heap->cycle.goal);
+    jdi_cycle_trim(heap, goal + goal / 4 + 2 * AO_load(&heap->world.nursery_limit) + 16 * JDI_MIB);
+    facts->goal_bytes = goal;
     facts->resident_bytes = jdi_space_resident(&heap->space);
     facts->end_ns = jdi_now();
     jdi_observe_cycle(heap->observer, facts);

@@ -29,6 +29,7 @@ enum { JDI_SWEEP_JOBS = 16 };
 struct jdi_cycle {
     AO_t stage;         /* atomic; completed cycles * JDI_PHASES + the phase */
     AO_t wanted;        /* atomic; cycles start until this many have */
+    AO_t shrinking;     /* atomic; up to this cycle, the goal follows the live size down at once */
     AO_t cause;         /* atomic; static text: who raised `wanted` last */
     AO_t ran_dry;       /* atomic; marking waits for a pause */
     AO_t goal, trigger; /* atomic; of jdi_heap_pressure */
@@ -235,11 +236,11 @@ void jdi_cycle_trim(jd_heap *heap, size_t keep_bytes);
 
 /* assist.c: what the program's threads do for a cycle. */
 size_t jdi_cycle_request(jd_heap *heap, const char *cause); /* the number of one yet to start */
+size_t jdi_cycle_request_shrinking(jd_heap *heap, const char *cause);
 
 /* One step towards the end of cycle `number`; false if patience ran out. */
 bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience);
 void jdi_cycle_await(jd_thread *thread, size_t number);
-void jdi_collect(jd_thread *thread);
 void jdi_assist_for(jd_thread *thread, size_t bytes); /* as much as allocating them calls for */
 bool jdi_assist(jd_heap *heap);
 

@@ -60,7 +60,7 @@ static unsigned serve_light(jd_heap *heap)
     idle->dirty = false;
     idle->started_ns = now;
     idle->held_before = held_bytes(heap);
-    jdi_cycle_request(heap, "idle");
+    jdi_cycle_request_shrinking(heap, "idle");
     return JDI_ASK_HEAVY;
 }
 

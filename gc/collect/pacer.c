@@ -5,7 +5,7 @@
 
 #define LEAST_HEADROOM (8 * JDI_MIB)    /* keeps a small heap from collecting all the time */
 #define BALANCE_BYTES (256.0 * JDI_MIB) /* the price of memory in the square-root rule */
-#define KEEP_NS 1e9      /* a heap that swings more slowly can afford its page faults */
+#define GOAL_LAPSE_NS 2e9
 #define OVERDUE_GOALS 16 /* cycles this rare cost little beside the allocation */
 #define NURSERY_LEAST (256 * JDI_KIB)
 #define NURSERY_MOST (4 * JDI_MIB) /* for each thread: more falls out of the caches and the TLB */
@@ -44,6 +44,10 @@ struct jdi_plan jdi_plan_cycle(struct jdi_rates rates)
     size_t headroom = rates.roomy ? most : clamp(wanted, least, most);
 
     size_t goal = JDI_MAX(base + headroom, rates.live_bytes + headroom / 2);
+    /* A live size that fell may soon rise again, and the memory is there. So the goal falls slowly,
+     * which spares a heap that swings many cycles and page faults, and raises no peak. */
+    double lapsed = (double)rates.last_goal_age_ns / GOAL_LAPSE_NS;
+    goal = clamp((double)rates.last_goal * (1 - lapsed), goal, SIZE_MAX);
     size_t room = rates.max_heap - JDI_MIN(rates.live_bytes, rates.max_heap);
     goal = JDI_MIN(JDI_MAX(goal, rates.min_heap), rates.live_bytes + room / 4 * 3);
 
@@ -52,12 +56,6 @@ struct jdi_plan jdi_plan_cycle(struct jdi_rates rates)
     size_t runway =
         clamp(rates.workers ? 1.25 * per_cycle / rates.workers : 0, growth / 8, growth / 8 * 7);
     return (struct jdi_plan){.trigger = JDI_MAX(goal - runway, rates.live_bytes + 1), .goal = goal};
-}
-
-size_t jdi_plan_keep(size_t goal, size_t nursery_bytes, size_t kept_bytes, uint64_t kept_ns)
-{
-    size_t needed = goal + goal / 4 + 2 * nursery_bytes + 2 * LEAST_HEADROOM;
-    return clamp((double)kept_bytes * (1 - (double)kept_ns / KEEP_NS), needed, SIZE_MAX);
 }
 
 bool jdi_cycle_overdue(size_t allocated_since_cycle, size_t goal)

@@ -17,6 +17,8 @@ struct jdi_rates {
     unsigned workers;       /* that can run beside the program */
     bool roomy; /* a cycle costs the program more than its work, so take all the headroom */
     size_t min_heap, max_heap;
+    size_t last_goal; /* 0 if it is to be forgotten */
+    uint64_t last_goal_age_ns;
 };
 
 /* The next cycle starts when the old objects reach `trigger`, and should end by `goal`. */
@@ -25,10 +27,6 @@ struct jdi_plan {
 };
 
 struct jdi_plan jdi_plan_cycle(struct jdi_rates rates);
-
-/* How much memory stays resident after a cycle: what the next will fill again. A heap that swings
- * would fault its pages in over and over, so what the last one kept lapses only over a second. */
-size_t jdi_plan_keep(size_t goal, size_t nursery_bytes, size_t kept_bytes, uint64_t kept_ns);
 
 /* A busy program that promotes nothing never reaches the trigger, and yet may have dropped old
  * objects that hold memory or wait for their finalizers. */

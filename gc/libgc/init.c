@@ -162,7 +162,7 @@ static void *collect(void *unmap)
     jd_thread *thread = gc_self->thread;
     if (GC_dont_gc)
         return NULL;
-    jdi_collect(thread);
+    jdi_cycle_await(thread, jdi_cycle_request_shrinking(gc_heap, "requested"));
     if (!unmap && !gc_settings.force_unmap_on_gcollect)
         return NULL;
     AO_store(&gc_heap->space.keep_bytes, 0);
