@@ -34,7 +34,9 @@ START_TEST(any_plan_lies_between_the_live_size_and_the_limit)
                                   .promoted_per_ns = (double)any_magnitude(&random, 30) / 1e6,
                                   .work_ns = any_magnitude(&random, 40),
                                   .workers = (unsigned)any_magnitude(&random, 8),
-                                  .min_heap = any_magnitude(&random, 40)};
+                                  .min_heap = any_magnitude(&random, 40),
+                                  .last_goal = any_magnitude(&random, 40),
+                                  .last_goal_age_ns = any_magnitude(&random, 40)};
         rates.max_heap = rates.live_bytes + any_magnitude(&random, 39);
         struct jdi_plan plan = jdi_plan_cycle(rates);
         /* A trigger at the live size would start cycles for ever in a program that is idle. */
@@ -144,6 +146,39 @@ START_TEST(the_nursery_is_never_empty_and_fits_a_small_heap)
 }
 END_TEST
 
+static size_t nursery_beside_large_roots(size_t old_bytes)
+{
+    struct jdi_nursery nursery = first;
+    struct jdi_pause_cost cost = {.fixed_ns = JDI_SECOND, .old_bytes = old_bytes, .threads = 1};
+    for (int pauses = 0; pauses < 100; pauses++) {
+        cost.nursery_bytes = cost.mutator_ns = nursery.bytes;
+        nursery = jdi_plan_nursery(nursery, cost, JDI_MILLISECOND, 64 * JDI_GIB);
+    }
+    return nursery.bytes;
+}
+
+START_TEST(large_roots_grow_the_nursery_in_proportion_to_the_heap)
+{
+    ck_assert_uint_gt(nursery_beside_large_roots(0), settle(first, 100, 0, JDI_GIB).bytes);
+    ck_assert_uint_le(nursery_beside_large_roots(0), 32 * JDI_MIB);
+    ck_assert_uint_gt(nursery_beside_large_roots(JDI_GIB), 32 * JDI_MIB);
+    ck_assert_uint_le(nursery_beside_large_roots(JDI_GIB), JDI_GIB / 2);
+}
+END_TEST
+
+START_TEST(the_goal_follows_a_falling_live_size_slowly)
+{
+    struct jdi_rates rates = usual();
+    size_t own = jdi_plan_cycle(rates).goal;
+    rates.last_goal = 10 * own;
+    rates.last_goal_age_ns = 10 * JDI_MILLISECOND;
+    ck_assert_uint_gt(jdi_plan_cycle(rates).goal, 5 * own);
+    ck_assert_uint_lt(jdi_plan_cycle(rates).goal, rates.last_goal);
+    rates.last_goal_age_ns = 10 * JDI_SECOND;
+    ck_assert_uint_eq(jdi_plan_cycle(rates).goal, own);
+}
+END_TEST
+
 START_TEST(an_early_pause_leaves_the_nursery_alone)
 {
     struct jdi_pause_cost cost = {.trace_ns = JDI_SECOND, .threads = 1};
@@ -171,6 +206,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_steady_program_gets_a_steady_goal_and_marks_in_time, 0, 3);
     tcase_add_test(tests, the_nursery_follows_the_pause_goal);
     tcase_add_test(tests, the_nursery_is_never_empty_and_fits_a_small_heap);
+    tcase_add_test(tests, large_roots_grow_the_nursery_in_proportion_to_the_heap);
+    tcase_add_test(tests, the_goal_follows_a_falling_live_size_slowly);
     tcase_add_test(tests, an_early_pause_leaves_the_nursery_alone);
     tcase_add_test(tests, marking_is_behind_when_room_goes_faster_than_work);
     tcase_add_test(tests, stress_pauses_for_each_allocation_and_then_thins_out);

@@ -2,6 +2,9 @@
 #include "concurrent.h"
 #include "workers/team.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 enum { SIZE = 5 };
 
 static struct jdi_team team;
@@ -100,6 +103,33 @@ START_TEST(lent_workers_trace_each_entry_once)
 }
 END_TEST
 
+static void meet_as_rank_1(void)
+{
+    jd_barrier_wait(team.barrier, 1, 2);
+}
+
+static void meet_as_rank_0(void)
+{
+    jd_barrier_wait(team.barrier, 0, 2);
+}
+
+START_TEST(a_child_forgets_a_member_that_was_at_the_barrier)
+{
+    struct waiter member;
+    start_waiter(&member, meet_as_rank_1);
+    pid_t child = fork();
+    if (child == 0) {
+        jdi_team_after_fork(&team);
+        start_waiter(&member, meet_as_rank_0);
+        _exit(0);
+    }
+    int status;
+    ck_assert(waitpid(child, &status, 0) == child && status == 0);
+    meet_as_rank_0();
+    pthread_join(member.thread, NULL);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("team");
@@ -108,5 +138,9 @@ Suite *test_suite(void)
     tcase_add_test(tcase, joining_ends_when_full_or_closed);
     tcase_add_test(tcase, an_idle_member_wakes_for_an_offer);
     tcase_add_test(tcase, lent_workers_trace_each_entry_once);
+    tcase = add_case(suite, "forks");
+    tcase_set_tags(tcase, "native");
+    tcase_add_checked_fixture(tcase, set_up, tear_down);
+    tcase_add_test(tcase, a_child_forgets_a_member_that_was_at_the_barrier);
     return suite;
 }

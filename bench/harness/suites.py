@@ -60,7 +60,8 @@ LIVEHEAP_1000 = Case("liveheap 1000", 26188654415293, needs_mib=3000)
 STANDARD = (TREES, Case("trees 18 2", 67598206), Case("trees 16 8", 67598200),
             WINDOW, TABLE, LIVEHEAP_100, LIVEHEAP_1000)
 REALISTIC = (Case("cache", 638855485), Case("graph", 223623295727),
-             Case("versions", 92034534), Case("pipeline", 19662075768))
+             Case("versions", 92034534), Case("pipeline", 19662075768),
+             Case("queue", 722000019000000), Case("rehash", 223048))
 FULLGC = (Case("fullgc 500", 65561240249), Case("fullgc 200 shuffled", 10490432436))
 RUNTIMES = ("guile_ledger", "crystal_pipeline", "crystal_pipeline_mt", "ecl_polynomial",
             "neko_trees", "nix_overlays", "w3m_tables", "asy_curves", "poke_records")

@@ -126,6 +126,7 @@ jd_kind gc_kind_define(const char *name, uint64_t bitmap, unsigned words);
 /* roots.c. The first is for the pause's own tracer, and calls the program's hook. */
 void gc_roots_trace(jd_tracer *tracer, bool whole);
 void gc_roots_walk(jd_tracer *tracer);
+void gc_roots_trace_range(jd_tracer *tracer, const void *start, size_t bytes); /* less exclusions */
 
 /* With the allocation lock. If the object that `address` points into is young, it survives the next
  * minor pause; `strong` keeps an old one too. False if memory is refused. */

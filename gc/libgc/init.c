@@ -90,6 +90,7 @@ static void start(void)
         jdi_warn("%s", heap ? "the system refused memory for the heap" : jdi_error_text());
         _exit(EXIT_FAILURE);
     }
+    heap->roots.trace_range = gc_roots_trace_range;
     gc_heap = heap;
     gc_uncollectable_kind = gc_kind_define("uncollectable", 1, 1);
     gc_uncollectable_data_kind = gc_kind_define("uncollectable data", 0, 1);

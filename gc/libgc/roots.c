@@ -99,6 +99,11 @@ static void trace_static(jd_tracer *tracer, char *low, char *high, size_t first)
         jd_trace_range(tracer, low, (size_t)(high - low));
 }
 
+void gc_roots_trace_range(jd_tracer *tracer, const void *start, size_t bytes)
+{
+    trace_static(tracer, (char *)start, (char *)start + bytes, 0);
+}
+
 static int trace_library(struct dl_phdr_info *library, size_t bytes, void *tracer)
 {
     (void)bytes;

@@ -45,7 +45,9 @@ void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
     if (block.kind != JD_REFS)
         word = jdi_decode(&space->kinds.of[block.kind].tags, word);
     size_t target = word - space->start;
-    if (target >= space->bytes || jdi_mark(space, target) == space->colour)
+    /* One branch: whether a value is NULL is hard to predict, and often waits for memory. */
+    size_t inside = -(size_t)(target < space->bytes);
+    if (((jdi_mark(space, target & inside) ^ space->colour) & inside) == 0)
         return;
 
     unsigned char *armed = &space->armed[offset / JDI_ARMED_SHARE];

@@ -61,7 +61,8 @@ void jdi_roots_trace_ranges(const struct jdi_roots *roots, jd_tracer *tracer, si
     const struct jdi_range *ranges = roots->ranges.items;
     size_t count = roots->ranges.count;
     for (size_t i = count * part / parts; i < count * (part + 1) / parts; i++)
-        jd_trace_range(tracer, ranges[i].start, ranges[i].bytes);
+        (roots->trace_range ? roots->trace_range : jd_trace_range)(tracer, ranges[i].start,
+                                                                   ranges[i].bytes);
 }
 
 void jdi_roots_trace_callbacks(const struct jdi_roots *roots, jd_tracer *tracer)

@@ -19,6 +19,7 @@ struct jdi_roots {
     struct jdi_vector ranges; /* of struct jdi_range */
     struct jdi_table index;   /* from a range's start to its place among them */
     struct jdi_vector callbacks;
+    void (*trace_range)(jd_tracer *, const void *, size_t); /* constant; NULL: jd_trace_range */
 };
 
 /* With the lock. Adding fails only when the system refuses memory. */

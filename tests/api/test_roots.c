@@ -1,6 +1,8 @@
 /* Root ranges, root callbacks and handles, and the paths from them to an object. */
 #include "support.h"
 
+#include <sys/resource.h>
+
 static void *watched, *range[4];
 
 APART void watch(void **place, size_t offset)
@@ -252,6 +254,30 @@ START_TEST(paths_are_found_in_every_phase_of_a_cycle)
 }
 END_TEST
 
+APART void descend(uintptr_t frames)
+{
+    void *volatile frame[MIB / sizeof(void *)];
+    frame[0] = token(frames);
+    if (frames > 1) {
+        descend(frames - 1);
+    } else {
+        collect();
+        churn(MIB);
+    }
+    REQUIRE(is_token(frame[0], frames));
+}
+
+START_TEST(the_main_stack_is_a_root_beyond_its_first_limit)
+{
+    struct rlimit limit;
+    REQUIRE(getrlimit(RLIMIT_STACK, &limit) == 0);
+    REQUIRE(setrlimit(RLIMIT_STACK, &(struct rlimit){MIB, limit.rlim_max}) == 0);
+    open_heap(NULL);
+    REQUIRE(setrlimit(RLIMIT_STACK, &limit) == 0);
+    descend(4);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("roots");
@@ -261,5 +287,6 @@ Suite *test_suite(void)
              threads_share_the_supply_of_handles, the_path_to_an_object_is_a_shortest_one,
              a_path_names_the_sort_of_root, a_path_passes_an_ephemeron_only_with_its_key,
              paths_are_found_in_every_phase_of_a_cycle);
+    NATIVE(suite, the_main_stack_is_a_root_beyond_its_first_limit);
     return suite;
 }

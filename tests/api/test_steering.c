@@ -115,6 +115,36 @@ START_TEST(a_listener_may_use_the_heap_and_remove_itself)
 }
 END_TEST
 
+START_TEST(a_busy_program_that_promotes_nothing_still_gets_a_cycle)
+{
+    open_heap("workers=0");
+    size_t goal = stats().goal_bytes;
+    for (size_t done = 0; stats().cycles == 0; done += MIB) {
+        REQUIRE(done < 100 * goal);
+        for (size_t i = 0; i < KIB; i++)
+            allocate(JD_DATA, KIB);
+    }
+    ck_assert_uint_lt(stats().promoted_bytes, goal / 2);
+}
+END_TEST
+
+APART void grow_and_drop(void)
+{
+    void *object = allocate(JD_DATA, 64 * MIB);
+    collect();
+    jd_keep_alive(object);
+}
+
+START_TEST(a_requested_cycle_lowers_the_goal_at_once)
+{
+    open_heap(NULL);
+    grow_and_drop();
+    ck_assert_uint_gt(stats().goal_bytes, 64 * MIB);
+    collect();
+    ck_assert_uint_lt(stats().goal_bytes, 16 * MIB);
+}
+END_TEST
+
 START_TEST(statistics_add_up)
 {
     open_heap("workers=2,max-heap=256M");
@@ -212,6 +242,8 @@ Suite *test_suite(void)
                             statistics_fit_older_and_newer_structures, a_tiny_heap_starts_no_worker,
                             one_cpu_by_affinity_means_no_workers, a_snapshot_needs_a_path);
     tcase_add_loop_test(group, small_owners_of_large_buffers_are_collected, 0, 2);
+    tcase_add_test(group, a_busy_program_that_promotes_nothing_still_gets_a_cycle);
+    tcase_add_test(group, a_requested_cycle_lowers_the_goal_at_once);
     tcase_add_test(group, a_hint_outlasts_a_thread_that_is_slow_to_stop);
     tcase_add_loop_test(group, a_hint_from_any_thread_brings_a_cycle, 0, 2);
     tcase_add_loop_test(group, the_defaults_follow_a_cgroup_of_either_version, 0, 2);

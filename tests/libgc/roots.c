@@ -4,9 +4,11 @@
 #include <gc/gc_mark.h>
 #include <poll.h>
 #include <semaphore.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 enum { RANGES = 50000, THREADS = 8 };
 
@@ -60,6 +62,19 @@ static void many_ranges_come_and_go(void)
     for (size_t i = 0; i < RANGES; i++)
         cleared += !slots[i];
     CHECK(cleared > RANGES * 9 / 10);
+}
+
+static void an_added_range_may_have_a_guard_page_excluded(void)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *range = mmap(NULL, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(range != MAP_FAILED && mprotect(range + page, page, PROT_NONE) == 0);
+    GC_exclude_static_roots(range + page, range + 2 * page);
+    GC_add_roots(range, range + 3 * page);
+    for (size_t side = 0; side <= 2; side += 2) {
+        fill((struct cell **)(range + side * page), 100);
+        check((struct cell **)(range + side * page), 100);
+    }
 }
 
 static struct cell **hooked;
@@ -298,6 +313,7 @@ static void a_cancelled_thread_can_still_be_stopped(void)
 }
 
 MAIN(TEST(static_data_and_uncollectable_objects), TEST(many_ranges_come_and_go),
+     TEST(an_added_range_may_have_a_guard_page_excluded),
      TEST(the_hook_pairs_with_the_start_callback), TEST(threads_keep_arguments_stacks_and_results),
      TEST(foreign_threads_register), TEST(a_coroutine_leaves_the_main_stack_a_root),
      TEST(the_main_stack_outgrows_its_first_limit),
