@@ -133,6 +133,8 @@ bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience)
 
 void jdi_cycle_await(jd_thread *thread, size_t number)
 {
-    while (jdi_cycles_done(thread->heap) < number && !jdi_held_back(thread->heap, false))
+    while (jdi_cycles_done(thread->heap) < number && !jdi_held_back(thread->heap, false)) {
+        jdi_stack_wipe();
         jdi_cycle_step(thread, number, 0);
+    }
 }

@@ -50,7 +50,7 @@ jd_tracer jdi_major_tracer(jd_worker *worker);
 void jdi_scan_entry(jd_tracer *tracer, uintptr_t entry);
 void jdi_scan_object(jd_tracer *tracer, size_t object);
 void jdi_reach(jd_tracer *tracer, const void *slot, uintptr_t address, enum jdi_edge edge);
-void jdi_shade(jd_tracer *tracer, jd_gray *gray, size_t object); /* marks and pushes it */
+void jdi_shade(jd_tracer *tracer, jd_gray *gray, size_t object); /* marks it, and queues its scan */
 
 /* Queues the words of old JDI_WORDS objects that lie in the 4 KiB from `offset`, for the pause. */
 void jdi_push_written(jd_tracer *tracer, size_t offset);

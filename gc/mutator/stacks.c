@@ -1,7 +1,11 @@
 /* Recording and scanning stacks. */
 #include "mutator/stacks.h"
 
+#include <string.h>
+
 #include "os/check.h"
+
+enum { WIPE_BYTES = 2048 }; /* more than the frames between a caller and jdi_stacks_record */
 
 /* AddressSanitizer can move locals to frames of its own, to which the real stack then points. */
 void *__asan_get_current_fake_stack(void) __attribute__((weak));
@@ -22,6 +26,12 @@ JDI_NOINLINE void jdi_stacks_record(struct jdi_stacks *stacks, void (*call)(void
     stacks->frame.spill_end = __builtin_dwarf_cfa();
     call_below(&stacks->frame, call, argument);
     __asm__ volatile("" : : "r"(argument) : "memory"); /* the frame outlives the call */
+}
+
+JDI_UNSANITIZED JDI_NOINLINE void jdi_stack_wipe(void)
+{
+    char below[WIPE_BYTES];
+    explicit_bzero(below, sizeof below);
 }
 
 /* Races by design: a blocked thread may write to its outer frames, but no reference. */

@@ -46,6 +46,10 @@ struct jdi_fibers {
 /* Spills the registers, records where the stack stands, and calls `call` below that. */
 void jdi_stacks_record(struct jdi_stacks *stacks, void (*call)(void *), void *argument);
 
+/* Zeroes the stack just below the caller. The frames that come there next have gaps, in which what
+ * the program or a marker left behind would keep dead objects. */
+void jdi_stack_wipe(void);
+
 /* The thread must not be running. */
 void jdi_stacks_trace(const struct jdi_stacks *stacks, jd_tracer *tracer);
 void jdi_fiber_trace(const jd_fiber *fiber, jd_tracer *tracer); /* nothing if it is running */
