@@ -98,7 +98,6 @@ static void start(void)
     GC_greatest_plausible_heap_addr = (void *)(heap->space.start + heap->space.bytes);
     GC_parallel = (int)heap->pool->config.workers;
     GC_set_max_heap_size(gc_settings.max_heap);
-    jdi_observer_note(heap->observer, "stop-the-world");
     gc_pages_probe();
     gc_plan_nursery();
     gc_stop_init();

@@ -48,6 +48,8 @@ void gc_pages_probe(void)
     if (gc_heap->options.dirty_pages && jdi_page_bytes() <= JDI_BLOCK &&
         (states = jdi_map(gc_heap->space.bytes / JDI_BLOCK)))
         open_record();
+    else
+        jdi_observer_note(gc_heap->observer, "stop-the-world");
     jdi_dirty_close(&record);
 }
 
