@@ -52,7 +52,7 @@ static void trace_frames(const jd_fiber *fiber, const struct jdi_frame *frame, j
         return;
     char *lowest = fiber->low;
     if (low < lowest || low >= fiber->high)
-        lowest = jdi_lowest_mapped(jdi_stack_floor(lowest, fiber->high), fiber->high);
+        lowest = jdi_stack_extent(lowest, fiber->high);
     if (low < lowest || low >= fiber->high) {
         /* It runs on a stack that we were not told of, which the program must root itself. Where
          * this one stood is unknown, so all of it counts. */

@@ -77,9 +77,9 @@ void jdi_populate(void *address)
     errno = saved;
 }
 
-char *jdi_lowest_mapped(char *low, char *high)
+/* The lowest address, down to `low`, from which everything up to `high` is mapped. */
+static char *lowest_mapped(char *low, char *high)
 {
-    int saved = errno;
     size_t page = jdi_page_bytes();
     char *top = high - into_page(high);
     size_t mapped = 0, unmapped = top > low ? (size_t)(top - low) / page + 2 : 1; /* pages */
@@ -87,18 +87,36 @@ char *jdi_lowest_mapped(char *low, char *high)
         size_t middle = (mapped + unmapped) / 2;
         *(msync(top - middle * page, middle * page, MS_ASYNC) == 0 ? &mapped : &unmapped) = middle;
     }
-    errno = saved;
     return JDI_MAX(top - mapped * page, low);
+}
+
+static bool is_main_stack(const char *low, const char *high)
+{
+    return __libc_stack_end >= low && __libc_stack_end < high;
 }
 
 char *jdi_stack_floor(char *low, const char *high)
 {
     struct rlimit limit;
-    if (__libc_stack_end < low || __libc_stack_end >= high || getrlimit(RLIMIT_STACK, &limit) != 0)
+    if (!is_main_stack(low, high) || getrlimit(RLIMIT_STACK, &limit) != 0)
         return low;
     /* The limit counts the arguments too, and the program's name lies above them all. */
     uintptr_t top = jdi_round_up(getauxval(AT_EXECFN), jdi_page_bytes());
     return (char *)JDI_MIN((uintptr_t)low, top - JDI_MIN(limit.rlim_cur, top));
+}
+
+char *jdi_stack_extent(char *low, char *high)
+{
+    enum { POPULATE_READ = 22 }; /* fails at a guard page, and before Linux 5.14 */
+    int saved = errno;
+    char *floor = jdi_stack_floor(low, high), *lowest = lowest_mapped(floor, high);
+    if (lowest == floor && is_main_stack(low, high)) { /* its limit may have been higher once */
+        char *beyond = lowest_mapped(NULL, high);
+        if (beyond < floor && madvise(beyond, (size_t)(floor - beyond), POPULATE_READ) == 0)
+            lowest = beyond;
+    }
+    errno = saved;
+    return lowest;
 }
 
 void *jdi_vector_add(struct jdi_vector *vector, size_t item_bytes)

@@ -25,15 +25,14 @@ bool jdi_discard(void *start, size_t bytes); /* true if all of it went back and 
 /* Takes the fault that a first write to `address` would. Before Linux 5.14 it does nothing. */
 void jdi_populate(void *address);
 
-/* The lowest address from which everything up to `high` is mapped. A main thread's stack is mapped
- * only as far as it has grown. */
-char *jdi_lowest_mapped(char *low, char *high);
-
 extern char *__libc_stack_end; /* where the main thread's frames begin */
 
 /* How far down the stack between these bounds may have grown by now. That is `low`, except for the
  * main thread, whose limit the program can raise at any time. */
 char *jdi_stack_floor(char *low, const char *high);
+
+/* How far down it has grown, and can be read. */
+char *jdi_stack_extent(char *low, char *high);
 
 /* All zero when empty. Growing moves the items. */
 struct jdi_vector {

@@ -53,7 +53,7 @@ bool jdi_thread_stack(char **low, char **high)
         *low = __libc_stack_end - (uintptr_t)__libc_stack_end % jdi_page_bytes();
         *high = *low + jdi_page_bytes();
         char *here = __builtin_frame_address(0);
-        return here < *high && here >= jdi_lowest_mapped(jdi_stack_floor(*low, *high), *high);
+        return here < *high && here >= jdi_stack_extent(*low, *high);
     }
     void *start;
     size_t bytes;

@@ -254,13 +254,14 @@ START_TEST(paths_are_found_in_every_phase_of_a_cycle)
 }
 END_TEST
 
-APART void descend(uintptr_t frames)
+APART void descend(uintptr_t frames, const struct rlimit *limit_at_depth)
 {
     void *volatile frame[MIB / sizeof(void *)];
     frame[0] = token(frames);
     if (frames > 1) {
-        descend(frames - 1);
+        descend(frames - 1, limit_at_depth);
     } else {
+        REQUIRE(setrlimit(RLIMIT_STACK, limit_at_depth) == 0);
         collect();
         churn(MIB);
     }
@@ -274,7 +275,8 @@ START_TEST(the_main_stack_is_a_root_beyond_its_first_limit)
     REQUIRE(setrlimit(RLIMIT_STACK, &(struct rlimit){MIB, limit.rlim_max}) == 0);
     open_heap(NULL);
     REQUIRE(setrlimit(RLIMIT_STACK, &limit) == 0);
-    descend(4);
+    descend(4, &limit);
+    descend(3, &(struct rlimit){MIB, limit.rlim_max}); /* the pages stay when the limit goes down */
 }
 END_TEST
 
