@@ -333,16 +333,31 @@ START_TEST(closed_pipe_and_size_limit_raise_no_signal)
 }
 END_TEST
 
-START_TEST(reused_descriptor_is_left_alone)
+START_TEST(reused_descriptor_is_left_alone_and_the_file_reopened)
 {
     capture_errors();
     int own = open("own", O_WRONLY | O_CREAT, 0600), next = dup(own);
     close(next);
     create(&observer, false, "t", "");
     dup2(own, next);
+    bool replaced = _i;
+    ck_assert(!replaced || (rename("t", "moved") == 0 && link("own", "t") == 0));
     jdi_observer_finish(observer);
     ck_assert_int_eq(lseek(next, 0, SEEK_END), 0);
-    ck_assert(!shell("grep -q 'is incomplete' errors"));
+    ck_assert_int_eq(!shell("grep -q 'is incomplete' errors"), replaced);
+    if (!replaced)
+        EXPECT("load('t')['traceEvents']");
+}
+END_TEST
+
+START_TEST(standard_error_is_shared_with_the_program)
+{
+    dup2(open("both", O_WRONLY | O_CREAT, 0600), STDERR_FILENO);
+    create(&observer, false, "", "/dev/stderr");
+    fputs("[", stderr);
+    jdi_observer_finish(observer);
+    fputs("]", stderr);
+    EXPECT("load('both')[0]['mode'] == 'barrier'");
 }
 END_TEST
 
@@ -383,7 +398,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, unopenable_file_is_an_error);
     tcase_add_test(tests, full_disk_is_reported);
     tcase_add_test(tests, closed_pipe_and_size_limit_raise_no_signal);
-    tcase_add_test(tests, reused_descriptor_is_left_alone);
+    tcase_add_loop_test(tests, reused_descriptor_is_left_alone_and_the_file_reopened, 0, 2);
+    tcase_add_test(tests, standard_error_is_shared_with_the_program);
     tcase_add_test(tests, summary_counts_children_that_never_finish);
     suite_add_tcase(suite, tests);
     return suite;

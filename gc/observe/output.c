@@ -20,10 +20,13 @@
 #include "os/memory.h"
 #include "os/sync.h"
 
+enum { NAME_BYTES = PATH_MAX + 32 }; /* with room for .PID.N */
+
 struct stream {
     int descriptor, error;
     pid_t owner;
     struct stat identity; /* of the file: the program may close the descriptor and reuse it */
+    char name[NAME_BYTES];
     char buffer[32 * JDI_KIB];
 };
 
@@ -68,6 +71,17 @@ void jdi_output_line(const char *format, ...)
     write_quietly(STDERR_FILENO, line, strlen(line));
 }
 
+/* Never gives descriptor 0, 1 or 2, where the program's own output would land in the file. */
+static int open_high(const char *name, int flags)
+{
+    int low = open(name, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | flags, 0666);
+    if (low < 0 || low > STDERR_FILENO)
+        return low;
+    int high = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(low);
+    return high;
+}
+
 static bool still_open(const struct stream *stream)
 {
     struct stat now;
@@ -75,12 +89,24 @@ static bool still_open(const struct stream *stream)
            now.st_ino == stream->identity.st_ino;
 }
 
+/* For a program that closes all its descriptors, as a daemon does. */
+static bool reopen(struct stream *stream)
+{
+    stream->descriptor = S_ISREG(stream->identity.st_mode) ? open_high(stream->name, 0) : -1;
+    if (stream->descriptor >= 0 && !still_open(stream)) { /* the name now means another file */
+        close(stream->descriptor);
+        stream->descriptor = -1;
+    }
+    return stream->descriptor >= 0;
+}
+
 static ssize_t stream_write(void *cookie, const char *bytes, size_t count)
 {
     struct stream *stream = cookie;
     if (!stream->error && stream->owner == getpid())
-        stream->error =
-            still_open(stream) ? write_quietly(stream->descriptor, bytes, count) : EBADF;
+        stream->error = still_open(stream) || reopen(stream)
+                            ? write_quietly(stream->descriptor, bytes, count)
+                            : EBADF;
     return (ssize_t)count;
 }
 
@@ -99,7 +125,7 @@ static int stream_close(void *cookie)
     return error ? EOF : 0;
 }
 
-static FILE *stream_open(int descriptor)
+static FILE *stream_open(int descriptor, const char *name)
 {
     static const cookie_io_functions_t functions = {.write = stream_write, .close = stream_close};
     struct stream *stream = malloc(sizeof *stream);
@@ -112,6 +138,7 @@ static FILE *stream_open(int descriptor)
     }
     stream->descriptor = descriptor;
     stream->error = 0;
+    snprintf(stream->name, sizeof stream->name, "%s", name);
     stream->owner = getpid();
     setvbuf(file, stream->buffer, _IOFBF, sizeof stream->buffer);
     return file;
@@ -119,7 +146,7 @@ static FILE *stream_open(int descriptor)
 
 FILE *jdi_output_stderr(void)
 {
-    return stream_open(STDERR_FILENO);
+    return stream_open(STDERR_FILENO, "");
 }
 
 /* setenv may free the array under another thread's getenv, so this publishes a longer copy and
@@ -149,17 +176,6 @@ static bool is_first_process(void)
     return !first || strtol(first, NULL, 10) == getpid();
 }
 
-/* Never gives descriptor 0, 1 or 2, where the program's own output would land in the file. */
-static int open_high(const char *name, int flags)
-{
-    int low = open(name, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | flags, 0666);
-    if (low < 0 || low > STDERR_FILENO)
-        return low;
-    int high = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(low);
-    return high;
-}
-
 /* Opens, locks and empties the first of `path`'s names that is free, which it leaves in `name`. */
 static int open_unused(const char *path, char *name, size_t name_bytes)
 {
@@ -181,7 +197,7 @@ static int open_unused(const char *path, char *name, size_t name_bytes)
 
 static FILE *adopt(int descriptor, const char *option, const char *name)
 {
-    FILE *file = descriptor < 0 ? NULL : stream_open(descriptor);
+    FILE *file = descriptor < 0 ? NULL : stream_open(descriptor, name);
     if (!file)
         jdi_error("%s: cannot write \"%.300s\": %m", option, name);
     if (!file && descriptor >= 0)
@@ -196,11 +212,18 @@ FILE *jdi_output_replace(const char *call, const char *path)
 
 FILE *jdi_output_open(const char *option, const char *path)
 {
-    char name[PATH_MAX + 32];
+    /* Opened anew, these would have a position of their own, and the program would write over us.
+     */
+    bool output = strcmp(path, "/dev/stdout") == 0;
+    if (output || strcmp(path, "/dev/stderr") == 0)
+        return adopt(
+            fcntl(output ? STDOUT_FILENO : STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1),
+            option, path);
+
+    char name[NAME_BYTES];
     snprintf(name, sizeof name, "%s", path);
     struct stat status;
-    bool special = (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
-                   strcmp(path, "/dev/stdout") == 0 || strcmp(path, "/dev/stderr") == 0;
+    bool special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
     int descriptor = special ? open_high(path, 0) : open_unused(path, name, sizeof name);
     return adopt(descriptor, option, name);
 }
