@@ -51,7 +51,11 @@ void finish(struct vm *vm, int status)
     if (fflush(stdout) != 0)
         fail(vm, 0, "cannot write: %s", strerror(errno));
     claim_exit(vm);
-    exit(status); /* flushes the ports that are still open */
+    if (fcloseall() != 0) { /* flushes as exit would, but says if that fails */
+        fprintf(stderr, "jackdaw-scheme: cannot write to a port that was left open: %m\n");
+        status = EXIT_FAILURE;
+    }
+    exit(status);
 }
 
 void check_nesting(struct vm *vm, unsigned depth, const char *who)

@@ -96,7 +96,11 @@ static wint_t perform(struct vm *vm, struct request request)
 static void finalize_port(jd_thread *thread, void *port, void *unused)
 {
     (void)unused;
-    jd_blocking(thread, serve, &(struct request){.action = SHUT, .port = port});
+    struct request request = {.action = SHUT, .port = port};
+    jd_blocking(thread, serve, &request);
+    if (request.error)
+        fprintf(stderr, "jackdaw-scheme: cannot close a dropped port: %s\n",
+                strerror(request.error));
 }
 
 value make_port(struct vm *vm, FILE *file, bool input)

@@ -69,6 +69,8 @@ check "a BOM and CRLF" gives '\0357\0273\0277; c\r\n(write "a\r\nb")\r\n' '"a\nb
 check "exit with a number" exits 3 3
 check "exit with false" exits "#f" 1
 check "exit" exits "" 0
+check "a full disk behind a port that was left open" \
+    fails '(define p (open-output-file "/dev/full")) (display 1 p)' "No space left"
 
 check "an open list" fails '1\r\n(define (f)\r\n  (g)\r\n' "p.scm: line 2: syntax error: the list"
 check "an open string" fails '\n\n"a\n\n' "line 3: syntax error: the string"
