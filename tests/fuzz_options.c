@@ -13,9 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count)
     static struct jdi_options options;
     char *text = strndup(count ? (const char *)bytes : "", count);
     jdi_options_default(&options);
-    int verdict = jdi_options_check(text, "fuzz");
-    if (verdict != 1) /* help would flood standard error */
-        JDI_CHECK(jdi_options_parse(&options, text, "fuzz") == verdict);
+    int verdict = jdi_options_apply(&options, text, "fuzz");
     free(text);
 
     const char *error = jdi_error_text();

@@ -110,6 +110,11 @@ options_follow_the_inherited_ones() {
         workers=1,log,workers=2
 }
 
+relative_files_stay_where_they_were_named() {
+    same "$("$run" -o "stats=a,trace=/b,snapshot='c\",d'" printenv JACKDAW_OPTIONS)" \
+        "stats=a,trace=/b,snapshot='c\",d',stats=\"$work/a\",snapshot='$work/c\",d'"
+}
+
 library_comes_first() {
     same "$(./with-runpath)" stock
     same "$("$run" sh -c './with-runpath; :')" jackdaw
@@ -192,6 +197,7 @@ summary_adds_up_children_even_after_a_kill() {
 check help_and_version
 check misuse_starts_nothing
 check options_follow_the_inherited_ones
+check relative_files_stay_where_they_were_named
 check library_comes_first
 check preload_beats_an_rpath
 check works_through_a_link

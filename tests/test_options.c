@@ -143,7 +143,7 @@ START_TEST(help_prints_every_option_and_goes_on)
     static char text[8192];
     FILE *file = tmpfile();
     dup2(fileno(file), STDERR_FILENO);
-    ck_assert_int_eq(jdi_options_check("help", "test"), 1);
+    ck_assert(jdi_options_apply(&got, "help", "test") == 0 && got.help);
     ck_assert_int_eq(lseek(STDERR_FILENO, 0, SEEK_CUR), 0);
     parse(&got, "help,workers=3");
     ck_assert_int_eq(got.workers, 3);

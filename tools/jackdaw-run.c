@@ -267,13 +267,22 @@ static int run_with_summary(char **command)
     return 128 + WTERMSIG(status); /* the first process of a container cannot signal itself */
 }
 
-/* True if the list asks for help. */
-static bool check_options(const char *list, const char *source)
+static void read_options(struct jdi_options *options, const char *list, const char *source)
 {
-    int verdict = jdi_options_check(list, source);
-    if (verdict < 0)
+    if (jdi_options_apply(options, list, source) != 0)
         fail("%s", jdi_error_text());
-    return verdict;
+}
+
+/* A relative name must mean the same file to a descendant that starts in another folder. */
+static void anchor_file(const char *key, const char *name)
+{
+    char path[PATH_MAX], item[PATH_MAX + 32];
+    jdi_output_anchor(path, name);
+    char quote = strchr(path, '"') ? '\'' : '"';
+    if (strcmp(path, name) == 0 || strchr(path, quote)) /* no list can hold both sorts of quote */
+        return;
+    snprintf(item, sizeof item, "%s=%c%s%c", key, quote, path, quote);
+    set_joined(OPTIONS, getenv(OPTIONS), ",", item);
 }
 
 int main(int count, char **arguments)
@@ -282,11 +291,12 @@ int main(int count, char **arguments)
         {"options", required_argument, NULL, 'o'}, {"summary", no_argument, NULL, 's'},
         {"preload", no_argument, NULL, 'p'},       {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},       {0}};
-    bool summary = false, preload = false, help = false;
+    static struct jdi_options options;
+    bool summary = false, preload = false;
     for (int flag; (flag = getopt_long(count, arguments, "+o:sphV", flags, NULL)) != -1;) {
         switch (flag) {
         case 'o':
-            help |= check_options(optarg, "--options");
+            read_options(&options, optarg, "--options");
             set_joined(OPTIONS, getenv(OPTIONS), ",", optarg);
             break;
         case 's':
@@ -306,13 +316,16 @@ int main(int count, char **arguments)
             fail("see jackdaw-run --help");
         }
     }
-    help |= check_options(getenv(OPTIONS), OPTIONS);
-    if (optind >= count && help) {
+    read_options(&options, getenv(OPTIONS), OPTIONS);
+    if (optind >= count && options.help) {
         jdi_options_print(stdout);
         exit_after_printing();
     }
     if (optind >= count)
         fail("name a program to run; see jackdaw-run --help");
+    anchor_file("trace", options.trace);
+    anchor_file("stats", options.stats);
+    anchor_file("snapshot", options.snapshot);
     use_library(preload);
     return summary ? run_with_summary(arguments + optind) : become(arguments + optind);
 }

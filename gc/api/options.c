@@ -159,14 +159,15 @@ static const struct option {
      read_max_heap,
      FIELD(max_heap)},
     {{"min-heap", "a size from 0 to 1T, such as 64M", "0",
-      "No major cycle starts by itself while the old objects take less than this. Raise it to "
-      "trade memory for speed."},
+      "The heap's growth starts no major cycle while the old objects take less than this. Raise it "
+      "to trade memory for speed."},
      read_min_heap,
      FIELD(min_heap)},
     {{"pause-goal", "a time from 10us to 10s with its unit (ns, us, ms or s), such as 500us",
       "500us",
       "What a pause aims to stay under. The nursery shrinks to meet it, so a lower goal means more "
-      "pauses. It is no guarantee: each pause scans all stacks and root ranges."},
+      "pauses. It is no guarantee: each pause scans all stacks and root ranges. The drop-in "
+      "libgc.so.1 aims no lower than 10ms."},
      read_pause_goal,
      FIELD(pause_goal_ns)},
     {{"verify", SWITCH, "off",
@@ -278,7 +279,7 @@ static bool take_value(const char **cursor, char value[PATH_MAX])
     return whole && length < PATH_MAX;
 }
 
-static int apply(struct jdi_options *options, const char *text, const char *source)
+int jdi_options_apply(struct jdi_options *options, const char *text, const char *source)
 {
     options->help = false;
     while (text && *(text += strspn(text, SPACES SEPARATORS))) {
@@ -305,15 +306,9 @@ static int apply(struct jdi_options *options, const char *text, const char *sour
     return 0;
 }
 
-int jdi_options_check(const char *text, const char *source)
-{
-    struct jdi_options scratch;
-    return apply(&scratch, text, source) < 0 ? -1 : scratch.help;
-}
-
 int jdi_options_parse(struct jdi_options *options, const char *text, const char *source)
 {
-    if (apply(options, text, source) < 0)
+    if (jdi_options_apply(options, text, source) < 0)
         return -1;
     FILE *file = options->help ? jdi_output_stderr() : NULL;
     if (file) {

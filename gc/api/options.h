@@ -11,10 +11,10 @@ void jdi_options_default(struct jdi_options *options);
 /* Applies a list such as "workers=2,max-heap=1G" (or NULL). On failure returns -1 with a sentence
  * in jd_last_error that begins with `source`, such as "JACKDAW_OPTIONS"; the items before the bad
  * one have been applied. */
-int jdi_options_parse(struct jdi_options *options, const char *text, const char *source);
+int jdi_options_apply(struct jdi_options *options, const char *text, const char *source);
 
-/* Judges a list as jdi_options_parse does, but prints nothing. 1 if it asks for help, else 0. */
-int jdi_options_check(const char *text, const char *source);
+/* The same, and prints the descriptions if the list asks for help. */
+int jdi_options_parse(struct jdi_options *options, const char *text, const char *source);
 
 struct jdi_option_text {
     const char *key, *accepts, *preset, *meaning;
