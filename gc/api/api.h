@@ -4,8 +4,9 @@
 
 #include "collect/heap.h"
 
-/* False, with a message that names `call`, unless the thread is the caller's and is running. A
- * call with no way to fail is `loud`: it prints the message too. */
+/* False, with a message that names `call`, if the argument is NULL, or unless the thread is the
+ * caller's and is running. A call with no way to fail is `loud`: it prints the message too. */
+bool jdi_given(const void *argument, const char *call, const char *name, bool loud);
 bool jdi_thread_usable(const jd_thread *thread, const char *call, bool loud);
 
 /* The offset of the object that starts at `object`; else 0, with a message that names `call`. */
@@ -22,6 +23,8 @@ void *jdi_outside_heaps(void *(*call)(void *), void *argument);
 
 /* Builds a heap and enters it into the process's list. JACKDAW_OPTIONS overrides `options`. */
 jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *client);
+
+bool jdi_heap_exists(const jd_heap *heap); /* the caller runs in no heap */
 
 /* Sets up, once, what detaches a thread when it exits. False if the system refuses. */
 bool jdi_threads_init(void);

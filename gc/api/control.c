@@ -15,11 +15,14 @@ static void start_cycle(jd_heap *heap, const char *cause)
 
 void jd_collect_hint(jd_heap *heap)
 {
-    start_cycle(heap, "hint");
+    if (jdi_given(heap, "jd_collect_hint", "heap", true))
+        start_cycle(heap, "hint");
 }
 
 void jd_external_add(jd_heap *heap, ptrdiff_t bytes)
 {
+    if (!jdi_given(heap, "jd_external_add", "heap", true))
+        return;
     AO_t before, after, floor;
     do {
         before = AO_load(&heap->external);
@@ -37,6 +40,8 @@ void jd_external_add(jd_heap *heap, ptrdiff_t bytes)
 
 void jd_on_exhausted(jd_heap *heap, jd_exhausted_fn *hook, void *data)
 {
+    if (!jdi_given(heap, "jd_on_exhausted", "heap", true))
+        return;
     pthread_mutex_lock(&heap->lock);
     heap->exhausted = hook;
     heap->exhausted_data = data;
@@ -68,6 +73,8 @@ static void *unlisten(void *argument)
 
 int jd_listener_add(jd_heap *heap, unsigned events, jd_listener_fn *listener, void *data)
 {
+    if (!jdi_given(heap, "jd_listener_add", "heap", false))
+        return -1;
     struct listening listening = {heap->controller, events, listener, data, 0};
     jdi_outside_heaps(listen, &listening);
     return listening.status == 0 ? 0 : jdi_error("jd_listener_add: %s", jdi_error_text());
@@ -75,6 +82,8 @@ int jd_listener_add(jd_heap *heap, unsigned events, jd_listener_fn *listener, vo
 
 int jd_listener_remove(jd_heap *heap, jd_listener_fn *listener, void *data)
 {
+    if (!jdi_given(heap, "jd_listener_remove", "heap", false))
+        return -1;
     struct listening listening = {heap->controller, 0, listener, data, 0};
     jdi_outside_heaps(unlisten, &listening);
     return listening.status == 0 ? 0 : jdi_error("jd_listener_remove: %s", jdi_error_text());
@@ -82,14 +91,17 @@ int jd_listener_remove(jd_heap *heap, jd_listener_fn *listener, void *data)
 
 void jd_heap_stats(jd_heap *heap, jd_stats *stats, size_t bytes)
 {
-    jd_stats all;
-    jdi_heap_stats(heap, &all);
+    jd_stats all = {0};
+    if (jdi_given(heap, "jd_heap_stats", "heap", true))
+        jdi_heap_stats(heap, &all);
     jdi_copy_sized(stats, bytes, &all, sizeof all);
 }
 
 int jd_heap_worker_stats(jd_heap *heap, unsigned worker, jd_worker_stats *stats, size_t bytes)
 {
     jd_worker_stats all;
+    if (!jdi_given(heap, "jd_heap_worker_stats", "heap", false))
+        return -1;
     if (!jdi_heap_worker_stats(heap, worker, &all))
         return jdi_error("jd_heap_worker_stats: the heap has no worker %u.", worker);
     jdi_copy_sized(stats, bytes, &all, sizeof all);

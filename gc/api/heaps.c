@@ -154,12 +154,28 @@ jd_heap *jd_abi_create(const char *text, unsigned abi)
                                                                     : NULL;
 }
 
-static void *close_heap(void *argument)
+/* With the lock. The link that leads to `heap`, or the empty one at the end. */
+static jd_heap **link_to(const jd_heap *heap)
 {
-    jd_heap *heap = argument, **link = &heaps;
-    pthread_mutex_lock(&list_lock);
+    jd_heap **link = &heaps;
     while (*link && *link != heap)
         link = &(*link)->next;
+    return link;
+}
+
+bool jdi_heap_exists(const jd_heap *heap)
+{
+    pthread_mutex_lock(&list_lock);
+    bool exists = *link_to(heap);
+    pthread_mutex_unlock(&list_lock);
+    return exists;
+}
+
+static void *close_heap(void *argument)
+{
+    jd_heap *heap = argument;
+    pthread_mutex_lock(&list_lock);
+    jd_heap **link = link_to(heap);
     size_t attached = *link ? AO_load(&heap->world.thread_count) - 1 : 0; /* less the janitor */
     bool closes = *link && attached == 0;
     if (closes)

@@ -13,10 +13,8 @@ enum { CHUNK_SLOTS = JD_SMALL_MAX / sizeof(void *) };
  */
 static struct jdi_roots *lock_roots(jd_heap *heap, const char *call)
 {
-    if (!heap) {
-        jdi_error("%s: the heap is NULL.", call);
+    if (!jdi_given(heap, call, "heap", false))
         return NULL;
-    }
     pthread_mutex_lock(&heap->roots.lock);
     return &heap->roots;
 }
@@ -110,14 +108,16 @@ jd_handle *jd_handle_new(jd_thread *thread, void *object)
 void *jd_handle_get(jd_thread *thread, const jd_handle *handle)
 {
     /* Acquire: pairs with the release in jd_store. */
-    return jdi_thread_usable(thread, "jd_handle_get", true)
+    return jdi_thread_usable(thread, "jd_handle_get", true) &&
+                   jdi_given(handle, "jd_handle_get", "handle", true)
                ? (void *)AO_load_acquire((const AO_t *)handle)
                : NULL;
 }
 
 void jd_handle_set(jd_thread *thread, jd_handle *handle, void *object)
 {
-    if (jdi_thread_usable(thread, "jd_handle_set", true))
+    if (jdi_thread_usable(thread, "jd_handle_set", true) &&
+        jdi_given(handle, "jd_handle_set", "handle", true))
         jd_store(thread, handle, object);
 }
 

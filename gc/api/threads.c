@@ -6,12 +6,31 @@
 static _Thread_local jd_thread *attachments;
 static pthread_key_t exit_key;
 
+/* Does not look into the record, which may be gone. */
+static bool is_own(const jd_thread *thread)
+{
+    const jd_thread *own = attachments;
+    while (own && own != thread)
+        own = own->next_attachment;
+    return own;
+}
+
+bool jdi_given(const void *argument, const char *call, const char *name, bool loud)
+{
+    if (argument)
+        return true;
+    jdi_error("%s: the %s is NULL.", call, name);
+    if (loud)
+        jdi_warn("%s", jdi_error_text());
+    return false;
+}
+
 bool jdi_thread_usable(const jd_thread *thread, const char *call, bool loud)
 {
     if (!thread)
-        jdi_error("%s: the thread is NULL.", call);
-    else if (!pthread_equal(thread->id, pthread_self()))
-        jdi_error("%s: this jd_thread belongs to another thread.", call);
+        return jdi_given(thread, call, "thread", loud);
+    if (!is_own(thread))
+        jdi_error("%s: this jd_thread belongs to another thread, or was detached.", call);
     else if (!jdi_thread_running(thread))
         jdi_error("%s: called inside jd_blocking, or after a longjmp out of it.", call);
     else
@@ -78,14 +97,6 @@ bool jdi_threads_init(void)
 
 jd_thread *jdi_attach(jd_heap *heap, void *client)
 {
-    if (!heap || jdi_attachment(heap) || running_attachment()) {
-        jdi_error("jd_thread_attach: %s.",
-                  !heap                  ? "the heap is NULL"
-                  : jdi_attachment(heap) ? "this thread is already attached to the heap"
-                                         : "this thread runs in another heap; attach from inside "
-                                           "that one's jd_blocking");
-        return NULL;
-    }
     jd_thread *thread = jdi_thread_new(heap, &heap->world, &heap->space);
     if (!thread || !jdi_thread_stack(&thread->stacks.own.low, &thread->stacks.own.high) ||
         pthread_setspecific(exit_key, &exit_key) != 0) {
@@ -111,20 +122,23 @@ jd_thread *jdi_attach(jd_heap *heap, void *client)
 
 jd_thread *jd_thread_attach(jd_heap *heap)
 {
-    return jdi_attach(heap, NULL);
+    const char *obstacle =
+        !heap                  ? "the heap is NULL"
+        : jdi_attachment(heap) ? "this thread is already attached to the heap"
+        : running_attachment()
+            ? "this thread runs in another heap; attach from inside that one's jd_blocking"
+        : !jdi_heap_exists(heap) ? "that is not a heap, or it was destroyed"
+                                 : NULL;
+    if (!obstacle)
+        return jdi_attach(heap, NULL);
+    jdi_error("jd_thread_attach: %s.", obstacle);
+    return NULL;
 }
 
 void jd_thread_detach(jd_thread *thread)
 {
-    const jd_thread *own = attachments;
-    while (own && own != thread)
-        own = own->next_attachment;
-    if (thread && !own) {
-        jdi_error("jd_thread_detach: that jd_thread is not attached on this thread.");
-        jdi_warn("%s", jdi_error_text());
-    } else if (thread && jdi_thread_usable(thread, "jd_thread_detach", true)) {
+    if (thread && jdi_thread_usable(thread, "jd_thread_detach", true))
         jdi_detach(thread);
-    }
 }
 
 void jd_abi_safepoint(jd_thread *thread)
@@ -147,7 +161,7 @@ void *jd_unblocked(jd_thread *thread, void *(*call)(void *), void *argument)
 {
     if (jdi_thread_running(thread))
         return call(argument);
-    if (running_attachment() || !pthread_equal(thread->id, pthread_self()))
+    if (running_attachment() || !is_own(thread))
         jdi_die("jd_unblocked: the caller runs in another heap, or does not own this jd_thread");
     return jdi_unblocked(thread, call, argument);
 }

@@ -17,6 +17,13 @@ static void *new_weak(jd_thread *thread, jd_kind kind, size_t bytes, void *key, 
     return weak;
 }
 
+static void *read_weak(jd_thread *thread, const jd_weak *weak, const char *call)
+{
+    return jdi_thread_usable(thread, call, true) && jdi_given(weak, call, "reference", true)
+               ? jdi_weak_read(thread->heap, weak)
+               : NULL;
+}
+
 jd_weak *jd_weak_new(jd_thread *thread, void *target)
 {
     return new_weak(thread, JDI_WEAK, sizeof(jd_weak), target, "jd_weak_new");
@@ -24,8 +31,7 @@ jd_weak *jd_weak_new(jd_thread *thread, void *target)
 
 void *jd_weak_get(jd_thread *thread, const jd_weak *weak)
 {
-    return jdi_thread_usable(thread, "jd_weak_get", true) ? jdi_weak_read(thread->heap, weak)
-                                                          : NULL;
+    return read_weak(thread, weak, "jd_weak_get");
 }
 
 jd_ephemeron *jd_ephemeron_new(jd_thread *thread, void *key, void *value)
@@ -39,16 +45,13 @@ jd_ephemeron *jd_ephemeron_new(jd_thread *thread, void *key, void *value)
 
 void *jd_ephemeron_key(jd_thread *thread, const jd_ephemeron *ephemeron)
 {
-    return jdi_thread_usable(thread, "jd_ephemeron_key", true)
-               ? jdi_weak_read(thread->heap, &ephemeron->weak)
-               : NULL;
+    return read_weak(thread, (const jd_weak *)ephemeron, "jd_ephemeron_key");
 }
 
 /* A key that reads as alive cannot be found dead before this thread's next safepoint. */
 void *jd_ephemeron_value(jd_thread *thread, const jd_ephemeron *ephemeron)
 {
-    return jdi_thread_usable(thread, "jd_ephemeron_value", true) &&
-                   jdi_weak_read(thread->heap, &ephemeron->weak)
+    return read_weak(thread, (const jd_weak *)ephemeron, "jd_ephemeron_value")
                ? (void *)AO_load(&ephemeron->value)
                : NULL;
 }

@@ -94,7 +94,9 @@ static size_t make_room(struct need *need)
     if (!head)
         jdi_error("jd_alloc: out of memory for %zu bytes: %zu are in use, max-heap is %zu%s.",
                   need->bytes, used, limit,
-                  used + need->bytes + JDI_MIB < limit ? ", and the system refused more" : "");
+                  used + need->bytes + JDI_MIB < limit         ? ", and the system refused more"
+                  : heap->space.bytes < heap->options.max_heap ? ", as a ulimit leaves no more"
+                                                               : "");
     return head;
 }
 

@@ -137,9 +137,10 @@ static void limit(int resource, size_t bytes)
 START_TEST(an_address_space_limit_gives_null_and_not_a_crash)
 {
     limit(RLIMIT_AS, status_bytes("VmSize") + 256 * MIB);
-    open_with_root(NULL);
+    open_with_root("max-heap=1G");
     size_t first = fill(256, SIZE_MAX);
     ASSERT_HAS(jd_last_error(), "out of memory");
+    ASSERT_HAS(jd_last_error(), "ulimit");
     ck_assert_uint_gt(first, 100 * MIB);
     ck_assert_uint_eq(root_length(), first / 256);
     drop();

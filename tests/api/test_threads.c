@@ -69,17 +69,46 @@ START_TEST(a_heap_in_use_is_not_destroyed)
 }
 END_TEST
 
-START_TEST(detaching_or_destroying_twice_is_named)
+START_TEST(using_what_was_detached_or_destroyed_is_named)
 {
     open_heap(NULL);
     capture_stderr();
     jd_thread *detached = self;
     close_heap();
     jd_thread_detach(detached);
+    jd_collect(detached);
     jd_heap_destroy(heap);
     const char *text = complaints();
-    ASSERT_HAS(text, "jd_thread_detach: that jd_thread is not attached");
+    ASSERT_HAS(text, "jd_thread_detach: this jd_thread belongs to another thread, or was detached");
+    ASSERT_HAS(text, "jd_collect: this jd_thread");
     ASSERT_HAS(text, "was destroyed already");
+    ASSERT_FAILS(!jd_thread_attach(heap), "jd_thread_attach: that is not a heap");
+}
+END_TEST
+
+#define NAMES_NULL(what, call, ...)                                                                \
+    call(__VA_ARGS__);                                                                             \
+    ASSERT_HAS(jd_last_error(), #call ": the " what " is NULL")
+
+START_TEST(the_result_of_a_failed_call_is_named_where_it_is_used)
+{
+    open_heap(NULL);
+    capture_stderr();
+    NAMES_NULL("heap", jd_collect_hint, NULL);
+    NAMES_NULL("heap", jd_external_add, NULL, 1);
+    NAMES_NULL("heap", jd_on_exhausted, NULL, NULL, NULL);
+    NAMES_NULL("heap", jd_listener_add, NULL, 0, NULL, NULL);
+    NAMES_NULL("heap", jd_listener_remove, NULL, NULL, NULL);
+    NAMES_NULL("heap", jd_heap_stats, NULL, &(jd_stats){0}, sizeof(jd_stats));
+    NAMES_NULL("heap", jd_heap_worker_stats, NULL, 0, NULL, 0);
+    NAMES_NULL("thread", jd_collect, NULL);
+    NAMES_NULL("handle", jd_handle_get, self, NULL);
+    NAMES_NULL("handle", jd_handle_set, self, NULL, NULL);
+    NAMES_NULL("reference", jd_weak_get, self, NULL);
+    NAMES_NULL("reference", jd_ephemeron_key, self, NULL);
+    NAMES_NULL("reference", jd_ephemeron_value, self, NULL);
+    const char *text = complaints();
+    ASSERT_HAS(text, "jackdaw: jd_collect_hint: the heap is NULL");
 }
 END_TEST
 
@@ -320,7 +349,8 @@ Suite *test_suite(void)
     Suite *suite = suite_create("threads");
     ANYWHERE(suite, options_are_read_and_the_environment_wins, a_header_of_another_abi_is_refused,
              errors_belong_to_their_thread, attaching_twice_is_refused,
-             a_heap_in_use_is_not_destroyed, detaching_or_destroying_twice_is_named,
+             a_heap_in_use_is_not_destroyed, using_what_was_detached_or_destroyed_is_named,
+             the_result_of_a_failed_call_is_named_where_it_is_used,
              another_threads_record_is_refused, calls_inside_blocking_are_refused_by_name,
              blocking_lets_cycles_pass_and_keeps_its_argument_and_errno,
              allocation_and_collection_leave_errno_alone, a_longjmp_out_of_blocking_is_named,
