@@ -55,7 +55,7 @@ check_says_what_it_lacks() {
 clone_installs() {
     git clone "file://$top" "$scratch/source"
     cd "$scratch/source"
-    autoreconf -fi && ./configure --prefix="$scratch/clone" && make install || return 1
+    autoreconf -fi && ./configure --prefix="$scratch/clone" CFLAGS=-O0 && make install || return 1
     git status --porcelain | absent .
 }
 
