@@ -1,0 +1,12 @@
+libjackdaw_internal_la_SOURCES += \
+	gc/api/api.h \
+	gc/api/control.c \
+	gc/api/heaps.c \
+	gc/api/objects.c \
+	gc/api/options.c \
+	gc/api/options.h \
+	gc/api/roots.c \
+	gc/api/snapshot.c \
+	gc/api/threads.c \
+	gc/api/twins.c \
+	gc/api/weak.c
