@@ -25,9 +25,12 @@ unit_tests = \
 	tests/test_space \
 	tests/test_state \
 	tests/test_table \
-	tests/test_team
+	tests/test_team \
+	tests/test_window
 
+tests_test_faults_SOURCES = tests/test_faults.c tests/refuse_mremap.c
 tests_test_faults_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mmap,--wrap=munmap,--wrap=mprotect \
+	-Wl,--wrap=mremap \
 	-Wl,--wrap=malloc,--wrap=strdup,--wrap=free,--wrap=pthread_create,--wrap=pthread_join
 
 check_PROGRAMS += $(unit_tests)

@@ -92,6 +92,34 @@ START_TEST(version_1_follows_each_controller)
 }
 END_TEST
 
+START_TEST(version_2_throttles_at_memory_high)
+{
+    put("a/memory.high", "3000\n");
+    put("a/b/memory.high", "max\n");
+    put("a/b/memory.max", "5000\n");
+    expect("0::/a/b\n", all_cpus, 3000);
+}
+END_TEST
+
+START_TEST(version_1_inherits_from_hidden_ancestors)
+{
+    put("memory/memory.limit_in_bytes", "9223372036854771712\n");
+    put("memory/memory.stat",
+        "cache 12\nhierarchical_memsw_limit 99\nhierarchical_memory_limit 8192\ntotal_rss 7\n");
+    expect("4:memory:/docker/hidden\n", all_cpus, 8192);
+}
+END_TEST
+
+START_TEST(remembered_cgroups_agree_with_fresh_ones)
+{
+    struct jdi_limits fresh = jdi_limits_read_as("/sys/fs/cgroup", "/proc/self/cgroup");
+    for (int i = 0; i < 2; i++) {
+        ck_assert_uint_eq(jdi_limits_read("/sys/fs/cgroup").cpus, fresh.cpus);
+        ck_assert_uint_eq(jdi_limits_read("/sys/fs/cgroup").cgroup_bytes, fresh.cgroup_bytes);
+    }
+}
+END_TEST
+
 START_TEST(nonsense_is_no_limit)
 {
     static const char *const texts[] = {"",    "max 100000\n", "-5 -5",
@@ -137,6 +165,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_bare_mock_serves_any_process);
     tcase_add_test(tests, version_2_takes_the_tightest_ancestor);
     tcase_add_test(tests, version_1_follows_each_controller);
+    tcase_add_test(tests, version_2_throttles_at_memory_high);
+    tcase_add_test(tests, version_1_inherits_from_hidden_ancestors);
+    tcase_add_test(tests, remembered_cgroups_agree_with_fresh_ones);
     tcase_add_test(tests, nonsense_is_no_limit);
     tcase_add_test(tests, affinity_counts);
     suite_add_tcase(suite, tests);

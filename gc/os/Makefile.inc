@@ -1,13 +1,36 @@
+# The interface and its portable parts, then what each system puts behind it.
 libjackdaw_internal_la_SOURCES += \
 	gc/os/check.c \
 	gc/os/check.h \
-	gc/os/dirty.c \
-	gc/os/dirty.h \
-	gc/os/limits.c \
+	gc/os/file.h \
 	gc/os/limits.h \
 	gc/os/memory.c \
 	gc/os/memory.h \
+	gc/os/process.h \
+	gc/os/sanitizer.h \
 	gc/os/sync.c \
 	gc/os/sync.h \
+	gc/os/system.h \
 	gc/os/table.c \
-	gc/os/table.h
+	gc/os/table.h \
+	gc/os/window.h
+
+os_unix = \
+	gc/os/unix/file.c \
+	gc/os/unix/memory.c \
+	gc/os/unix/process.c \
+	gc/os/unix/threads.c \
+	gc/os/unix/unix.h \
+	gc/os/unix/window.c
+
+os_linux = \
+	gc/os/dirty.c \
+	gc/os/dirty.h \
+	gc/os/linux/limits.c \
+	gc/os/linux/memory.c \
+	gc/os/linux/process.c \
+	gc/os/linux/reserve.c \
+	gc/os/linux/stack.c \
+	gc/os/linux/threads.c
+
+libjackdaw_internal_la_SOURCES += $(os_unix) $(os_linux)

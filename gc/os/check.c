@@ -2,14 +2,13 @@
 #include "os/check.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "os/file.h"
 #include "os/sync.h"
 
 enum { MESSAGE_BYTES = 512 };
@@ -40,8 +39,7 @@ static void JDI_PRINTF(1, 0) write_line(const char *format, va_list arguments)
     vsnprintf(line + length, sizeof line - length - 1, format, arguments);
     length = strlen(line);
     line[length++] = '\n';
-    while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR)
-        continue;
+    jdi_write_stderr(line, length);
     errno = saved;
 }
 
@@ -66,5 +64,5 @@ void jdi_maybe_yield(void)
 {
     uint64_t noise = jdi_now() * UINT64_C(0x9e3779b97f4a7c15);
     if (noise >> 60 == 0)
-        sched_yield();
+        jdi_yield();
 }

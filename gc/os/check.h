@@ -9,8 +9,13 @@
 #define JDI_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define JDI_ALWAYS_INLINE static inline __attribute__((always_inline))
 #define JDI_NOINLINE __attribute__((noinline))
-#define JDI_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define JDI_CACHE_LINE 64
+
+#if defined __MINGW32__ && !defined __clang__ /* where "printf" means Microsoft's, without %zu */
+#define JDI_PRINTF(string, first) __attribute__((format(gnu_printf, string, first)))
+#else
+#define JDI_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#endif
 
 #define JDI_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define JDI_MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -41,6 +46,13 @@ void jdi_maybe_yield(void);
 static inline size_t jdi_round_up(size_t value, size_t unit)
 {
     return (value + unit - 1) / unit * unit;
+}
+
+/* Zeroes memory even if nothing reads it again, as on the stack. */
+JDI_ALWAYS_INLINE void jdi_wipe(void *start, size_t bytes)
+{
+    __builtin_memset(start, 0, bytes);
+    __asm__ volatile("" : : "r"(start) : "memory");
 }
 
 /* Between a program's structure and ours, either of which may be from a later release. */

@@ -12,10 +12,10 @@ struct jdi_limits {
 };
 
 /* `cgroup_root` is where the cgroup file systems are mounted, normally /sys/fs/cgroup; "" ignores
- * them. */
+ * them, as do other systems than Linux. What the usual ones say may be a second old. */
 struct jdi_limits jdi_limits_read(const char *cgroup_root);
 
-/* The same for a process whose /proc/self/cgroup reads like the file `membership`. */
+/* Linux only: the same for a process whose /proc/self/cgroup reads like the file `membership`. */
 struct jdi_limits jdi_limits_read_as(const char *cgroup_root, const char *membership);
 
 #endif

@@ -1,5 +1,5 @@
 /* Virtual memory, and a growable array on top of it. Nothing here calls malloc, so all of it may
- * be used while threads are stopped. */
+ * be used while threads are stopped. Giving memory back keeps errno. */
 #ifndef JDI_MEMORY_H
 #define JDI_MEMORY_H
 
@@ -14,18 +14,14 @@ size_t jdi_page_bytes(void);
 void *jdi_map(size_t bytes);
 void jdi_unmap(void *start, size_t bytes); /* accepts NULL */
 
-/* Addresses above 4 GiB, aligned for huge pages, that read as zero and cost nothing yet. */
-void *jdi_reserve(size_t bytes);
+/* Gives back the whole pages in any range. True if all of it went back and reads as zero. */
+bool jdi_discard(void *start, size_t bytes);
 
-/* These three take any range. The first two round it outwards to pages, the last inwards. */
+/* Linux only, and superseded by os/window.h. */
+void *jdi_reserve(size_t bytes);
 bool jdi_commit(void *start, size_t bytes);
 void jdi_advise_huge(void *start, size_t bytes);
-bool jdi_discard(void *start, size_t bytes); /* true if all of it went back and reads as zero */
-
-/* Takes the fault that a first write to `address` would. Before Linux 5.14 it does nothing. */
 void jdi_populate(void *address);
-
-extern char *__libc_stack_end; /* where the main thread's frames begin */
 
 /* How far down the stack between these bounds may have grown by now. That is `low`, except for the
  * main thread, whose limit the program can raise at any time. */

@@ -1,70 +1,32 @@
-/* The clock, threads and waiting. */
+/* The ways of waiting, on top of each system's wait for a word to change. */
 #include "os/sync.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <linux/futex.h>
-#include <signal.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "os/check.h"
-#include "os/memory.h"
-
-#define STACK_GAP (128 * JDI_MIB) /* the kernel leaves at least this to the main stack */
-
-uint64_t jdi_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * JDI_SECOND + (uint64_t)now.tv_nsec;
-}
-
-bool jdi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
-{
-    int saved = errno;
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    bool started = pthread_create(thread, NULL, run, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (started) {
-        pthread_setname_np(*thread, name);
-        pthread_setschedparam(*thread, SCHED_BATCH, &(struct sched_param){0});
-    }
-    errno = saved;
-    return started;
-}
+#include "os/system.h"
 
 void jdi_thread_join(pthread_t thread)
 {
-    int cancel;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+    int cancel = jdi_cancel_disable();
     pthread_join(thread, NULL);
-    pthread_setcancelstate(cancel, NULL);
+    jdi_cancel_restore(cancel);
 }
 
-bool jdi_thread_stack(char **low, char **high)
+void jdi_mutex_init(pthread_mutex_t *mutex, int type)
 {
-    pthread_attr_t attributes;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0) {
-        /* For the main thread it reads /proc. One page will do, as that stack may outgrow it. */
-        *low = __libc_stack_end - (uintptr_t)__libc_stack_end % jdi_page_bytes();
-        *high = *low + jdi_page_bytes();
-        char *here = __builtin_frame_address(0);
-        return here < *high && here >= jdi_stack_extent(*low, *high);
-    }
-    void *start;
-    size_t bytes;
-    pthread_attr_getstack(&attributes, &start, &bytes);
-    pthread_attr_destroy(&attributes);
-    *low = start;
-    *high = *low + bytes;
-    /* With no limit, it is said to reach down to malloc's heap, which will grow into the gap. */
-    if (bytes > STACK_GAP && jdi_stack_floor(*high - STACK_GAP, *high) < *high - STACK_GAP)
-        *low = *high - STACK_GAP;
-    return true;
+    pthread_mutexattr_t attributes;
+    JDI_CHECK(pthread_mutexattr_init(&attributes) == 0);
+    pthread_mutexattr_settype(&attributes, type);
+    JDI_CHECK(pthread_mutex_init(mutex, &attributes) == 0);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+void jdi_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
+{
+    int cancel = jdi_cancel_disable();
+    pthread_cond_wait(condition, mutex);
+    jdi_cancel_restore(cancel);
 }
 
 /* One short step of a spin that began at *since (0 at first); false once it has lasted `ns`. */
@@ -79,6 +41,36 @@ static bool spin(uint64_t *since, uint64_t ns)
     if (*since == 0)
         *since = now;
     return now - *since < ns;
+}
+
+void jdi_semaphore_post(struct jdi_semaphore *semaphore)
+{
+    /* With the fence in jdi_semaphore_take: either we see the sleeper, or it sees the token. */
+    AO_int_fetch_and_add1_full(&semaphore->tokens);
+    AO_nop_full();
+    if (AO_int_load(&semaphore->sleepers) > 0)
+        jdi_word_wake(&semaphore->tokens, false);
+}
+
+bool jdi_semaphore_try_take(struct jdi_semaphore *semaphore)
+{
+    /* Acquire: pairs with the addition in jdi_semaphore_post. */
+    for (unsigned tokens; (tokens = AO_int_load(&semaphore->tokens)) > 0;)
+        if (AO_int_compare_and_swap_acquire(&semaphore->tokens, tokens, tokens - 1))
+            return true;
+    return false;
+}
+
+void jdi_semaphore_take(struct jdi_semaphore *semaphore, uint64_t spin_ns)
+{
+    for (uint64_t since = 0; spin(&since, spin_ns);)
+        if (jdi_semaphore_try_take(semaphore))
+            return;
+    AO_int_fetch_and_add1_full(&semaphore->sleepers);
+    AO_nop_full();
+    while (!jdi_semaphore_try_take(semaphore))
+        jdi_word_wait(&semaphore->tokens, 0, JDI_NEVER);
+    AO_int_fetch_and_sub1(&semaphore->sleepers);
 }
 
 bool jdi_semaphore_try(sem_t *semaphore)
@@ -102,21 +94,13 @@ void jdi_semaphore_wait(sem_t *semaphore, uint64_t spin_ns)
     errno = saved;
 }
 
-void jdi_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
-{
-    int cancel;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-    pthread_cond_wait(condition, mutex);
-    pthread_setcancelstate(cancel, NULL);
-}
-
 void jdi_event_signal(struct jdi_event *event)
 {
     /* With the fence in jdi_event_wait: either we see the sleeper, or it sees the new count. */
     AO_int_fetch_and_add1_full(&event->count);
     AO_nop_full();
     if (AO_int_load(&event->sleepers) > 0)
-        syscall(SYS_futex, &event->count, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+        jdi_word_wake(&event->count, true);
 }
 
 bool jdi_event_wait(struct jdi_event *event, unsigned seen, uint64_t spin_ns, uint64_t deadline)
@@ -125,17 +109,11 @@ bool jdi_event_wait(struct jdi_event *event, unsigned seen, uint64_t spin_ns, ui
         if (jdi_event_read(event) != seen)
             return true;
 
-    int saved = errno;
-    struct timespec until = {(time_t)(deadline / JDI_SECOND), (long)(deadline % JDI_SECOND)};
     bool in_time = true;
     AO_int_fetch_and_add1_full(&event->sleepers);
     AO_nop_full();
-    while (in_time && jdi_event_read(event) == seen) {
-        long status = syscall(SYS_futex, &event->count, FUTEX_WAIT_BITSET_PRIVATE, seen,
-                              deadline == JDI_NEVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
-        in_time = status == 0 || errno != ETIMEDOUT;
-    }
+    while (in_time && jdi_event_read(event) == seen)
+        in_time = jdi_word_wait(&event->count, seen, deadline);
     AO_int_fetch_and_sub1(&event->sleepers);
-    errno = saved;
     return in_time;
 }

@@ -19,21 +19,61 @@
 
 uint64_t jdi_now(void); /* monotonic nanoseconds */
 
-/* Starts a named thread with all signals blocked, which does not preempt the thread that wakes
- * it. False when the system refuses. */
+/* Starts a named thread with all signals blocked, which where possible does not preempt the thread
+ * that wakes it. False when the system refuses. Its stack is the system's default or
+ * JDI_SMALL_STACK_BYTES, whichever is more; the second call always gives the latter. */
+#define JDI_SMALL_STACK_BYTES ((size_t)512 << 10)
 bool jdi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+bool jdi_thread_start_small(pthread_t *thread, const char *name, void *(*run)(void *),
+                            void *argument);
 void jdi_thread_join(pthread_t thread);
+
+void jdi_yield(void);
+
+/* The number by which debuggers and profilers know the calling thread. */
+int jdi_thread_id(void);
+
+/* "" if it has none, or the system does not say. */
+enum { JDI_THREAD_NAME_BYTES = 16 };
+void jdi_thread_name(pthread_t thread, char name[JDI_THREAD_NAME_BYTES]);
+
+/* Between these two the thread cannot be cancelled. */
+static inline int jdi_cancel_disable(void)
+{
+    int previous;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
+    return previous;
+}
+
+static inline void jdi_cancel_restore(int previous)
+{
+    pthread_setcancelstate(previous, &previous);
+}
 
 /* The calling thread's stack, from its lowest address up to its base. The main thread's may
  * outgrow that; see jdi_stack_floor. */
 bool jdi_thread_stack(char **low, char **high);
 
-void jdi_semaphore_wait(sem_t *semaphore, uint64_t spin_ns);
-bool jdi_semaphore_try(sem_t *semaphore);
+/* Makes an unlocked mutex of a PTHREAD_MUTEX_ type, such as RECURSIVE or ERRORCHECK. */
+void jdi_mutex_init(pthread_mutex_t *mutex, int type);
+bool jdi_mutex_lock_within(pthread_mutex_t *mutex, uint64_t patience_ns);
 void jdi_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex);
 
+/* A counting semaphore, all zero at first. It needs no destruction, but must outlive each post. */
+struct jdi_semaphore {
+    unsigned tokens, sleepers; /* atomic */
+};
+
+void jdi_semaphore_post(struct jdi_semaphore *semaphore);
+void jdi_semaphore_take(struct jdi_semaphore *semaphore, uint64_t spin_ns);
+bool jdi_semaphore_try_take(struct jdi_semaphore *semaphore);
+
+/* Linux only, and superseded by the above. */
+void jdi_semaphore_wait(sem_t *semaphore, uint64_t spin_ns);
+bool jdi_semaphore_try(sem_t *semaphore);
+
 /* An event count, all zero at first. A waiter reads it, tests its condition, and waits with what
- * it read; whoever makes the condition true signals afterwards. Async-signal-safe. */
+ * it read; whoever makes the condition true signals afterwards. On Linux, async-signal-safe. */
 struct jdi_event {
     unsigned count, sleepers; /* atomic */
 };

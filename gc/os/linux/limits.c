@@ -5,22 +5,30 @@
 #include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "os/check.h"
 #include "os/memory.h"
+#include "os/sync.h"
 
+#define USUAL_ROOT "/sys/fs/cgroup"
 #define V1_UNLIMITED (1L << 62) /* version 1 spells "no limit" as nearly LONG_MAX */
+
+static FILE *open_in(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
+        return NULL;
+    return fopen(path, "re");
+}
 
 /* How many numbers begin the file: 0 to 2. A missing file and "max" both have none. */
 static int read_numbers(const char *folder, const char *name, const char *format, long numbers[2])
 {
-    char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
-        return 0;
-    FILE *file = fopen(path, "re");
+    FILE *file = open_in(folder, name);
     if (!file)
         return 0;
     int count = fscanf(file, format, &numbers[0], &numbers[1]);
@@ -33,6 +41,21 @@ static long read_number(const char *folder, const char *name)
 {
     long numbers[2];
     return read_numbers(folder, name, "%ld", numbers) ? JDI_MAX(numbers[0], 0) : 0;
+}
+
+/* Version 1's tightest limit, with those of ancestors that a container hides. 0 if unknown. */
+static long read_inherited_limit(const char *folder)
+{
+    static const char key[] = "hierarchical_memory_limit ";
+    FILE *file = open_in(folder, "memory.stat");
+    if (!file)
+        return 0;
+    long bytes = 0;
+    for (char line[128]; bytes == 0 && fgets(line, sizeof line, file);)
+        if (strncmp(line, key, strlen(key)) == 0)
+            bytes = strtol(line + strlen(key), NULL, 10);
+    fclose(file);
+    return bytes;
 }
 
 static void limit_memory(struct jdi_limits *limits, long bytes)
@@ -55,7 +78,11 @@ static void read_cgroup(struct jdi_limits *limits, const char *folder)
     limit_cpus(limits, read_number(folder, "cpu.cfs_quota_us"),
                read_number(folder, "cpu.cfs_period_us"));
     limit_memory(limits, read_number(folder, "memory.max"));
-    limit_memory(limits, read_number(folder, "memory.limit_in_bytes"));
+    limit_memory(limits, read_number(folder, "memory.high"));
+    long version_1 = read_number(folder, "memory.limit_in_bytes");
+    limit_memory(limits, version_1);
+    if (version_1) /* version 2 has a memory.stat too, which is slow to read and lacks this */
+        limit_memory(limits, read_inherited_limit(folder));
 }
 
 /* Reads the cgroups from `path` up to the top of the hierarchy at root/mount. In a container the
@@ -94,36 +121,63 @@ static void read_cgroups(struct jdi_limits *limits, const char *root, const char
     fclose(file);
 }
 
-static size_t left_under(int resource, long used_pages)
+/* `usage` picks from /proc/self/statm the pages that count against the resource. */
+static size_t left_under(int resource, const char *usage)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
         return SIZE_MAX;
-    return limit.rlim_cur - JDI_MIN(limit.rlim_cur, (size_t)used_pages * jdi_page_bytes());
+    long pages[2] = {0, 0};
+    read_numbers("/proc/self", "statm", usage, pages);
+    return limit.rlim_cur - JDI_MIN(limit.rlim_cur, (size_t)pages[0] * jdi_page_bytes());
 }
 
-struct jdi_limits jdi_limits_read_as(const char *cgroup_root, const char *membership)
+static struct jdi_limits read_machine(void)
 {
     cpu_set_t allowed[8]; /* the kernel supports up to 8192 CPUs */
     long cpus = sched_getaffinity(0, sizeof allowed, allowed) == 0
                     ? CPU_COUNT_S(sizeof allowed, allowed)
                     : sysconf(_SC_NPROCESSORS_ONLN);
-    long pages[2] = {0, 0}; /* mapped in all, and as data */
-    read_numbers("/proc/self", "statm", "%ld %*s %*s %*s %*s %ld", pages);
-    size_t addresses = left_under(RLIMIT_AS, pages[0]), data = left_under(RLIMIT_DATA, pages[1]);
-
-    struct jdi_limits limits = {
+    size_t addresses = left_under(RLIMIT_AS, "%ld");
+    size_t data = left_under(RLIMIT_DATA, "%*s %*s %*s %*s %*s %ld");
+    return (struct jdi_limits){
         .cpus = (unsigned)JDI_MAX(cpus, 1),
         .physical_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * jdi_page_bytes(),
         .cgroup_bytes = SIZE_MAX,
         .address_bytes = JDI_MIN(addresses, data),
     };
+}
+
+struct jdi_limits jdi_limits_read_as(const char *cgroup_root, const char *membership)
+{
+    struct jdi_limits limits = read_machine();
     if (*cgroup_root)
         read_cgroups(&limits, cgroup_root, membership);
     return limits;
 }
 
+/* Reading cgroups takes dozens of system calls, so the usual root's answer serves for a second.
+ * Threads that find it stale all read it anew, and any mixture of their answers will do. */
+static void apply_usual_cgroups(struct jdi_limits *limits)
+{
+    static AO_t cpus, bytes, good_until;
+    uint64_t now = jdi_now();
+    if (now >= AO_load_acquire(&good_until)) { /* pairs with the release below */
+        struct jdi_limits found = {.cpus = UINT_MAX, .cgroup_bytes = SIZE_MAX};
+        read_cgroups(&found, USUAL_ROOT, "/proc/self/cgroup");
+        AO_store(&cpus, found.cpus);
+        AO_store(&bytes, found.cgroup_bytes);
+        AO_store_release(&good_until, now + JDI_SECOND);
+    }
+    limit_cpus(limits, (long)AO_load(&cpus), 1);
+    limits->cgroup_bytes = AO_load(&bytes);
+}
+
 struct jdi_limits jdi_limits_read(const char *cgroup_root)
 {
-    return jdi_limits_read_as(cgroup_root, "/proc/self/cgroup");
+    if (strcmp(cgroup_root, USUAL_ROOT) != 0)
+        return jdi_limits_read_as(cgroup_root, "/proc/self/cgroup");
+    struct jdi_limits limits = read_machine();
+    apply_usual_cgroups(&limits);
+    return limits;
 }

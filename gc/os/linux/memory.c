@@ -1,0 +1,109 @@
+/* Pages, small and huge. */
+#include "os/memory.h"
+
+#include <atomic_ops.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "os/check.h"
+#include "os/sanitizer.h"
+#include "os/sync.h"
+#include "os/system.h"
+#include "os/window.h"
+
+#define HUGE_PAGE_SETTINGS "/sys/kernel/mm/transparent_hugepage/"
+
+/* The kernel's ABI, which older headers lack. */
+enum { FIXED_NOREPLACE = 0x100000, POPULATE_WRITE = 23 };
+
+size_t jdi_page_bytes(void)
+{
+    return (size_t)getpagesize();
+}
+
+bool jdi_discard_pages(void *start, size_t bytes)
+{
+    int saved = errno;
+    bool discarded = madvise(start, bytes, MADV_DONTNEED) == 0;
+    errno = saved;
+    return discarded;
+}
+
+void *jdi_remap(void *start, size_t bytes, size_t new_bytes)
+{
+    if (__tsan_acquire) /* it misses the move, and would blame us for the addresses' past */
+        return NULL;
+    void *moved = mremap(start, bytes, new_bytes, MREMAP_MAYMOVE);
+    return moved == MAP_FAILED ? NULL : moved;
+}
+
+enum jdi_mapping jdi_window_map(void *start, size_t bytes)
+{
+    int saved = errno;
+    enum jdi_mapping result = JDI_OCCUPIED;
+    void *mapped = mmap(start, bytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | FIXED_NOREPLACE, -1, 0);
+    if (mapped == start) {
+        madvise(start, bytes, MADV_NOHUGEPAGE);
+        result = JDI_MAPPED;
+    } else if (mapped != MAP_FAILED) { /* emulators and Linux before 4.17 take `start` as a hint */
+        munmap(mapped, bytes);
+    } else if (errno != EEXIST) {
+        result = JDI_REFUSED;
+    }
+    errno = saved;
+    return result;
+}
+
+/* Leaves `text` as it is if the file cannot be read. */
+static void read_setting(const char *path, char *text, size_t most_bytes)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    ssize_t count = read(descriptor, text, most_bytes - 1);
+    if (count > 0)
+        text[count] = '\0';
+    close(descriptor);
+}
+
+static bool find_huge_pages(void)
+{
+    int saved = errno, cancel = jdi_cancel_disable();
+    char enabled[64] = "[never]", size[32] = "0";
+    read_setting(HUGE_PAGE_SETTINGS "enabled", enabled, sizeof enabled);
+    read_setting(HUGE_PAGE_SETTINGS "hpage_pmd_size", size, sizeof size);
+    bool found = !strstr(enabled, "[never]") && strtoull(size, NULL, 10) == JDI_HUGE_PAGE_BYTES &&
+                 prctl(PR_GET_THP_DISABLE, 0L, 0L, 0L, 0L) != 1;
+    jdi_cancel_restore(cancel);
+    errno = saved;
+    return found;
+}
+
+bool jdi_has_huge_pages(void)
+{
+    enum { UNKNOWN, ABSENT, PRESENT };
+    static AO_t answer; /* relaxed: it publishes nothing */
+    if (AO_load(&answer) == UNKNOWN)
+        AO_store(&answer, find_huge_pages() ? PRESENT : ABSENT);
+    return AO_load(&answer) == PRESENT;
+}
+
+/* Unsanitized: the exchange changes nothing, whatever another thread writes there. */
+JDI_UNSANITIZED void jdi_fault_huge(void *start)
+{
+    if (!jdi_has_huge_pages())
+        return;
+    int saved = errno;
+    if (madvise(start, JDI_HUGE_PAGE_BYTES, MADV_HUGEPAGE) == 0) {
+        if (madvise(start, 1, POPULATE_WRITE) != 0 && errno == EINVAL) /* before Linux 5.14 */
+            AO_compare_and_swap((AO_t *)start, 0, 0);
+        madvise(start, JDI_HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
+    }
+    errno = saved;
+}
