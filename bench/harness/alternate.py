@@ -1,6 +1,7 @@
 """Measures one case: its variants take turns, so that the machine's moods fall on all alike."""
 
 import sys
+from collections.abc import Callable
 from datetime import datetime, timezone
 
 from . import machine, results
@@ -41,10 +42,12 @@ def prepare(builder: Builder, suite: Suite,
 
 def brief(run: Run) -> str:
     stall = f", stall {run.figures['worst_us'] / 1e3:.2f} ms" if "worst_us" in run.figures else ""
-    return f"{run.figures['wall_ms']:.0f} ms{stall}, {run.figures['rss_mib']:.0f} MiB"
+    p99 = f", p99 {run.figures['p99_us'] / 1e3:.2f} ms" if "p99_us" in run.figures else ""
+    return f"{run.figures['wall_ms']:.0f} ms{p99}{stall}, {run.figures['rss_mib']:.0f} MiB"
 
 
-def measure(builder: Builder, runner: Runner, suite: Suite, case: Case) -> CaseResult | None:
+def measure(builder: Builder, runner: Runner, suite: Suite, case: Case,
+            progress: Callable[[str], None] = say) -> CaseResult | None:
     """None if nothing can run it here. A variant that fails once is not run again."""
     commands, outcomes = prepare(builder, suite, case)
     runs: dict[Variant, list[Run]] = {variant: [] for variant in commands}
@@ -53,16 +56,16 @@ def measure(builder: Builder, runner: Runner, suite: Suite, case: Case) -> CaseR
         order = list(runs)
         for variant in order if turn % 2 == 0 else reversed(order):
             try:
-                run = runner.run(commands[variant], variant, suite.pinned)
+                run = runner.run(commands[variant], variant, suite)
                 checksum = run.checksum if checksum is None else checksum
                 if run.checksum != checksum:
                     raise Failure(f"checksum {run.checksum}, not {checksum}")
             except Failure as error:
-                say(f"  FAILED {variant.name}: {error}")
+                progress(f"  FAILED {variant.name}: {error}")
                 outcomes[variant.name] = results.failed(str(error))
                 del runs[variant]
             else:
-                say(f"  {turn + 1}/{suite.runs} {variant.name}: {brief(run)}")
+                progress(f"  {turn + 1}/{suite.runs} {variant.name}: {brief(run)}")
                 runs[variant].append(run)
     outcomes |= {variant.name: results.summarize(done) for variant, done in runs.items()}
     if not outcomes:

@@ -9,7 +9,7 @@ from matplotlib.ticker import FormatStrFormatter  # type: ignore[import]
 
 from .process import PAUSE_POINTS
 from .results import Results, SuiteResult
-from .suites import LIVEHEAP_1000
+from .suites import LIVEHEAP_1000, SERVERS
 from .tables import median_of
 
 # Colours that stay apart for colour-blind readers, and a marker for each.
@@ -21,6 +21,9 @@ PEERS = {
     "mimalloc": {"label": "mimalloc, freed by hand", "color": "#777777", "marker": "v"},
 }
 PANELS_ACROSS = 4
+SERVER_PANELS_ACROSS = 3
+REQUEST_POINTS = {"50%": "p50_us", "90%": "p90_us", "99%": "p99_us", "99.9%": "p999_us",
+                  "slowest": "worst_us"}
 
 
 def workloads(results: Results) -> SuiteResult:
@@ -100,13 +103,40 @@ def pause_against_heap(results: Results) -> Figure | None:
     return figure
 
 
+def latency_by_percentile(results: Results) -> Figure | None:
+    cases = results["suites"].get("server", {})
+    names = [case.name for case in SERVERS if case.name in cases]
+    if not names:
+        return None
+    across = min(len(names), SERVER_PANELS_ACROSS)
+    rows = -(-len(names) // across)
+    figure = Figure(figsize=(11, 3 * rows + 0.8), layout="constrained")
+    handles, first = {}, None
+    for index, name in enumerate(names):
+        threads, rate = map(int, name.split()[1:])
+        axes = figure.add_subplot(rows, across, index + 1, sharey=first, yscale="log",
+                                  title=f"{threads} threads, {rate:,} requests a second")
+        first = first or axes
+        for peer, style in PEERS.items():
+            if median := median_of(cases, name, peer):
+                latencies = [median[key] / 1e3 for key in REQUEST_POINTS.values()]
+                handles[peer], = axes.plot(list(REQUEST_POINTS), latencies, **style)
+        axes.set(xlabel="percentile of requests", ylabel="" if index % across else "latency, ms")
+        axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+    figure.suptitle("A service's latency: lower is better", x=0.01, ha="left")
+    figure.legend(handles=list(handles.values()), loc="upper right", ncol=len(handles),
+                  frameon=False, borderaxespad=0, columnspacing=1)
+    return figure
+
+
 def draw(results: Results, folder: Path, suffix: str) -> Iterator[str]:
     """Yields a line about each chart."""
     matplotlib.rcParams.update({"axes.grid": True, "grid.alpha": 0.3, "svg.hashsalt": "jackdaw"})
     folder.mkdir(parents=True, exist_ok=True)
     for name, chart, suite in (("time-memory", time_against_memory, "standard"),
                                ("pause-distribution", pause_distribution, "standard"),
-                               ("pause-live-heap", pause_against_heap, "liveheap")):
+                               ("pause-live-heap", pause_against_heap, "liveheap"),
+                               ("server-latency", latency_by_percentile, "server")):
         path = folder / f"{name}.{suffix}"
         if figure := chart(results):
             figure.savefig(path, metadata={"Date": None})

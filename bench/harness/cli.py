@@ -2,11 +2,12 @@
 
 import argparse
 import os
+import random
 import signal
 from dataclasses import replace
 from pathlib import Path
 
-from . import alternate, machine, results, suites, tables
+from . import allowance, alternate, cliffs, machine, results, suites, tables
 from .peers import Builder, Failure, Missing
 from .process import Runner
 from .results import Results
@@ -18,35 +19,51 @@ DEMO_RUNS = 3
 
 def measure(arguments: argparse.Namespace) -> int:
     chosen = suites.select(arguments.suite, arguments.workload, arguments.peer)
+    if arguments.scale:
+        chosen = {name: suites.scaled(suite, arguments.scale) for name, suite in chosen.items()}
     builder = Builder(arguments.build)
-    runner = Runner(builder.launcher, arguments.timeout, arguments.options.strip(", "))
+    runner = Runner(builder.launcher, arguments.options.strip(", "))
     path = arguments.json or arguments.build / RESULTS
     new = Results(format=results.FORMAT, machine=machine.hardware(),
                   software=machine.software(builder.cc), suites={})
     results.merge(path, new)  # refuses an unusable file before the long part
     work = [(name, case) for name, suite in chosen.items() for case in suite.cases]
-    failures = []
+    failures, status = [], 0
     for index, (name, case) in enumerate(work, 1):
         alternate.say(f"[{index}/{len(work)}] {name}: {case.name}")
-        suite = replace(chosen[name], runs=arguments.runs or chosen[name].runs)
+        suite = replace(chosen[name], runs=arguments.runs or chosen[name].runs,
+                        timeout_s=arguments.timeout or chosen[name].timeout_s)
         if result := alternate.measure(builder, runner, suite, case):
             new["suites"].setdefault(name, {})[case.name] = result
             results.merge(path, new)
             failures += [f"FAILED {case.name} on {variant}: {measurement['error']}"
                          for variant, measurement in result["variants"].items()
                          if measurement["error"]]
+            status |= allowance.fails(suite, case.name, result)
     if not new["suites"]:
         raise Missing("nothing could be measured")
-    print("", tables.report(new, markdown=False), "", *failures, f"wrote {path}", sep="\n")
-    return 1 if failures else 0
+    report = tables.report(new, arguments.markdown, arguments.brief)
+    print("", report, "", *failures, sep="\n", flush=True)
+    alternate.say(f"wrote {path}")
+    return status
+
+
+def hunt_cliffs(arguments: argparse.Namespace) -> int:
+    if not arguments.seconds and not arguments.count:
+        raise UsageError("cliffs needs SECONDS or --count, such as: cliffs 300")
+    builder = Builder(arguments.build)
+    hunt = cliffs.Hunt(builder, Runner(builder.launcher, arguments.options.strip(", ")),
+                       arguments.length)
+    return hunt.run(arguments.seed or random.randrange(1, 10**9), arguments.count,
+                    arguments.seconds)
 
 
 def demo(arguments: argparse.Namespace) -> int:
-    suite = replace(suites.DEMO, runs=DEMO_RUNS)
+    suite = replace(suites.DEMO, runs=DEMO_RUNS, timeout_s=60)
     builder, case = Builder(arguments.build), suite.cases[0]
     for variant in suite.variants:
         builder.command(variant.peer, case)  # here a missing peer is an error
-    result = alternate.measure(builder, Runner(builder.launcher, 60, ""), suite, case)
+    result = alternate.measure(builder, Runner(builder.launcher, ""), suite, case)
     assert result
     title = f"\n{suite.title}: medians of {suite.runs} runs, with libgc tuned for speed"
     print(tables.side_by_side(title, {case.name: result}))
@@ -58,7 +75,7 @@ def print_tables(arguments: argparse.Namespace) -> int:
     suites.check_names("measured suite", arguments.suite, list(loaded["suites"]))
     loaded["suites"] = {name: loaded["suites"][name]
                         for name in arguments.suite or loaded["suites"]}
-    print(tables.report(loaded, markdown=True))
+    print(tables.report(loaded, markdown=True, brief=arguments.brief))
     return 0
 
 
@@ -94,6 +111,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def scale(text: str) -> float:
+    if not 0 < float(text) <= 1000:
+        raise ValueError(text)
+    return float(text)
+
+
 def add_list(parser: argparse.ArgumentParser, sort: str, explanation: str) -> None:
     parser.add_argument(f"-{sort[0]}", f"--{sort}", type=names, action="extend", default=[],
                         metavar="A,B", help=explanation)
@@ -102,19 +125,20 @@ def add_list(parser: argparse.ArgumentParser, sort: str, explanation: str) -> No
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    run, show, markdown, charts, timeline, listing = (
+    run, hunt, show, markdown, charts, timeline, listing = (
         commands.add_parser(name, help=text, description=text) for name, text in (
             ("measure", "run suites, print their tables and merge them into a JSON file"),
+            ("cliffs", "compare random programs with stock libgc, in search of a cliff"),
             ("demo", "run one workload on Jackdaw and on libgc"),
             ("tables", "print the tables of a JSON file as Markdown"),
             ("charts", "draw the charts of a JSON file"),
             ("timeline", "draw the end of the last marking in a trace file"),
             ("list", "list the suites with their workloads")))
-    for command, action in ((run, measure), (show, demo), (markdown, print_tables),
-                            (charts, draw_charts), (timeline, draw_timeline),
-                            (listing, list_suites)):
+    for command, action in ((run, measure), (hunt, hunt_cliffs), (show, demo),
+                            (markdown, print_tables), (charts, draw_charts),
+                            (timeline, draw_timeline), (listing, list_suites)):
         command.set_defaults(action=action)
-    for command in (run, show):
+    for command in (run, hunt, show):
         command.add_argument("--build", type=Path, default=".", metavar="FOLDER",
                              help="the build tree; default: here")
     for command in (markdown, charts):
@@ -123,13 +147,28 @@ def parse_arguments() -> argparse.Namespace:
     add_list(run, "suite", f"or all; default: {','.join(suites.USUAL_SUITES)}")
     add_list(run, "workload", "a program, perhaps with arguments: trees,'liveheap 250'")
     add_list(run, "peer", f"of {','.join(suites.PEERS)}")
-    run.add_argument("-n", "--runs", type=positive, metavar="N", help="default: 9; for noise, 1")
-    run.add_argument("--options", default=os.environ.get("JACKDAW_OPTIONS", ""), metavar="LIST",
-                     help="for Jackdaw; default: $JACKDAW_OPTIONS")
-    run.add_argument("--timeout", type=positive, default=600, metavar="SECONDS",
-                     help="for each run; default: %(default)s")
+    run.add_argument("-n", "--runs", type=positive, metavar="N",
+                     help="default: 9; for server and jobs, 5; for shapes, 3; for noise, 1")
+    run.add_argument("--scale", type=scale, metavar="FACTOR",
+                     help="of the shapes' work, above 0 and up to 1000; default: 1")
+    for command in (run, hunt):
+        command.add_argument("--options", default=os.environ.get("JACKDAW_OPTIONS", ""),
+                             metavar="LIST", help="for Jackdaw; default: $JACKDAW_OPTIONS")
+    run.add_argument("--timeout", type=positive, metavar="SECONDS",
+                     help="for each run; default: 600; for shapes, 30")
+    run.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
+    for command in (run, markdown):
+        command.add_argument("--brief", action="store_true",
+                             help="one row for each workload, as in the manual")
     run.add_argument("--json", type=Path, metavar="FILE",
                      help=f"default: {RESULTS} in the build tree")
+    hunt.add_argument("seconds", type=positive, nargs="?", metavar="SECONDS",
+                      help="start no draw after this long")
+    hunt.add_argument("--count", type=positive, metavar="N", help="stop after this many draws")
+    hunt.add_argument("--seed", type=positive, metavar="N",
+                      help="of the first draw; the next has N + 1; default: at random")
+    hunt.add_argument("--length", type=positive, default=cliffs.USUAL_LENGTH_MS, metavar="MS",
+                      help="of a draw on stock libgc; default: %(default)s")
     add_list(markdown, "suite", "default: all in the file")
     charts.add_argument("-o", "--output", type=Path, default="bench", metavar="FOLDER",
                         help="default: %(default)s")

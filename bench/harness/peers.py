@@ -9,16 +9,16 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .suites import RUNTIMES, Case
+from .suites import COMPILERS, RUNTIMES, Case
 
 BENCH = Path(__file__).resolve().parent.parent
 WORKLOADS = BENCH / "workloads"
 OLDEST_GO = (1, 23)  # for slices.Repeat
 
 # What the Go and C# programs implement, with the argument that the C program takes by default.
-SGEN_PROGRAMS = {"trees": "18", "window": "200000", "liveheap": "100"}
+SGEN_PROGRAMS = {"trees": "18", "window": "200000", "liveheap": "100", "server": "32"}
 GO_PROGRAMS = SGEN_PROGRAMS | {"fullgc": "500"}
-FREED_BY_HAND = ("trees", "window", "table", "liveheap")
+FREED_BY_HAND = ("trees", "window", "table", "liveheap", "server")
 
 
 class Missing(Exception):
@@ -36,15 +36,17 @@ class Command:
     expected: str | None = None  # the whole output; None for a program that prints key=value
 
 
-def source_of(program: str) -> Path:
-    for folder in (WORKLOADS, BENCH / "native", BENCH):
-        if (source := folder / f"{program}.c").exists():
+def source_of(case: Case) -> Path:
+    for folder in (BENCH / case.folder, WORKLOADS, BENCH / "native"):
+        if (source := folder / f"{case.program}.c").exists():
             return source
-    raise Missing(f"there is no {program}.c")
+    raise Missing(f"there is no {case.program}.c")
 
 
 def can_run(peer: str, case: Case) -> bool:
-    if case.program in RUNTIMES:
+    if case.folder:
+        return not case.peers or peer in case.peers
+    if case.program in RUNTIMES + COMPILERS:
         return peer in ("stock", "jackdaw-run")
     if peer in ("go", "sgen"):
         threaded = case.program == "trees" and case.arguments[1:] not in ([], ["1"])
@@ -76,7 +78,7 @@ class Builder:
         self.cc = shlex.split(os.environ.get("CC", "cc"))
         self.built: set[str] = set()
         require_tool(self.cc[0])
-        self.launcher = self.compile_c("measure", "plain", [])
+        self.launcher = self.compile_c(Case("measure"), "plain", [])
 
     def once(self, target: Path, argv: list[str]) -> str:
         if target.name not in self.built:
@@ -84,10 +86,10 @@ class Builder:
             self.built.add(target.name)
         return str(target)
 
-    def compile_c(self, program: str, peer: str, flags: list[str]) -> str:
-        target = self.folder / f"{program}-{peer}"
+    def compile_c(self, case: Case, peer: str, flags: list[str]) -> str:
+        target = self.folder / "-".join(filter(None, (case.folder, case.program, peer)))
         return self.once(target, [*self.cc, "-std=c11", "-D_GNU_SOURCE", "-O2", "-g", "-pthread",
-                                  "-o", str(target), str(source_of(program)), *flags])
+                                  "-o", str(target), str(source_of(case)), *flags])
 
     def library(self, name: str, package: str) -> str:
         if not os.path.isabs(output_of([*self.cc, f"-print-file-name=lib{name}.so"])):
@@ -117,7 +119,7 @@ class Builder:
             raise Missing(f"{version} is older than go{OLDEST_GO[0]}.{OLDEST_GO[1]}")
         target = self.folder / "workloads-go"
         program = self.once(target, ["env", "CGO_ENABLED=0", "go", "build", "-o", str(target),
-                                     str(WORKLOADS / "workloads.go")])
+                                     *map(str, sorted(WORKLOADS.glob("*.go")))])
         return Command([program, case.program, *(case.arguments or [GO_PROGRAMS[case.program]])])
 
     def sgen(self, case: Case) -> Command:
@@ -125,7 +127,7 @@ class Builder:
         require_tool("mono-sgen")
         target = self.folder / "Workloads.exe"
         program = self.once(target, ["mcs", "-optimize+", f"-out:{target}",
-                                     str(WORKLOADS / "Workloads.cs")])
+                                     *map(str, sorted(WORKLOADS.glob("*.cs")))])
         return Command(["mono-sgen", program, case.program,
                         *(case.arguments or [SGEN_PROGRAMS[case.program]])])
 
@@ -143,10 +145,10 @@ class Builder:
         if peer == "jackdaw-run":
             launcher, stock = self.in_tree("jackdaw-run"), self.command("stock", case)
             return Command([str(launcher), *stock.argv], stock.variables, stock.expected)
-        if case.program in RUNTIMES:
+        if case.program in RUNTIMES + COMPILERS:
             return self.runtime(case)
         if peer == "go":
             return self.go(case)
         if peer == "sgen":
             return self.sgen(case)
-        return Command([self.compile_c(case.program, peer, self.c_flags(peer)), *case.arguments])
+        return Command([self.compile_c(case, peer, self.c_flags(peer)), *case.arguments])

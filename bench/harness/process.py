@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .peers import Command, Failure
-from .suites import Variant
+from .suites import Suite, Variant
 
 Figures = dict[str, float]
 
@@ -43,10 +43,10 @@ def read_stats(path: Path) -> Figures:
 @dataclass(frozen=True)
 class Runner:
     launcher: str
-    timeout_s: int
     options: str  # for Jackdaw, before those of a variant
 
-    def execute(self, argv: list[str], variables: dict[str, str], scratch: Path) -> str:
+    def execute(self, argv: list[str], variables: dict[str, str], scratch: Path,
+                timeout_s: int) -> str:
         """Returns the output, and leaves the costs in scratch/costs."""
         kept = {key: value for key, value in os.environ.items()
                 if not key.startswith(TUNING_PREFIXES)}
@@ -56,9 +56,9 @@ class Runner:
                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                 text=True, errors="replace") as process:
             try:
-                output, errors = process.communicate(timeout=self.timeout_s)
+                output, errors = process.communicate(timeout=timeout_s)
             except subprocess.TimeoutExpired:
-                raise Failure(f"still running after {self.timeout_s} s") from None
+                raise Failure(f"still running after {timeout_s} s") from None
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
@@ -66,28 +66,28 @@ class Runner:
             raise Failure(f"status {process.returncode}: {errors.strip()[-1000:]}")
         return output
 
-    def stock_pauses(self, command: Command) -> Figures:
+    def stock_pauses(self, command: Command, timeout_s: int) -> Figures:
         """Takes a run of its own, because logging slows libgc down."""
         with TemporaryDirectory() as folder:
             log = Path(folder, "log")
             logging = {"GC_PRINT_STATS": "1", "GC_LOG_FILE": str(log)}
-            self.execute(command.argv, command.variables | logging, Path(folder))
+            self.execute(command.argv, command.variables | logging, Path(folder), timeout_s)
             stops = re.findall(r"World-stopped marking took (\d+) ms (\d+) ns",
                                log.read_text() if log.exists() else "")
         if not stops:
             raise Failure("libgc logged no pause")
         return {"pause_max_us": max(int(ms) * 1e3 + int(ns) / 1e3 for ms, ns in stops)}
 
-    def run(self, command: Command, variant: Variant, pinned: bool) -> Run:
+    def run(self, command: Command, variant: Variant, suite: Suite) -> Run:
         argv, variables = command.argv, dict(command.variables)
-        if pinned:
+        if suite.pinned:
             argv = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0))), *argv]
             variables["GC_MARKERS"] = "1"  # libgc would count the CPUs that it may not use
         with TemporaryDirectory() as folder:
             stats_file = Path(folder, "stats.json")
             options = self.options, variant.options.format(scratch=folder), f"stats={stats_file}"
             variables["JACKDAW_OPTIONS"] = ",".join(filter(None, options))
-            output = self.execute(argv, variables, Path(folder))
+            output = self.execute(argv, variables, Path(folder), suite.timeout_s)
             figures = numbers_in(Path(folder, "costs").read_text())
             # In a pipeline the shell is the first process, so the program writes FILE.PID.
             stats = read_stats(min(Path(folder).glob("stats.json*"), default=stats_file))
@@ -96,6 +96,8 @@ class Runner:
 
         figures |= {f"pause_{point}_us": stats[f"pause_{point}_ns"] / 1e3
                     for point in PAUSE_POINTS if f"pause_{point}_ns" in stats}
+        if stats.get("allocated_bytes"):
+            figures["promoted_percent"] = 100 * stats["promoted_bytes"] / stats["allocated_bytes"]
         if command.expected is not None:
             if output != command.expected:
                 raise Failure(f"printed {output[:1000]!r}, not {command.expected!r}")
@@ -105,7 +107,7 @@ class Runner:
         figures |= numbers_in(output)
         figures.pop("checksum", None)  # too long for a float
         figures.setdefault("wall_ms", figures.pop("gc_ms", figures["elapsed_ms"]))
-        if variant.peer == "stock":
-            figures |= self.stock_pauses(command)
+        if variant.peer == "stock" and not suite.judged:
+            figures |= self.stock_pauses(command, suite.timeout_s)
         checksum = re.search(r"\bchecksum=(-?\d+)", output)
         return Run(figures, int(checksum[1]) if checksum else None, stats)

@@ -26,6 +26,9 @@ class Case:
     reference: str = ""  # a case of the same suite, to show growth against
     needs_mib: int = 0  # with libgc or Jackdaw; skipped where less memory is available
     in_mean: bool = True
+    folder: str = ""  # of bench/, where the name alone does not find the program
+    peers: tuple[str, ...] = ()  # if only some can run it
+    native_limits: tuple[tuple[str, float], ...] = ()  # figure and most, in place of the allowance
 
     @property
     def program(self) -> str:
@@ -45,11 +48,16 @@ class Suite:
     allowance_mib: int = 0  # added to the baseline's peak RSS in the memory ratio
     pinned: bool = False
     runs: int = 9
+    timeout_s: int = 600  # for each run
+    judged: bool = False  # whether a figure past its allowance over the baseline's is a failure
 
 
 JACKDAW, LIBGC, GO = Variant("jackdaw"), Variant("libgc"), Variant("go")
 EVERY_PEER = (JACKDAW, LIBGC, Variant("mimalloc"), GO, Variant("sgen"))
-DROP_IN = (Variant("jackdaw-run"), Variant("stock"))
+STOCK = Variant("stock")
+DROP_IN = (Variant("jackdaw-run"), STOCK)
+EVERY_WAY = (JACKDAW, Variant("jackdaw-run"), Variant("jackdaw-run", "dirty-pages=off"), STOCK)
+NATIVE_API, LIBGC_API = ("jackdaw",), ("jackdaw-run", "stock")
 PEERS = [variant.peer for variant in EVERY_PEER + DROP_IN]
 
 TREES = Case("trees 18 1", 33799103)
@@ -65,6 +73,30 @@ REALISTIC = (Case("cache", 638855485), Case("graph", 223623295727),
 FULLGC = (Case("fullgc 500", 65561240249), Case("fullgc 200 shuffled", 10490432436))
 RUNTIMES = ("guile_ledger", "crystal_pipeline", "crystal_pipeline_mt", "ecl_polynomial",
             "neko_trees", "nix_overlays", "w3m_tables", "asy_curves", "poke_records")
+COMPILERS = ("guile_compile", "crystal_compile", "ecl_compile")
+SERVER = Case("server 32 10000", 223178560)
+SERVERS = (SERVER, Case("server 4 10000"), Case("server 128 10000"), Case("server 32 2000"),
+           Case("server 4 500"))
+SHORT_STALL = (("worst_us", 20000),)
+SHAPES = tuple(replace(case, folder="shapes") for case in (
+    Case("buffers"),
+    Case("connections"),
+    Case("coroutines", peers=NATIVE_API, native_limits=(("wall_ms", 200),)),
+    Case("ephemerons", peers=NATIVE_API, native_limits=SHORT_STALL),
+    Case("fibers_at_random", peers=NATIVE_API, native_limits=(("rss_mib", 110),)),
+    Case("fibers_in_turn", peers=NATIVE_API, native_limits=SHORT_STALL),
+    Case("finalizable"),
+    Case("finalizers", native_limits=SHORT_STALL),
+    Case("freed", peers=LIBGC_API),
+    Case("kinds"),
+    Case("phases"),
+    Case("recursion"),
+    Case("refused"),
+    Case("roots"),
+    Case("scratch"),
+    Case("shuffle"),
+    Case("tight"),
+    Case("traced", peers=NATIVE_API, native_limits=SHORT_STALL)))
 
 
 def growing(first: Case, *others: Case) -> tuple[Case, ...]:
@@ -79,6 +111,8 @@ SUITES = {
     "standard": against_libgc("Standard workloads", STANDARD, EVERY_PEER),
     "realistic": against_libgc("Workloads like real programs", REALISTIC, (JACKDAW, LIBGC)),
     "fullgc": against_libgc("One full collection", FULLGC, (JACKDAW, LIBGC, GO)),
+    "server": replace(against_libgc("A service, by threads and requests a second", SERVERS,
+                                    EVERY_PEER), runs=5),
     "pinned": replace(against_libgc("Pinned to one CPU", STANDARD, (JACKDAW, LIBGC)), pinned=True),
     "fullgc-workers": Suite(
         "One full collection, by number of workers", FULLGC[:1],
@@ -109,7 +143,13 @@ SUITES = {
     "workers": Suite("The worker pool alone", (Case("workers"),), (JACKDAW,)),
     "runtimes": Suite(
         "Programs built for stock libgc",
-        (*map(Case, RUNTIMES), replace(LIVEHEAP_1000, in_mean=False)), DROP_IN, "stock"),
+        (*map(Case, RUNTIMES),
+         *(replace(case, in_mean=False) for case in (TABLE, LIVEHEAP_1000, SERVER))),
+        DROP_IN, "stock"),
+    "jobs": Suite("Real jobs, built for stock libgc", tuple(map(Case, COMPILERS)), DROP_IN, "stock",
+                  runs=5),
+    "shapes": Suite("Programs that are hard on a collector", SHAPES, EVERY_WAY, "stock", runs=3,
+                    timeout_s=30, judged=True),
     "noise": Suite("The machine's own noise: gaps seen by a loop that only reads the clock",
                    (Case("noise 0"), Case("noise 1")), (Variant("plain"),), runs=1),
     "custom": against_libgc("Other sizes", (), EVERY_PEER),
@@ -136,12 +176,26 @@ def cases_of_workload(workload: str, suites: list[str]) -> list[tuple[str, Case]
              if is_wanted(case, workload)]
     if found:
         return [(name, case) for name, case in found if suites or name == found[0][0]]
+    case = Case(workload)
+    for shape in SHAPES if "shapes" in suites else ():
+        if shape.program == case.program:
+            return [("shapes", replace(shape, name=workload))]
     if suites:
         raise UsageError(f"no workload '{workload}' in {', '.join(suites)}")
-    owners = {case.program: name for name, suite in SUITES.items() for case in suite.cases}
-    case = Case(workload)
+    owners = {case.program: name for name, suite in reversed(SUITES.items())
+              for case in suite.cases}
     check_names("workload", [case.program], list(owners))
-    return [("custom" if SUITES[owners[case.program]].baseline else owners[case.program], case)]
+    owner = owners[case.program]
+    if owner == "shapes":
+        return cases_of_workload(workload, [owner])
+    return [("custom" if SUITES[owner].baseline else owner, case)]
+
+
+def scaled(suite: Suite, scale: float) -> Suite:
+    """Gives the scale to each shape that has none."""
+    return replace(suite, cases=tuple(
+        replace(case, name=f"{case.name} {scale:g}") if case in SHAPES else case
+        for case in suite.cases))
 
 
 def select(suites: list[str], workloads: list[str], peers: list[str]) -> dict[str, Suite]:

@@ -44,6 +44,7 @@ static inline void heap_init(void)
 #define POLL() jd_safepoint(self)
 #define BLOCKING(call, argument) jd_blocking(self, call, argument)
 #define COLLECT() jd_collect(self)
+#define ROOT(start, bytes) CHECK(jd_root_add(heap, start, bytes) == 0)
 
 #else
 static inline void thread_enter(void)
@@ -63,6 +64,7 @@ static inline void heap_init(void)
 }
 #define ALLOC malloc
 #define ALLOC_ATOMIC malloc
+#define ROOT(start, bytes) ((void)0)
 
 #else
 #define GC_THREADS
@@ -80,6 +82,7 @@ static inline void heap_init(void)
 #define ALLOC GC_MALLOC
 #define ALLOC_ATOMIC GC_MALLOC_ATOMIC
 #define COLLECT() GC_gcollect()
+#define ROOT(start, bytes) GC_add_roots(start, (char *)(start) + (bytes))
 #endif
 #endif
 
