@@ -10,16 +10,37 @@ EXTRA_libgc_la_DEPENDENCIES = gc/libgc/libgc.map
 EXTRA_DIST += gc/libgc/libgc.map
 libgc_la_SOURCES = \
 	gc/libgc/alloc.c \
+	gc/libgc/core.c \
+	gc/libgc/core.h \
+	gc/libgc/descriptors.c \
+	gc/libgc/disclaim.c \
 	gc/libgc/dropin.h \
 	gc/libgc/finalizers.c \
 	gc/libgc/init.c \
 	gc/libgc/kinds.c \
 	gc/libgc/links.c \
+	gc/libgc/marks.c \
 	gc/libgc/objects.c \
 	gc/libgc/pages.c \
 	gc/libgc/pause.c \
+	gc/libgc/report.c \
 	gc/libgc/roots.c \
 	gc/libgc/settings.c \
+	gc/libgc/stacks.c \
 	gc/libgc/stats.c \
 	gc/libgc/stop.c \
-	gc/libgc/threads.c
+	gc/libgc/suspend.c \
+	gc/libgc/threads.c \
+	gc/libgc/toggles.c
+
+# The static library is one object in which only libgc's names are global, so that ours cannot
+# clash with a program's.
+dropin_DATA = libgc.a
+CLEANFILES += libgc.a libgc-whole.o
+libgc.a: libgc.la
+	$(AM_V_GEN)$(CC) -r -nostdlib -o libgc-whole.o \
+		$$(echo $(libgc_la_OBJECTS) | sed 's|\([^/ ]*\)\.lo|.libs/\1.o|g') \
+		-Wl,--whole-archive .libs/libjackdaw-internal.a -Wl,--no-whole-archive
+	$(AM_V_at)"$$($(CC) -print-prog-name=objcopy)" --wildcard --keep-global-symbol='GC_*' \
+		libgc-whole.o
+	$(AM_V_at)rm -f $@ && $(AR) crs $@ libgc-whole.o

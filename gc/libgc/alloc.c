@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-enum { BATCH_BYTES = 4096 };
+enum { BATCH_BYTES = 4096, SIZE_MAP_LAST = 2048 };
 
 /* With interior pointers on, programs count on a pointer one past the end keeping the object. */
 static size_t padded(size_t bytes)
@@ -110,11 +110,9 @@ JDI_ALWAYS_INLINE void *alloc(jd_kind kind, size_t asked)
 void *gc_alloc(jd_kind kind, size_t bytes)
 {
     void *object = alloc(kind, bytes);
-    size_t offset = (uintptr_t)object - gc_heap->space.start;
-    if ((kind == gc_uncollectable_kind || kind == gc_uncollectable_data_kind) &&
-        offset < gc_heap->space.bytes)
-        gc_pins[offset / JDI_GRANULE] = true;
-    return object;
+    if (object && gc_kinds[kind].disclaim && !gc_disclaim_watch(object, kind))
+        return GC_oom_fn(bytes);
+    return gc_kinds[kind].all_pinned ? gc_pin(object) : object;
 }
 
 void *GC_malloc(size_t bytes)
@@ -170,7 +168,9 @@ static void *allocate_batch(void *argument)
 void gc_alloc_many(jd_kind kind, size_t bytes, void **list)
 {
     struct batch batch = {{kind, JDI_MAX(bytes, 1)}, list};
-    if (!gc_in_collector(allocate_batch, &batch) && (*list = GC_oom_fn(bytes)))
+    /* Finalizers run first: they may allocate from this list, which the caller must find full. */
+    gc_finalizers_notify(gc_own_thread());
+    if (!gc_in_collector_only(allocate_batch, &batch) && (*list = GC_oom_fn(bytes)))
         *(void **)*list = NULL;
 }
 
@@ -181,11 +181,15 @@ GC_EXPORT void *GC_malloc_many(size_t bytes)
     return list;
 }
 
-/* Any pointer into an object keeps it, so the aligned address can lie inside a larger one. */
 GC_EXPORT void *GC_memalign(size_t alignment, size_t bytes)
 {
     if (alignment <= JDI_GRANULE)
         return GC_malloc(bytes);
+    bool power_of_two = (alignment & (alignment - 1)) == 0;
+    if (power_of_two && alignment <= gc_core_natural_alignment() && bytes < PTRDIFF_MAX)
+        return GC_malloc(jdi_round_up(JDI_MAX(padded(bytes), 1), alignment) - padded(0));
+
+    /* Any pointer into an object keeps it, so the aligned address can lie inside a larger one. */
     char *object = GC_malloc(bytes > SIZE_MAX - alignment ? SIZE_MAX : bytes + alignment);
     /* A pause in the middle of jdi_round_up might find only a quotient. */
     return object ? object + (alignment - (uintptr_t)object % alignment) % alignment : NULL;
@@ -197,6 +201,13 @@ GC_EXPORT int GC_posix_memalign(void **result, size_t alignment, size_t bytes)
         return EINVAL;
     *result = GC_memalign(alignment, bytes);
     return *result ? 0 : ENOMEM;
+}
+
+GC_EXPORT size_t GC_get_size_map_at(int bytes)
+{
+    GC_init();
+    return bytes < 0 || bytes > SIZE_MAP_LAST ? SIZE_MAX
+                                              : gc_core_cell_bytes(padded((size_t)bytes));
 }
 
 GC_EXPORT char *GC_strndup(const char *text, size_t most)

@@ -11,6 +11,7 @@
 #include <signal.h>
 
 #include "api/api.h"
+#include "libgc/core.h"
 
 /* An exported name. Programs may get copies of the variables, so these are never bound locally. */
 #define GC_EXPORT __attribute__((visibility("default")))
@@ -25,11 +26,18 @@ typedef void *gc_oom_fn(size_t);
 typedef void gc_warn_fn(char *, unsigned long);
 typedef void gc_event_fn(int);
 typedef void gc_resize_fn(unsigned long);
+typedef void gc_thread_event_fn(int event, void *id);
+typedef void gc_abort_fn(const char *message);
+typedef void gc_object_fn(void *object);
+typedef int gc_object_test_fn(void *object);
+typedef int gc_stop_fn(void);
+typedef int gc_filter_fn(const char *library, void *start, size_t bytes);
+typedef void gc_corrector_fn(void **stack_pointer, void *id);
 
 /* settings.c. Programs assign these at any time, so they are read at each use. */
 extern GC_EXPORT int GC_all_interior_pointers, GC_dont_gc, GC_finalize_on_demand, GC_no_dls,
     GC_parallel;
-extern GC_EXPORT unsigned long GC_gc_no, GC_non_gc_bytes;
+extern GC_EXPORT unsigned long GC_gc_no, GC_non_gc_bytes, GC_free_space_divisor;
 extern GC_EXPORT char *GC_stackbottom;
 extern GC_EXPORT void *GC_least_plausible_heap_addr, *GC_greatest_plausible_heap_addr;
 extern GC_EXPORT gc_oom_fn *GC_oom_fn;
@@ -40,6 +48,13 @@ struct gc_settings {
     gc_hook_fn *start_callback;
     gc_warn_fn *warn_proc;
     gc_event_fn *on_collection_event;
+    gc_thread_event_fn *on_thread_event;
+    gc_object_fn *await_finalize_proc;
+    gc_object_test_fn *toggleref_func;
+    gc_stop_fn *stop_func;
+    gc_filter_fn *static_roots_filter;
+    gc_corrector_fn *sp_corrector;
+    bool logs_pauses; /* through GC_log_printf */
     int suspend_signal, force_unmap_on_gcollect, disable_automatic_collection;
     unsigned markers;       /* 0: as many as CPUs */
     unsigned long max_heap; /* 0: no limit of the program's */
@@ -49,21 +64,40 @@ extern struct gc_settings gc_settings;
 /* init.c. The heap is NULL until the first call that needs it. */
 extern jd_heap *gc_heap;
 extern jd_kind gc_uncollectable_kind, gc_uncollectable_data_kind;
+int gc_never_stop(void);
 GC_EXPORT void GC_init(void);
 GC_EXPORT void GC_alloc_lock(void); /* recursive */
 GC_EXPORT void GC_alloc_unlock(void);
+
+/* stats.c */
+extern AO_t gc_freed_bytes; /* atomic; by GC_free since the last pause, less what threads hold */
 GC_EXPORT size_t GC_get_heap_size(void);
+void gc_report_size(void); /* with the allocation lock: tells the resize hook of a change */
+void gc_log_pause(void);
+
+/* report.c */
+extern GC_EXPORT gc_abort_fn *GC_on_abort;
+GC_EXPORT void GC_printf(const char *format, ...) JDI_PRINTF(1, 2);
+GC_EXPORT void GC_err_printf(const char *format, ...) JDI_PRINTF(1, 2);
+GC_EXPORT void GC_log_printf(const char *format, ...) JDI_PRINTF(1, 2);
+_Noreturn void gc_die(const char *format, ...) JDI_PRINTF(1, 2);
+bool gc_report_to(const char *path);
 
 /* What this layer keeps for a registered thread. A pause may read it all, and clears `freed`. */
 enum { GC_FREED_KINDS = JDI_FIRST_CUSTOM_KIND + 2 }; /* up to the uncollectable ones */
 struct gc_thread {
     jd_thread *thread;
+    pthread_t id;
+    AO_t suspended;                  /* atomic; by GC_suspend_thread */
     volatile sig_atomic_t busy;      /* the stop signal must wait until it leaves our code */
     volatile sig_atomic_t attention; /* it has something to do when it does */
     AO_t inside;                     /* atomic; it is past gc_enter, which a fork waits out */
     char *finalizing;                /* the frame that runs finalizers, or NULL */
     unsigned long patience, lapse;   /* it counts for so many pauses, which is until this one */
     char *stack_low, *stack_high;    /* its own stack */
+    struct jdi_range signal_stack;   /* its alternate one, as last seen */
+    struct jdi_range declared_stack; /* and as GC_register_altstack gave it */
+    size_t freed_bytes;              /* not yet in gc_freed_bytes */
     char *bottom;    /* the base of another that it runs on, if the program says so */
     bool primordial; /* then GC_stackbottom says it */
     void *freed[GC_FREED_KINDS][JDI_CLASSES]; /* GC_free's lists */
@@ -75,7 +109,20 @@ extern void *gc_starts; /* a root: the records of joinable threads */
 struct gc_thread *gc_register(void *bottom);
 struct gc_thread *gc_own_thread(void); /* registers the caller if need be */
 void gc_threads_init(void);
-void gc_threads_prepare(void); /* in a pause */
+
+/* With the world stopped. The first tells the program's hook of each other thread. */
+enum { GC_THREAD_SUSPENDED = 10, GC_THREAD_RESUMED };
+void gc_threads_tell(int event);
+
+/* stacks.c */
+struct gc_stack_base {
+    void *base;
+};
+void gc_note_stack(struct gc_thread *self); /* before the thread may stop, outside the handler */
+void gc_stacks_prepare(jd_tracer *tracer);  /* in a pause */
+
+/* suspend.c. The thread is busy, or in the stop signal's handler. */
+void gc_wait_if_suspended(struct gc_thread *self);
 
 /* stop.c */
 void gc_stop_init(void);
@@ -89,6 +136,7 @@ void gc_leave(struct gc_thread *self);
 
 /* Runs `call` between the two, for any caller, and then the finalizers that are due. */
 void *gc_in_collector(gc_call_fn *call, void *argument);
+void *gc_in_collector_only(gc_call_fn *call, void *argument); /* runs no finalizers */
 
 /* Around a few instructions that no pause may interrupt. */
 static inline void gc_begin_busy(struct gc_thread *self)
@@ -113,15 +161,67 @@ GC_EXPORT void *GC_malloc(size_t bytes);
 /* objects.c */
 extern unsigned char *gc_pins; /* a byte for each granule: an uncollectable object starts here */
 GC_EXPORT void *GC_base(void *pointer);
+GC_EXPORT size_t GC_size(const void *object);
+GC_EXPORT int GC_is_heap_ptr(const void *pointer);
 GC_EXPORT void GC_free(void *object);
-void gc_trace_pinned(jd_tracer *tracer, size_t block);
+void *gc_pin(void *object); /* returns it; accepts NULL */
+bool gc_is_pinned(const void *object);
+void gc_drop_freed(void); /* in a pause */
+
+/* marks.c. `tracer` is set while a pause runs a hook or procedure that may mark objects. */
+struct gc_marker {
+    jd_tracer *tracer;
+    bool after_trace; /* the pause has reached all that it will by itself */
+};
+extern _Thread_local struct gc_marker gc_marker __attribute__((tls_model("initial-exec")));
+GC_EXPORT void GC_clear_mark_bit(const void *object);
+void gc_marks_forget_notes(void);
 
 /* In a pause that has ended the marking. False outside the heap. */
-bool gc_is_dead(uintptr_t address);
+bool gc_is_dead(const void *address);
+
+/* descriptors.c. The low two bits say what the rest is. A bitmap runs down from the top bit. */
+enum { GC_BY_LENGTH, GC_BY_BITMAP, GC_BY_PROCEDURE, GC_PER_OBJECT };
+enum { GC_DESCRIPTOR_TAG = 3, GC_BITMAP_WORDS = 62 };
+
+/* The program treats the mark stack as opaque, so our tracer stands in for it. */
+typedef jd_tracer *gc_procedure_fn(void *object, jd_tracer *top, void *limit, unsigned long data);
+void gc_procedure_set(unsigned number, gc_procedure_fn *procedure);
+unsigned long gc_procedure_descriptor(unsigned number, unsigned long argument);
+unsigned long gc_descriptor_in_type(size_t offset); /* to which an object's first word leads */
+void gc_descriptor_trace(jd_tracer *tracer, void *object, size_t bytes, void *data);
+
+/* The words that may hold pointers, from the low bit up; false if 64 bits cannot say it. */
+bool gc_descriptor_bitmap(unsigned long descriptor, uint64_t *bitmap);
 
 /* kinds.c */
-void gc_trace_by_procedure(jd_tracer *tracer, size_t block);
-jd_kind gc_kind_define(const char *name, uint64_t bitmap, unsigned words);
+enum { GC_POINTER_FREE, GC_NORMAL, GC_UNCOLLECTABLE, GC_UNCOLLECTABLE_DATA }; /* libgc's numbers */
+
+/* For each of the collector's kinds. A field is set before the first object that it concerns. */
+struct gc_kind {
+    gc_object_test_fn *disclaim;
+    int number; /* libgc's */
+    bool all_pinned, some_pinned;
+    bool keeps_referents; /* a dead object does, until it is disclaimed */
+};
+extern struct gc_kind gc_kinds[JD_ABI_KINDS];
+void gc_kinds_init(void);
+GC_EXPORT unsigned GC_new_kind(void **list, unsigned long descriptor, int adds_size, int clears);
+GC_EXPORT void *GC_generic_malloc(size_t bytes, int number);
+GC_EXPORT void GC_register_disclaim_proc(int number, gc_object_test_fn *disclaim,
+                                         int keeps_referents);
+
+/* disclaim.c */
+bool gc_disclaim_watch(void *object, jd_kind kind); /* false if memory is refused */
+void gc_disclaim_forget(void *object);
+void gc_disclaim_keep_referents(jd_tracer *tracer); /* first in the pause that ends marking */
+void gc_disclaim_select(jd_tracer *tracer);         /* last in it */
+void gc_disclaim_ask(void);                         /* after it */
+
+/* toggles.c: before a pause, in it, and after finalization in one that ends marking. */
+void gc_toggles_ask(void);
+void gc_toggles_trace(jd_tracer *tracer);
+void gc_toggles_clear(void);
 
 /* roots.c. The first is for the pause's own tracer, and calls the program's hook. */
 void gc_roots_trace(jd_tracer *tracer, bool whole);
@@ -139,6 +239,7 @@ void gc_links_clear_rest(void);
 /* finalizers.c */
 void gc_finalizers_trace(jd_tracer *tracer, bool all_data);
 void gc_finalizers_select(jd_tracer *tracer);
+void gc_finalizers_announce(void); /* after a pause, to the hook that awaits them */
 void gc_finalizers_notify(struct gc_thread *self);
 
 /* pages.c. Starting and stopping happen last in a pause. */

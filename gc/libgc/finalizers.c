@@ -21,24 +21,14 @@ struct finalizer {
     enum order order;
 };
 
-static struct jdi_vector registered, queue; /* of struct finalizer */
-static struct jdi_table places;             /* from an object to its index in `registered` */
-static size_t queue_start;                  /* those before it have run */
-static AO_t waiting;                        /* in the queue; may be read without the lock */
+/* ---- The records: only this part knows how they are kept. ---- */
 
-static void unregister(size_t index)
-{
-    struct finalizer *all = registered.items, *last = &all[--registered.count];
-    jdi_table_find(&places, (uintptr_t)last->object)->value = index;
-    jdi_table_remove(&places, jdi_table_find(&places, (uintptr_t)all[index].object));
-    all[index] = *last;
-}
+static struct jdi_vector registered; /* of struct finalizer */
+static struct jdi_table places;      /* from an object to its index in `registered` */
 
-static bool add(struct finalizer finalizer)
+static bool records_add(struct finalizer finalizer)
 {
-    struct finalizer *record = gc_keep(finalizer.object, false) && gc_keep(finalizer.data, true)
-                                   ? jdi_vector_add(&registered, sizeof *record)
-                                   : NULL;
+    struct finalizer *record = jdi_vector_add(&registered, sizeof *record);
     struct jdi_pair *place = record ? jdi_table_add(&places, (uintptr_t)finalizer.object) : NULL;
     if (place) {
         *record = finalizer;
@@ -48,20 +38,54 @@ static bool add(struct finalizer finalizer)
     return place != NULL;
 }
 
+/* Gives the object's record, which is all zero if it had none. */
+static struct finalizer records_remove(const void *object)
+{
+    struct jdi_pair *place = jdi_table_find(&places, (uintptr_t)object);
+    if (!place)
+        return (struct finalizer){0};
+    struct finalizer *all = registered.items, removed = all[place->value];
+    struct finalizer last = all[--registered.count];
+    all[place->value] = last;
+    jdi_table_find(&places, (uintptr_t)last.object)->value = place->value;
+    jdi_table_remove(&places, place);
+    return removed;
+}
+
+/* `visit` may remove the record that it is given. */
+static void records_each(void (*visit)(struct finalizer, jd_tracer *), jd_tracer *tracer)
+{
+    for (size_t i = registered.count; i-- > 0;)
+        visit(((struct finalizer *)registered.items)[i], tracer);
+}
+
+/* ---- The queue of those that are due. ---- */
+
+static struct jdi_vector queue; /* of struct finalizer */
+static size_t queue_start;      /* those before it have run */
+static size_t announced;        /* those before it are known to the program's hook */
+static AO_t waiting;            /* in the queue; may be read without the lock */
+
+/* Moves the record to the queue, unless memory is refused. */
+static bool enqueue(struct finalizer finalizer)
+{
+    struct finalizer *queued = jdi_vector_add(&queue, sizeof *queued);
+    if (queued)
+        *queued = records_remove(finalizer.object);
+    AO_store(&waiting, queue.count - queue_start);
+    return queued != NULL;
+}
+
 /* Addresses that are no object of the heap never die, so they are ignored. */
 static void replace(struct finalizer finalizer, finalizer_fn **old_call, void **old_data)
 {
-    struct finalizer old = {0};
     bool added = true;
     GC_init();
     GC_alloc_lock();
-    struct jdi_pair *place = jdi_table_find(&places, (uintptr_t)finalizer.object);
-    if (place) {
-        old = ((struct finalizer *)registered.items)[place->value];
-        unregister(place->value);
-    }
-    if (finalizer.call && jdi_space_find(&gc_heap->space, (uintptr_t)finalizer.object))
-        added = add(finalizer);
+    struct finalizer old = records_remove(finalizer.object);
+    if (finalizer.call && gc_core_find(finalizer.object))
+        added = gc_keep(finalizer.object, false) && gc_keep(finalizer.data, true) &&
+                records_add(finalizer);
     GC_alloc_unlock();
     if (!added)
         gc_settings.warn_proc("GC Warning: No memory for the finalizer of %#lx\n",
@@ -85,75 +109,67 @@ REGISTRAR(register_finalizer_ignore_self, IGNORING_SELF);
 REGISTRAR(register_finalizer_no_order, UNORDERED);
 REGISTRAR(register_finalizer_unreachable, LAST);
 
-static void trace_word(jd_tracer *tracer, const void *word)
+static void trace_data(struct finalizer finalizer, jd_tracer *tracer)
 {
-    jdi_reach(tracer, NULL, (uintptr_t)word, JDI_MAYBE);
+    gc_core_trace_word(tracer, NULL, finalizer.data);
+}
+
+static void trace_queue(jd_tracer *tracer, size_t first)
+{
+    const struct finalizer *queued = queue.items;
+    for (size_t i = first; i < queue.count; i++) {
+        gc_core_trace_word(tracer, NULL, queued[i].object);
+        trace_data(queued[i], tracer);
+    }
 }
 
 void gc_finalizers_trace(jd_tracer *tracer, bool all_data)
 {
-    const struct finalizer *all = registered.items, *queued = queue.items;
-    for (size_t i = 0; all_data && i < registered.count; i++)
-        trace_word(tracer, all[i].data);
-    for (size_t i = queue_start; i < queue.count; i++) {
-        trace_word(tracer, queued[i].object);
-        trace_word(tracer, queued[i].data);
-    }
+    if (all_data)
+        records_each(trace_data, tracer);
+    trace_queue(tracer, queue_start);
 }
 
-struct referents {
-    jd_tracer visitor; /* first */
-    jd_tracer *marker;
-    size_t ignored; /* an object, or 0 */
-};
-
-static void visit(jd_tracer *visitor, const void *slot, uintptr_t address, enum jdi_edge edge)
+/* If what an ordered object refers to leads back to it, it is never finalized. */
+static void mark_referents(struct finalizer finalizer, jd_tracer *tracer)
 {
-    const struct referents *referents = (struct referents *)visitor;
-    if (!referents->ignored || jdi_space_find(visitor->space, address) != referents->ignored)
-        jdi_reach(referents->marker, slot, address, edge);
+    if (finalizer.order != UNORDERED && gc_is_dead(finalizer.object))
+        gc_core_trace_referents(tracer, finalizer.object, finalizer.order == IGNORING_SELF);
 }
 
-/* Marks what the object refers to. If that leads back to it, it is never finalized. */
-static void mark_referents(jd_tracer *tracer, const struct finalizer *finalizer)
+static void enqueue_dead(struct finalizer finalizer, jd_tracer *tracer)
 {
-    size_t object = jdi_space_find(tracer->space, (uintptr_t)finalizer->object);
-    struct referents referents = {*tracer, tracer, finalizer->order == IGNORING_SELF ? object : 0};
-    referents.visitor.visit = visit;
-    jdi_scan_object(&referents.visitor, object);
-    jdi_minor_drain(tracer);
+    if (gc_is_dead(finalizer.object) && !enqueue(finalizer))
+        gc_core_trace_word(tracer, NULL, finalizer.object); /* it waits for another cycle */
 }
 
-static void select_dead(jd_tracer *tracer, bool last)
+static void enqueue_dead_unless_last(struct finalizer finalizer, jd_tracer *tracer)
 {
-    struct finalizer *all = registered.items;
-    for (size_t i = 0; i < registered.count; i++)
-        if (all[i].order != UNORDERED && (all[i].order == LAST) == last &&
-            gc_is_dead((uintptr_t)all[i].object))
-            mark_referents(tracer, &all[i]);
+    if (finalizer.order != LAST)
+        enqueue_dead(finalizer, tracer);
+}
 
+static void select_by(void (*choose)(struct finalizer, jd_tracer *), jd_tracer *tracer)
+{
     size_t first = queue.count;
-    for (size_t i = registered.count; i-- > 0;) {
-        if ((all[i].order == LAST) != last || !gc_is_dead((uintptr_t)all[i].object))
-            continue;
-        struct finalizer *queued = jdi_vector_add(&queue, sizeof *queued);
-        if (queued) {
-            *queued = all[i];
-            unregister(i);
-        } else {
-            trace_word(tracer, all[i].object); /* it waits for another cycle */
-        }
-    }
-    for (size_t i = first; i < queue.count; i++)
-        trace_word(tracer, ((struct finalizer *)queue.items)[i].object);
-    jdi_minor_drain(tracer);
+    records_each(choose, tracer);
+    trace_queue(tracer, first);
+    gc_core_drain(tracer);
 }
 
 void gc_finalizers_select(jd_tracer *tracer)
 {
-    select_dead(tracer, false);
-    select_dead(tracer, true);
-    AO_store(&waiting, queue.count - queue_start);
+    records_each(mark_referents, tracer);
+    select_by(enqueue_dead_unless_last, tracer);
+    select_by(enqueue_dead, tracer); /* those that the others did not revive */
+}
+
+void gc_finalizers_announce(void)
+{
+    gc_object_fn *hook = gc_settings.await_finalize_proc;
+    for (; hook && announced < queue.count; announced++)
+        hook(((struct finalizer *)queue.items)[announced].object);
+    announced = queue.count;
 }
 
 GC_EXPORT int GC_should_invoke_finalizers(void)
@@ -168,7 +184,7 @@ static bool take(struct finalizer *finalizer)
     if (found)
         *finalizer = ((struct finalizer *)queue.items)[queue_start++];
     if (queue_start == queue.count)
-        queue_start = queue.count = 0;
+        queue_start = announced = queue.count = 0;
     AO_store(&waiting, queue.count - queue_start);
     GC_alloc_unlock();
     return found;
@@ -185,6 +201,22 @@ GC_EXPORT int GC_invoke_finalizers(void)
         jd_keep_alive(finalizer.data);
     }
     return count;
+}
+
+static void enqueue_any(struct finalizer finalizer, jd_tracer *unused)
+{
+    (void)unused;
+    enqueue(finalizer);
+}
+
+GC_EXPORT void GC_finalize_all(void)
+{
+    do {
+        GC_alloc_lock();
+        records_each(enqueue_any, NULL);
+        announced = queue.count; /* the hook hears only of unreachable objects */
+        GC_alloc_unlock();
+    } while (GC_invoke_finalizers() > 0); /* which may have registered more */
 }
 
 void gc_finalizers_notify(struct gc_thread *self)

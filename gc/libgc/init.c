@@ -7,25 +7,24 @@
 #include <unistd.h>
 
 #include "api/options.h"
+#include "os/process.h"
 
 jd_heap *gc_heap;
 jd_kind gc_uncollectable_kind, gc_uncollectable_data_kind;
 
-static pthread_mutex_t alloc_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t alloc_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local unsigned alloc_lock_depth __attribute__((tls_model("initial-exec")));
 
 void GC_alloc_lock(void)
 {
-    pthread_mutex_lock(&alloc_lock);
+    if (alloc_lock_depth++ == 0)
+        pthread_mutex_lock(&alloc_lock);
 }
 
 void GC_alloc_unlock(void)
 {
-    pthread_mutex_unlock(&alloc_lock);
-}
-
-static void reset_alloc_lock(void)
-{
-    alloc_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    if (--alloc_lock_depth == 0)
+        pthread_mutex_unlock(&alloc_lock);
 }
 
 GC_EXPORT void *GC_call_with_alloc_lock(gc_call_fn *call, void *argument)
@@ -39,7 +38,7 @@ GC_EXPORT void *GC_call_with_alloc_lock(gc_call_fn *call, void *argument)
 /* A bad value is reported and ignored, as libgc's programs expect. */
 static void read_variable(struct jdi_options *options, const char *variable, const char *key)
 {
-    const char *value = secure_getenv(variable);
+    const char *value = jdi_getenv(variable);
     char text[128];
     if (!value)
         return;
@@ -50,31 +49,50 @@ static void read_variable(struct jdi_options *options, const char *variable, con
         jdi_warn("ignoring %s", jdi_error_text());
 }
 
+static void read_divisor(void)
+{
+    const char *value = jdi_getenv("GC_FREE_SPACE_DIVISOR");
+    if (!value)
+        return;
+    char *end;
+    long divisor = strtol(value, &end, 10);
+    if (divisor > 0 && end[strspn(end, " \t")] == '\0')
+        GC_free_space_divisor = (unsigned long)divisor;
+    else
+        jdi_warn("GC_FREE_SPACE_DIVISOR: \"%s\" is not a whole number above 0, and is ignored.",
+                 value);
+}
+
 static void read_environment(struct jdi_options *options)
 {
     jdi_options_default(options);
+    read_variable(options, "GC_NPROCS", "workers");
     if (gc_settings.markers)
         options->workers = (int)JDI_MIN(gc_settings.markers, 255);
     read_variable(options, "GC_MARKERS", "workers");
     options->workers -= options->workers > 0; /* the collecting thread counts as a marker */
     read_variable(options, "GC_INITIAL_HEAP_SIZE", "min-heap");
     read_variable(options, "GC_MAXIMUM_HEAP_SIZE", "max-heap");
-    options->log = secure_getenv("GC_PRINT_STATS");
-    if (secure_getenv("GC_DONT_GC"))
+    read_divisor();
+    const char *log = jdi_getenv("GC_LOG_FILE"), *unmap = jdi_getenv("GC_FORCE_UNMAP_ON_GCOLLECT");
+    bool has_file = log && gc_report_to(log), prints = jdi_getenv("GC_PRINT_STATS");
+    options->log = prints && !has_file;
+    gc_settings.logs_pauses = prints && has_file;
+    if (unmap)
+        gc_settings.force_unmap_on_gcollect = strcmp(unmap, "0") != 0;
+    if (jdi_getenv("GC_DONT_GC"))
         GC_dont_gc++;
 }
 
 GC_EXPORT void GC_set_max_heap_size(unsigned long bytes)
 {
-    static size_t first_limit; /* blocks: what the options and the machine allow */
+    static size_t first_limit; /* what the options and the machine allow */
     gc_settings.max_heap = bytes;
     if (!gc_heap)
         return;
-    struct jdi_space *space = &gc_heap->space;
     GC_alloc_lock();
-    first_limit = first_limit ? first_limit : jdi_space_limit(space) / JDI_BLOCK;
-    size_t blocks = JDI_MAX(bytes, JDI_HEAP_MIN) / JDI_BLOCK;
-    AO_store(&space->limit_blocks, bytes ? JDI_MIN(blocks, first_limit) : first_limit);
+    first_limit = first_limit ? first_limit : gc_core_sizes().limit;
+    gc_core_set_limit(bytes ? JDI_MIN(JDI_MAX(bytes, JDI_HEAP_MIN), first_limit) : first_limit);
     GC_alloc_unlock();
 }
 
@@ -83,7 +101,7 @@ static void start(void)
     struct jdi_options options;
     read_environment(&options);
     gc_threads_init();
-    pthread_atfork(NULL, GC_alloc_unlock, reset_alloc_lock); /* see gc_hold_for_fork */
+    pthread_atfork(NULL, GC_alloc_unlock, GC_alloc_unlock); /* see gc_hold_for_fork */
     jd_heap *heap = jdi_heap_open(&options, &gc_client);
     size_t granules = heap ? heap->space.bytes / JDI_GRANULE : 0;
     if (!heap || !(gc_pins = jdi_reserve(granules)) || !jdi_commit(gc_pins, granules)) {
@@ -92,8 +110,7 @@ static void start(void)
     }
     heap->roots.trace_range = gc_roots_trace_range;
     gc_heap = heap;
-    gc_uncollectable_kind = gc_kind_define("uncollectable", 1, 1);
-    gc_uncollectable_data_kind = gc_kind_define("uncollectable data", 0, 1);
+    gc_kinds_init();
     GC_least_plausible_heap_addr = (void *)heap->space.start;
     GC_greatest_plausible_heap_addr = (void *)(heap->space.start + heap->space.bytes);
     GC_parallel = (int)heap->pool->config.workers;
@@ -144,67 +161,67 @@ GC_EXPORT int GC_expand_hp(size_t bytes)
 {
     GC_init();
     GC_alloc_lock();
-    size_t size = GC_get_heap_size(), limit = jdi_space_limit(&gc_heap->space);
+    size_t size = GC_get_heap_size(), limit = gc_core_sizes().limit;
     bool fits = size <= limit && bytes <= limit - size;
     if (fits) {
-        AO_store(&gc_heap->cycle.min_heap, size + bytes);
-        AO_store(&gc_heap->cycle.goal, JDI_MAX(AO_load(&gc_heap->cycle.goal), size + bytes));
-        AO_store(&gc_heap->cycle.trigger,
-                 JDI_MAX(AO_load(&gc_heap->cycle.trigger), size + bytes / 2));
-        gc_plan_nursery();
+        gc_core_promise(size, bytes);
+        gc_report_size();
     }
     GC_alloc_unlock();
     return fits;
 }
 
-static void *collect(void *unmap)
+struct collection {
+    gc_stop_fn *give_up;
+    bool unmaps;
+};
+
+/* NULL unless the collection was completed. */
+static void *collect(void *argument)
 {
-    jd_thread *thread = gc_self->thread;
-    if (GC_dont_gc)
+    const struct collection *collection = argument;
+    if (GC_dont_gc || collection->give_up() ||
+        !gc_core_collect(gc_self->thread, collection->give_up))
         return NULL;
-    jdi_cycle_await(thread, jdi_cycle_request_shrinking(gc_heap, "requested"));
-    if (!unmap && !gc_settings.force_unmap_on_gcollect)
-        return NULL;
-    AO_store(&gc_heap->space.keep_bytes, 0);
-    while (jdi_blocks_trim(&gc_heap->space))
-        jdi_thread_poll(thread);
-    return NULL;
+    if (collection->unmaps || gc_settings.force_unmap_on_gcollect)
+        gc_core_release_memory(gc_self->thread);
+    return argument;
+}
+
+int gc_never_stop(void)
+{
+    return false;
+}
+
+GC_EXPORT int GC_try_to_collect(gc_stop_fn *stop)
+{
+    return gc_in_collector(collect, &(struct collection){stop ? stop : gc_never_stop, false}) !=
+           NULL;
 }
 
 GC_EXPORT void GC_gcollect(void)
 {
-    gc_in_collector(collect, NULL);
+    GC_try_to_collect(gc_settings.stop_func);
 }
 
 GC_EXPORT void GC_gcollect_and_unmap(void)
 {
-    gc_in_collector(collect, &gc_settings);
+    gc_in_collector(collect, &(struct collection){gc_never_stop, true});
 }
 
-GC_EXPORT int GC_try_to_collect(int (*stop)(void))
+/* NULL unless there is more to do. */
+static void *step(void *new_cycle)
 {
-    if (GC_dont_gc || (stop && stop()))
-        return false;
-    GC_gcollect();
-    return true;
-}
-
-static void *step(void *begin)
-{
-    if (begin)
-        jdi_cycle_request(gc_heap, "requested");
-    if (!GC_dont_gc && (begin || jdi_phase(gc_heap) != JDI_PHASE_IDLE))
-        jdi_cycle_step(gc_self->thread, jdi_cycles_done(gc_heap) + 1, 0);
-    return NULL;
+    return !GC_dont_gc && gc_core_collect_some(gc_self->thread, *(bool *)new_cycle) ? new_cycle
+                                                                                    : NULL;
 }
 
 GC_EXPORT int GC_collect_a_little(void)
 {
-    gc_in_collector(step, NULL);
-    return !GC_dont_gc && jdi_phase(gc_heap) != JDI_PHASE_IDLE;
+    return gc_in_collector(step, &(bool){false}) != NULL;
 }
 
 GC_EXPORT void GC_start_incremental_collection(void)
 {
-    gc_in_collector(step, &gc_settings);
+    gc_in_collector(step, &(bool){true});
 }

@@ -1,133 +1,104 @@
-/* Typed objects, the program's own kinds, and its mark procedures.
+/* Typed objects, the program's own kinds, and gcj's.
  *
- * A mark procedure may write, and may follow memory outside the heap, where no page is tracked. So
- * it runs only in pauses, and in each of them for every old object of its kind. */
+ * The collector scans by a bitmap of up to 64 words that repeats, which is exact for an object of
+ * no more words. Other objects get a kind that is traced by descriptors.c. */
 #include "libgc/dropin.h"
 
-/* A descriptor's low two bits say what the rest is. A bitmap runs down from the top bit. */
-enum { BY_LENGTH, BY_BITMAP, BY_PROCEDURE, DESCRIPTOR_TAG = 3, BITMAP_WORDS = 62 };
-enum { MOST_PROCEDURES = 64, FIRST_PROCEDURE = 8, MOST_KINDS = 64, FIRST_OWN_KIND = 4 };
+enum { MOST_KINDS = 64, FIRST_OWN_KIND = 4, SHORT_BYTES = 64 * sizeof(void *) };
+enum { GCJ_DEBUG_ARGUMENT = 1 }; /* for the mark procedure of GC_debug_gcj_malloc's objects */
 
-/* The program treats the mark stack as opaque, so our tracer stands in for it. */
-typedef jd_tracer *procedure_fn(void *object, jd_tracer *top, void *limit, unsigned long argument);
+struct gc_kind gc_kinds[JD_ABI_KINDS];
 
-/* Under the allocation lock. */
-static procedure_fn *procedures[MOST_PROCEDURES];
-static jd_kind own_kinds[MOST_KINDS];
-static unsigned procedure_count = FIRST_PROCEDURE, kind_count = FIRST_OWN_KIND;
+/* Both tables only grow, under the allocation lock. */
+static struct own_kind {
+    unsigned long descriptor;
+    jd_kind kind;
+    bool is_short;   /* `kind` is exact only up to SHORT_BYTES */
+    AO_t for_longer; /* atomic; the kind beyond that, once it is needed */
+} own_kinds[MOST_KINDS];
+static unsigned kind_count = FIRST_OWN_KIND;
 
-static struct jdi_kind conservative(uint64_t bitmap, unsigned words)
+static struct typed_kind {
+    unsigned long descriptor;
+    unsigned words; /* after which the layout repeats; 0 if it never does */
+    jd_kind kind;
+} typed_kinds[JD_ABI_KINDS];
+static AO_t typed_count; /* atomic; stored with release after the entry */
+
+void gc_kinds_init(void)
 {
-    return (struct jdi_kind){.layout = bitmap ? JDI_WORDS : JDI_NO_REFERENCES,
-                             .tags = jdi_any_word_tags,
-                             .conservative = true,
-                             .bitmap = bitmap,
-                             .bitmap_words = words};
+    gc_uncollectable_kind = gc_core_kind_by_bitmap("uncollectable", 1, 1);
+    gc_uncollectable_data_kind = gc_core_kind_by_bitmap("uncollectable data", 0, 1);
+    const jd_kind first[FIRST_OWN_KIND] = {JD_DATA, JD_CONSERVATIVE, gc_uncollectable_kind,
+                                           gc_uncollectable_data_kind};
+    for (int number = 0; number < FIRST_OWN_KIND; number++) {
+        bool pinned = number >= GC_UNCOLLECTABLE;
+        own_kinds[number].kind = first[number];
+        gc_kinds[first[number]] =
+            (struct gc_kind){.number = number, .all_pinned = pinned, .some_pinned = pinned};
+    }
 }
 
-jd_kind gc_kind_define(const char *name, uint64_t bitmap, unsigned words)
+static bool is_short(size_t bytes)
 {
-    return jdi_kinds_add(&gc_heap->space.kinds, "libgc", name, conservative(bitmap, words));
+    return bytes <= SHORT_BYTES - (GC_all_interior_pointers != 0);
 }
 
-static jd_kind find_typed(uint64_t bitmap, unsigned words)
+static jd_kind define(const char *name, unsigned long descriptor, unsigned words)
 {
-    const struct jdi_kinds *kinds = &gc_heap->space.kinds;
-    for (jd_kind kind = GC_FREED_KINDS; jdi_kind_exists(kinds, kind); kind++)
-        if (kinds->of[kind].bitmap == bitmap && kinds->of[kind].bitmap_words == words)
-            return kind;
+    uint64_t bitmap;
+    if (words && gc_descriptor_bitmap(descriptor, &bitmap))
+        return gc_core_kind_by_bitmap(name, bitmap, words);
+    return gc_core_kind_by_function(name, gc_descriptor_trace, (void *)descriptor);
+}
+
+static jd_kind find_typed(unsigned long descriptor, unsigned words)
+{
+    for (size_t i = 0, count = AO_load_acquire(&typed_count); i < count; i++)
+        if (typed_kinds[i].descriptor == descriptor && typed_kinds[i].words == words)
+            return typed_kinds[i].kind;
     return JD_NO_KIND;
 }
 
-/* For a layout of `words` words that repeats. Scanning every word is always safe, and is what
- * happens to other descriptors, and to layouts beyond the first 186. */
+/* Scanning every word is always safe, and is what happens once kinds run short. */
 static jd_kind typed_kind(unsigned long descriptor, unsigned words)
 {
     gc_own_thread();
-    if ((descriptor & DESCRIPTOR_TAG) != BY_BITMAP)
-        return JD_CONSERVATIVE;
-    uint64_t bitmap = 0;
-    for (unsigned long bits = descriptor - BY_BITMAP; bits; bits &= bits - 1)
-        bitmap |= (uint64_t)1 << (63 - __builtin_ctzl(bits));
-    jd_kind kind = find_typed(bitmap, words);
-    if (!kind && AO_load(&gc_heap->space.kinds.count) < JD_ABI_KINDS - MOST_KINDS) {
+    jd_kind kind = find_typed(descriptor, words);
+    if (!kind && gc_core_kinds_left() > MOST_KINDS) {
         GC_alloc_lock();
-        kind = find_typed(bitmap, words);
-        kind = kind ? kind : gc_kind_define("typed", bitmap, words);
+        kind = find_typed(descriptor, words);
+        if (!kind && (kind = define("typed", descriptor, words))) {
+            gc_kinds[kind].number = GC_NORMAL;
+            typed_kinds[typed_count] = (struct typed_kind){descriptor, words, kind};
+            AO_store_release(&typed_count, typed_count + 1);
+        }
         GC_alloc_unlock();
     }
     return kind ? kind : JD_CONSERVATIVE;
 }
 
-GC_EXPORT unsigned long GC_make_descriptor(const unsigned long *bitmap, size_t words)
-{
-    unsigned long descriptor = BY_BITMAP;
-    for (size_t i = 0; i < words; i++) {
-        if (!(bitmap[i / 64] >> i % 64 & 1))
-            continue;
-        if (i >= BITMAP_WORDS)
-            return words * sizeof(void *) | BY_LENGTH;
-        descriptor |= 1ul << (63 - i);
-    }
-    return descriptor;
-}
-
 GC_EXPORT void *GC_malloc_explicitly_typed(size_t bytes, unsigned long descriptor)
 {
-    return gc_alloc(typed_kind(descriptor, 64), bytes);
+    bool by_length = (descriptor & GC_DESCRIPTOR_TAG) == GC_BY_LENGTH;
+    if (by_length && descriptor >= bytes)
+        return GC_malloc(bytes);
+    bool exact = is_short(bytes) || descriptor == GC_BY_BITMAP;
+    return gc_alloc(typed_kind(descriptor, exact ? 64 : 0), bytes);
 }
 GC_ALIAS(GC_malloc_explicitly_typed_ignore_off_page, GC_malloc_explicitly_typed);
 
 GC_EXPORT void *GC_calloc_explicitly_typed(size_t count, size_t bytes, unsigned long descriptor)
 {
     size_t total, words = bytes / sizeof(void *);
-    bool repeats = bytes % sizeof(void *) == 0 && words >= 1 && words <= 64;
-    return gc_alloc(typed_kind(repeats ? descriptor : BY_LENGTH, (unsigned)words),
-                    __builtin_mul_overflow(count, bytes, &total) ? SIZE_MAX : total);
+    uint64_t bitmap;
+    if (__builtin_mul_overflow(count, bytes, &total))
+        total = SIZE_MAX;
+    if (bytes % sizeof(void *) == 0 && words >= 1 && words <= 64 &&
+        gc_descriptor_bitmap(descriptor, &bitmap))
+        return gc_alloc(typed_kind(descriptor, (unsigned)words), total);
+    return count == 1 ? GC_malloc_explicitly_typed(bytes, descriptor) : GC_malloc(total);
 }
-
-static void call_procedure(jd_tracer *tracer, void *object, size_t bytes, void *data)
-{
-    (void)bytes;
-    uintptr_t call = (uintptr_t)data >> 2;
-    procedures[call % MOST_PROCEDURES](object, tracer, (void *)UINTPTR_MAX, call / MOST_PROCEDURES);
-}
-
-GC_EXPORT jd_tracer *GC_mark_and_push(void *object, jd_tracer *top, void *limit, void **slot)
-{
-    (void)limit;
-    jdi_reach(top, slot, (uintptr_t)object, JDI_MAYBE);
-    return top;
-}
-
-/* An object that marking has not reached may be dead: it keeps its young referents, and no more. */
-void gc_trace_by_procedure(jd_tracer *tracer, size_t head)
-{
-    const struct jdi_space *space = &gc_heap->space;
-    jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
-    jd_tracer young_only = *tracer;
-    young_only.old = NULL;
-    size_t cell = head * JDI_BLOCK;
-    for (size_t left = jdi_span_cells(space, block); left > 0; left--) {
-        if (jdi_mark(space, cell) == space->colour)
-            jdi_scan_object(tracer, cell);
-        else if (jdi_mark(space, cell) && jdi_phase(gc_heap) == JDI_PHASE_MARKING)
-            jdi_scan_object(&young_only, cell);
-        cell += jdi_cell_bytes(space, block);
-    }
-}
-
-GC_EXPORT unsigned GC_new_proc(procedure_fn *procedure)
-{
-    GC_alloc_lock();
-    unsigned number = procedure_count++;
-    if (number >= MOST_PROCEDURES)
-        jdi_die("GC_new_proc: the limit is %d procedures", MOST_PROCEDURES - FIRST_PROCEDURE);
-    procedures[number] = procedure;
-    GC_alloc_unlock();
-    return number;
-}
-GC_ALIAS(GC_new_proc_inner, GC_new_proc);
 
 /* Only ever passed back to GC_new_kind, which has no use for it. */
 GC_EXPORT void **GC_new_free_list(void)
@@ -137,53 +108,140 @@ GC_EXPORT void **GC_new_free_list(void)
 }
 GC_ALIAS(GC_new_free_list_inner, GC_new_free_list);
 
-GC_EXPORT unsigned GC_new_kind(void **list, unsigned long descriptor, int adds_size, int clears)
+static void trace_adding_size(jd_tracer *tracer, void *object, size_t bytes, void *descriptor)
+{
+    gc_descriptor_trace(tracer, object, bytes, (void *)((uintptr_t)descriptor + bytes));
+}
+
+unsigned GC_new_kind(void **list, unsigned long descriptor, int adds_size, int clears)
 {
     (void)list;
     (void)clears;
-    jd_kind kind = typed_kind(adds_size ? BY_LENGTH : descriptor, 64);
+    struct own_kind own = {.descriptor = descriptor};
+    uint64_t bitmap;
+    gc_own_thread();
     GC_alloc_lock();
-    if ((descriptor & DESCRIPTOR_TAG) == BY_PROCEDURE)
-        kind = jdi_kinds_add(&gc_heap->space.kinds, "GC_new_kind", "marked by procedure",
-                             (struct jdi_kind){.layout = JDI_TRACED,
-                                               .trace = call_procedure,
-                                               .data = (void *)descriptor,
-                                               .in_pauses = true});
-    else if (descriptor == BY_LENGTH && !adds_size)
-        kind = typed_kind(BY_BITMAP, 64);
+    if (!adds_size || (descriptor & GC_DESCRIPTOR_TAG) == GC_BY_PROCEDURE) {
+        own.kind = define("custom", descriptor, 64);
+        own.is_short = gc_descriptor_bitmap(descriptor, &bitmap) && bitmap;
+    } else if (descriptor == GC_BY_LENGTH) {
+        own.kind = gc_core_kind_by_bitmap("custom", 1, 1);
+    } else {
+        own.kind = gc_core_kind_by_function("custom", trace_adding_size, (void *)descriptor);
+    }
     unsigned number = kind_count++;
-    if (!kind || number >= MOST_KINDS)
-        jdi_die("GC_new_kind: out of memory, or past the limit of %d", MOST_KINDS - FIRST_OWN_KIND);
-    own_kinds[number] = kind;
+    if (!own.kind || number >= MOST_KINDS)
+        gc_die("GC_new_kind: out of memory, or past the limit of %d", MOST_KINDS - FIRST_OWN_KIND);
+    own_kinds[number] = own;
+    gc_kinds[own.kind].number = (int)number;
     GC_alloc_unlock();
     return number;
 }
 GC_ALIAS(GC_new_kind_inner, GC_new_kind);
 
-static jd_kind kind_numbered(int number)
+static struct own_kind *numbered(int number)
 {
     gc_own_thread();
-    const jd_kind first[FIRST_OWN_KIND] = {JD_DATA, JD_CONSERVATIVE, gc_uncollectable_kind,
-                                           gc_uncollectable_data_kind};
-    if (number < 0 || number >= MOST_KINDS || (number >= FIRST_OWN_KIND && !own_kinds[number]))
-        jdi_die("there is no libgc kind %d", number);
-    return number < FIRST_OWN_KIND ? first[number] : own_kinds[number];
+    if (number < 0 || number >= MOST_KINDS || !own_kinds[number].kind)
+        gc_die("there is no libgc kind %d", number);
+    return &own_kinds[number];
 }
 
-GC_EXPORT void *GC_generic_malloc(size_t bytes, int number)
+/* If kinds have run short, the layout repeats in a long object, which only keeps more. */
+static jd_kind kind_for(int number, size_t bytes)
 {
-    return gc_alloc(kind_numbered(number), bytes);
+    struct own_kind *own = numbered(number);
+    if (!own->is_short || is_short(bytes))
+        return own->kind;
+    if (!AO_load(&own->for_longer) && gc_core_kinds_left() > MOST_KINDS) {
+        GC_alloc_lock();
+        jd_kind kind = own->for_longer ? JD_NO_KIND : define("custom", own->descriptor, 0);
+        if (kind) {
+            gc_kinds[kind] = gc_kinds[own->kind];
+            AO_store_release(&own->for_longer, kind); /* pairs with the acquire below */
+        }
+        GC_alloc_unlock();
+    }
+    jd_kind longer = (jd_kind)AO_load_acquire(&own->for_longer);
+    return longer ? longer : own->kind;
+}
+
+void *GC_generic_malloc(size_t bytes, int number)
+{
+    return gc_alloc(kind_for(number, bytes), bytes);
 }
 GC_ALIAS(GC_generic_malloc_ignore_off_page, GC_generic_malloc);
 GC_ALIAS(GC_generic_or_special_malloc, GC_generic_malloc);
+GC_ALIAS(GC_debug_generic_or_special_malloc, GC_generic_malloc);
 GC_ALIAS(GC_malloc_kind, GC_generic_malloc);
 GC_ALIAS(GC_malloc_kind_global, GC_generic_malloc);
 
+GC_EXPORT void *GC_generic_malloc_uncollectable(size_t bytes, int number)
+{
+    if (number == GC_POINTER_FREE || number == GC_NORMAL)
+        number = number == GC_NORMAL ? GC_UNCOLLECTABLE : GC_UNCOLLECTABLE_DATA;
+    jd_kind kind = kind_for(number, bytes);
+    gc_kinds[kind].some_pinned = true;
+    return gc_pin(gc_alloc(kind, bytes));
+}
+
 GC_EXPORT void GC_generic_malloc_many(size_t bytes, int number, void **list)
 {
-    jd_kind kind = kind_numbered(number);
-    if (kind != gc_uncollectable_kind && kind != gc_uncollectable_data_kind)
+    jd_kind kind = kind_for(number, bytes - (bytes && GC_all_interior_pointers));
+    if (!gc_kinds[kind].all_pinned && !gc_kinds[kind].disclaim)
         gc_alloc_many(kind, bytes, list);
     else if ((*list = gc_alloc(kind, bytes)))
         *(void **)*list = NULL;
+}
+
+void GC_register_disclaim_proc(int number, gc_object_test_fn *disclaim, int keeps_referents)
+{
+    const struct own_kind *own = numbered(number);
+    if (number < FIRST_OWN_KIND)
+        gc_die("GC_register_disclaim_proc: kind %d does not come from GC_new_kind", number);
+    GC_alloc_lock();
+    const jd_kind both[] = {own->kind, own->for_longer ? (jd_kind)own->for_longer : own->kind};
+    for (size_t i = 0; i < 2; i++) {
+        gc_kinds[both[i]].disclaim = disclaim;
+        gc_kinds[both[i]].keeps_referents = keeps_referents;
+    }
+    GC_alloc_unlock();
+}
+
+/* ---- gcj: an object's first word leads to its type, whose second word is the descriptor. ---- */
+
+GC_EXPORT int GC_gcj_kind, GC_gcj_debug_kind;
+
+GC_EXPORT void GC_init_gcj_malloc(int number, gc_procedure_fn *procedure)
+{
+    gc_own_thread();
+    GC_alloc_lock();
+    if (!GC_gcj_kind) {
+        gc_procedure_set((unsigned)number, procedure);
+        unsigned long debug = gc_procedure_descriptor((unsigned)number, GCJ_DEBUG_ARGUMENT);
+        GC_gcj_debug_kind = (int)GC_new_kind(NULL, debug, false, true);
+        GC_gcj_kind = (int)GC_new_kind(NULL, gc_descriptor_in_type(sizeof(void *)), false, true);
+    }
+    GC_alloc_unlock();
+}
+
+static void *allocate_with_type(size_t bytes, void *type, int number)
+{
+    if (!number)
+        gc_die("GC_gcj_malloc: GC_init_gcj_malloc must be called first");
+    void **object = GC_generic_malloc(bytes, number);
+    if (object)
+        *object = type;
+    return object;
+}
+
+GC_EXPORT void *GC_gcj_malloc(size_t bytes, void *type)
+{
+    return allocate_with_type(bytes, type, GC_gcj_kind);
+}
+GC_ALIAS(GC_gcj_malloc_ignore_off_page, GC_gcj_malloc);
+
+GC_EXPORT void *GC_debug_gcj_malloc(size_t bytes, void *type)
+{
+    return allocate_with_type(bytes, type, GC_gcj_debug_kind);
 }

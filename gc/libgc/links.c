@@ -9,7 +9,7 @@ static struct jdi_table short_links, long_links;
 static int add(struct jdi_table *links, void **link, const void *target)
 {
     if (!link || (uintptr_t)link % sizeof(void *) != 0)
-        jdi_die("a disappearing link must be an aligned word, and %p is not", (void *)link);
+        gc_die("a disappearing link must be an aligned word, and %p is not", (void *)link);
     GC_init();
     GC_alloc_lock();
     size_t before = links->count;
@@ -57,7 +57,7 @@ GC_EXPORT int GC_register_disappearing_link(void **link)
 {
     void *holder = GC_base(link);
     if (!holder)
-        jdi_die("GC_register_disappearing_link: %p is not inside an object", (void *)link);
+        gc_die("GC_register_disappearing_link: %p is not inside an object", (void *)link);
     return add(&short_links, link, holder);
 }
 
@@ -91,7 +91,7 @@ static void prune(struct jdi_table *links, bool by_holder)
 {
     for (size_t i = 0; i < links->capacity; i++) {
         struct jdi_pair *pair = &links->places[i];
-        while (pair->key && gc_is_dead(by_holder ? pair->key : pair->value)) {
+        while (pair->key && gc_is_dead((void *)(by_holder ? pair->key : pair->value))) {
             if (!by_holder)
                 *(void **)pair->key = NULL;
             jdi_table_remove(links, pair);

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { RECENT_SPANS = 64 };
+enum { RECENT_SPANS = 64, FREED_BYTES_HELD = 65536 };
 
 unsigned char *gc_pins;
 
@@ -24,7 +24,7 @@ static size_t start_of(const void *pointer, jdi_block block)
     return jdi_cell_start(&gc_heap->space, block, (uintptr_t)pointer - gc_heap->space.start);
 }
 
-GC_EXPORT int GC_is_heap_ptr(const void *pointer)
+int GC_is_heap_ptr(const void *pointer)
 {
     return block_of(pointer).bits != 0;
 }
@@ -41,8 +41,7 @@ void *GC_base(void *pointer)
         gc_begin_busy(self);
     if (locks)
         GC_alloc_lock();
-    size_t offset = jdi_space_find(&gc_heap->space, (uintptr_t)pointer);
-    void *base = offset ? (void *)(gc_heap->space.start + offset) : NULL;
+    void *base = gc_core_find(pointer);
     jd_keep_alive(base); /* a pause from here on must find more than its offset */
     if (quick)
         gc_end_busy(self, false);
@@ -51,23 +50,51 @@ void *GC_base(void *pointer)
     return base;
 }
 
-GC_EXPORT size_t GC_size(const void *object)
+size_t GC_size(const void *object)
 {
     jdi_block block = block_of(object);
     return block.bits ? jdi_cell_bytes(&gc_heap->space, block) : 0;
 }
 
-bool gc_is_dead(uintptr_t address)
+GC_EXPORT int GC_get_kind_and_size(const void *object, size_t *bytes)
 {
-    jdi_block block = block_of((void *)address);
-    if (address - gc_heap->space.start >= gc_heap->space.bytes)
-        return false;
-    return jdi_mark(&gc_heap->space, start_of((void *)address, block)) != gc_heap->space.colour;
+    if (bytes)
+        *bytes = GC_size(object);
+    return gc_kinds[block_of(object).kind].number;
 }
 
-GC_EXPORT int GC_is_marked(const void *object)
+void *gc_pin(void *object)
 {
-    return !gc_is_dead((uintptr_t)object);
+    if (GC_is_heap_ptr(object))
+        gc_pins[((uintptr_t)object - gc_heap->space.start) / JDI_GRANULE] = true;
+    jd_keep_alive(object);
+    return object;
+}
+
+bool gc_is_pinned(const void *object)
+{
+    return gc_pins[((uintptr_t)object - gc_heap->space.start) / JDI_GRANULE];
+}
+
+/* A thread adds to the shared count only now and then, as GC_free is hot in some programs. */
+static void count_freed(struct gc_thread *self, size_t bytes)
+{
+    if (self && self->freed_bytes + bytes < FREED_BYTES_HELD) {
+        self->freed_bytes += bytes;
+        return;
+    }
+    AO_fetch_and_add(&gc_freed_bytes, bytes + (self ? self->freed_bytes : 0));
+    if (self)
+        self->freed_bytes = 0;
+}
+
+void gc_drop_freed(void)
+{
+    for (struct gc_thread *thread = NULL; (thread = gc_core_next_thread(thread));) {
+        memset(thread->freed, 0, sizeof thread->freed);
+        thread->freed_bytes = 0;
+    }
+    AO_store(&gc_freed_bytes, 0);
 }
 
 /* Nobody else looks at a large object that is old, between cycles, or young and just allocated by
@@ -93,7 +120,10 @@ void GC_free(void *object)
         return;
     struct gc_thread *self = gc_self;
     size_t offset = start_of(object, block);
-    if (block.kind == gc_uncollectable_kind || block.kind == gc_uncollectable_data_kind)
+    count_freed(self, jdi_cell_bytes(&gc_heap->space, block));
+    if (gc_kinds[block.kind].disclaim)
+        gc_disclaim_forget((void *)(gc_heap->space.start + offset));
+    if (gc_kinds[block.kind].some_pinned)
         gc_pins[offset / JDI_GRANULE] = false;
     if (gc_heap->space.kinds.of[block.kind].layout == JDI_TRACED) /* pauses go on tracing it */
         memset((void *)(gc_heap->space.start + offset), 0, GC_size(object));
@@ -122,7 +152,7 @@ GC_EXPORT void *GC_realloc(void *object, size_t bytes)
         return GC_malloc(bytes);
     jdi_block block = block_of(object);
     if (!block.bits)
-        jdi_die("GC_realloc: %p is not an object of the collected heap", object);
+        gc_die("GC_realloc: %p is not an object of the collected heap", object);
     if (bytes == 0) {
         GC_free(object);
         return NULL;
@@ -138,6 +168,8 @@ GC_EXPORT void *GC_realloc(void *object, size_t bytes)
     /* The rest of its last page spares a large object a copy for each small step. */
     void *moved = gc_alloc(block.kind, bytes > JDI_MEDIUM_MAX ? bytes | 4095 : bytes);
     if (moved) {
+        if (gc_kinds[block.kind].some_pinned && gc_is_pinned(object))
+            gc_pin(moved);
         memcpy(moved, object, JDI_MIN(bytes, room));
         GC_free(object);
     }
@@ -146,14 +178,17 @@ GC_EXPORT void *GC_realloc(void *object, size_t bytes)
 GC_ALIAS(GC_debug_realloc, GC_realloc);
 GC_ALIAS(GC_debug_realloc_replacement, GC_realloc);
 
-void gc_trace_pinned(jd_tracer *tracer, size_t head)
+/* The only lists of free objects are those of GC_free; this prints the calling thread's. */
+GC_EXPORT void GC_print_free_list(int number, size_t granules)
 {
-    const struct jdi_space *space = &gc_heap->space;
-    jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
-    size_t cell = head * JDI_BLOCK;
-    for (size_t left = jdi_span_cells(space, block); left > 0; left--) {
-        if (gc_pins[cell / JDI_GRANULE])
-            jd_trace(tracer, (void *)(space->start + cell));
-        cell += jdi_cell_bytes(space, block);
+    struct gc_thread *self = gc_own_thread();
+    if (granules == 0 || granules > JDI_MEDIUM_MAX / JDI_GRANULE)
+        return;
+    GC_alloc_lock(); /* a pause would drop the list */
+    for (jd_kind kind = JD_DATA; kind < GC_FREED_KINDS; kind++) {
+        uintptr_t *cell = self->freed[kind][jdi_class_of(granules * JDI_GRANULE)];
+        for (; cell && gc_kinds[kind].number == number; cell = (uintptr_t *)~*cell)
+            GC_printf("free object at %p\n", (void *)cell);
     }
+    GC_alloc_unlock();
 }

@@ -65,7 +65,6 @@ static int with_loader_lock(struct dl_phdr_info *library, size_t bytes, void *ar
  * in pairs, once in each pause. Only a snapshot at exit may give up waiting for a thread. */
 static void around(void (*pause)(void *), void *argument)
 {
-    static size_t reported_size;
     int cancel;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
     GC_alloc_lock();
@@ -73,13 +72,17 @@ static void around(void (*pause)(void *), void *argument)
         tell(START, START);
         if (gc_settings.start_callback)
             gc_settings.start_callback();
+        gc_toggles_ask();
         tell(BEFORE_STOP, BEFORE_STOP);
         dl_iterate_phdr(with_loader_lock, &(struct call){pause, argument});
         tell(AFTER_RESUME, AFTER_RESUME);
-        tell(RECLAIM_START, END);
+        tell(RECLAIM_START, RECLAIM_START);
+        gc_finalizers_announce();
+        gc_disclaim_ask();
+        tell(RECLAIM_END, END);
+        gc_log_pause();
     }
-    if (GC_on_heap_resize && reported_size != GC_get_heap_size())
-        GC_on_heap_resize(reported_size = GC_get_heap_size());
+    gc_report_size();
     GC_alloc_unlock();
     pthread_setcancelstate(cancel, NULL);
 }
@@ -102,24 +105,34 @@ static bool resting(void)
 
 static void roots(jd_tracer *tracer, bool whole)
 {
+    gc_threads_tell(GC_THREAD_SUSPENDED);
     tell(AFTER_STOP, AFTER_STOP);
+    gc_marks_forget_notes();
     tell(MARK_START, MARK_START);
     rested = resting();
     if (rested)
         jdi_spans_promote_all(&gc_heap->space);
     if (!whole && (!rested || gc_heap->options.verify)) /* which must hear of dangling words */
         gc_pages_trace(tracer);
+    gc_drop_freed();
     gc_roots_trace(tracer, whole);
-    gc_threads_prepare(); /* after the hook, which may say where stacks end */
+    gc_stacks_prepare(tracer); /* after the hook, which may say where stacks end */
 }
 
 static void traced(jd_tracer *tracer, bool marked)
 {
+    gc_marker = (struct gc_marker){.tracer = tracer, .after_trace = true};
+    tell(MARK_END, MARK_END);
+    gc_marker = (struct gc_marker){0};
+    gc_core_drain(tracer);
     if (!marked)
         return;
+    gc_disclaim_keep_referents(tracer);
     gc_links_clear_short();
     gc_finalizers_select(tracer);
     gc_links_clear_rest();
+    gc_toggles_clear();
+    gc_disclaim_select(tracer);
 }
 
 void gc_plan_nursery(void)
@@ -191,8 +204,8 @@ static void settled(const struct jdi_pause_facts *facts, size_t claimed_bytes)
     if (gc_pages_tracked())
         gc_pages_protect();
     gc_plan_nursery();
-    tell(MARK_END, MARK_END);
     tell(BEFORE_RESUME, BEFORE_RESUME);
+    gc_threads_tell(GC_THREAD_RESUMED);
 }
 
 const struct jdi_client gc_client = {

@@ -8,7 +8,7 @@
 static struct jdi_vector exclusions; /* of struct jdi_range */
 static struct jdi_vector pushed;     /* of struct jdi_range: by the hook, in this pause */
 static struct jdi_vector kept;       /* of addresses */
-static jd_tracer *hook_tracer;       /* while the hook runs */
+static bool in_hook;
 
 static void lock_ranges(void)
 {
@@ -34,7 +34,7 @@ GC_EXPORT void GC_add_roots(void *low, void *high)
     if (range)
         range->bytes = JDI_MAX(range->bytes, bytes);
     else if (!jdi_roots_add(&gc_heap->roots, start, bytes))
-        jdi_die("GC_add_roots: the system refused memory");
+        gc_die("GC_add_roots: the system refused memory");
     unlock_ranges();
 }
 
@@ -104,45 +104,74 @@ void gc_roots_trace_range(jd_tracer *tracer, const void *start, size_t bytes)
     trace_static(tracer, (char *)start, (char *)start + bytes, 0);
 }
 
-static int trace_library(struct dl_phdr_info *library, size_t bytes, void *tracer)
+struct search {
+    void (*found)(char *low, char *high, void *data);
+    void *data;
+};
+
+/* Finds the writable data that the program's filter accepts. */
+static int search_library(struct dl_phdr_info *library, size_t bytes, void *argument)
 {
     (void)bytes;
+    const struct search *search = argument;
+    gc_filter_fn *accepts = gc_settings.static_roots_filter;
     const ElfW(Phdr) *headers = library->dlpi_phdr, *end = headers + library->dlpi_phnum;
     for (const ElfW(Phdr) *segment = headers; segment < end; segment++) {
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
             continue;
-        uintptr_t low = segment->p_vaddr, high = low + segment->p_memsz;
+        char *low = (char *)(library->dlpi_addr + segment->p_vaddr), *high = low + segment->p_memsz;
+        if (accepts && !accepts(library->dlpi_name, low, segment->p_memsz))
+            continue;
         for (const ElfW(Phdr) *constant = headers; constant < end; constant++)
-            if (constant->p_type == PT_GNU_RELRO && constant->p_vaddr == low)
+            if (constant->p_type == PT_GNU_RELRO && constant->p_vaddr == segment->p_vaddr)
                 low += constant->p_memsz;
-        trace_static(tracer, (char *)(library->dlpi_addr + low),
-                     (char *)(library->dlpi_addr + high), 0);
+        search->found(low, high, search->data);
     }
     return 0;
 }
 
+static void search_static_data(struct search search)
+{
+    if (!GC_no_dls)
+        dl_iterate_phdr(search_library, &search);
+}
+
+static void trace_segment(char *low, char *high, void *tracer)
+{
+    trace_static(tracer, low, high, 0);
+}
+
+static void clear_if_within(char *low, char *high, void *data)
+{
+    char **address = data;
+    if (*address >= low && *address < high)
+        *address = NULL;
+}
+
+/* Is it in a root that each collection looks for anew? */
+GC_EXPORT int GC_is_tmp_root(void *address)
+{
+    char *sought = address;
+    search_static_data((struct search){clear_if_within, &sought});
+    return address && !sought;
+}
+
 GC_EXPORT void GC_push_all(void *low, void *high)
 {
-    if (!hook_tracer)
-        jdi_die("GC_push_all and its relatives work only inside the GC_push_other_roots hook");
+    if (!gc_marker.tracer)
+        gc_die("GC_push_all and its relatives work only in the root hook and in mark procedures");
     if (low < high)
-        jd_trace_range(hook_tracer, low, (size_t)((char *)high - (char *)low));
-    remember(&pushed, low, high);
+        jd_trace_range(gc_marker.tracer, low, (size_t)((char *)high - (char *)low));
+    if (in_hook)
+        remember(&pushed, low, high);
 }
 GC_ALIAS(GC_push_all_eager, GC_push_all);
 GC_ALIAS(GC_push_conditional, GC_push_all);
 
-GC_EXPORT void GC_set_mark_bit(const void *object)
-{
-    if (hook_tracer) /* outside a collection, a mark would not last */
-        jdi_reach(hook_tracer, NULL, (uintptr_t)object, JDI_MAYBE);
-}
-
 bool gc_keep(const void *address, bool strong)
 {
-    const struct jdi_space *space = &gc_heap->space;
-    size_t object = jdi_space_find(space, (uintptr_t)address);
-    if (!object || jdi_mark(space, object) == space->colour || (!strong && jdi_mark(space, object)))
+    enum gc_mark mark = gc_core_find(address) ? gc_core_mark(address) : GC_MARK_CURRENT;
+    if (mark == GC_MARK_CURRENT || (mark == GC_MARK_STALE && !strong))
         return true;
     uintptr_t *keep = jdi_vector_add(&kept, sizeof *keep);
     if (keep)
@@ -150,20 +179,23 @@ bool gc_keep(const void *address, bool strong)
     return keep != NULL;
 }
 
+static void trace_pinned(jd_tracer *tracer, const struct gc_span *span)
+{
+    for (size_t i = 0; i < span->cells; i++)
+        if (gc_is_pinned(span->start + i * span->cell_bytes))
+            jd_trace(tracer, span->start + i * span->cell_bytes);
+}
+
 static void trace_common(jd_tracer *tracer, bool procedures)
 {
-    const struct jdi_space *space = &gc_heap->space;
-    if (!GC_no_dls)
-        dl_iterate_phdr(trace_library, tracer);
+    search_static_data((struct search){trace_segment, tracer});
     jd_trace(tracer, gc_starts);
-    for (size_t head = 1, end = AO_load(&space->frontier); head < end; head++) {
-        jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
-        if (block.kind < JDI_FIRST_CUSTOM_KIND || block.head != head)
-            continue;
-        if (block.kind == gc_uncollectable_kind || block.kind == gc_uncollectable_data_kind)
-            gc_trace_pinned(tracer, head);
-        else if (procedures && space->kinds.of[block.kind].layout == JDI_TRACED)
-            gc_trace_by_procedure(tracer, head);
+    gc_toggles_trace(tracer);
+    for (struct gc_span span = {0}; gc_core_next_span(&span, gc_uncollectable_kind);) {
+        if (procedures && gc_core_kind_has_function(span.kind))
+            gc_core_trace_again(tracer, &span);
+        if (gc_kinds[span.kind].some_pinned)
+            trace_pinned(tracer, &span);
     }
 }
 
@@ -171,10 +203,12 @@ void gc_roots_trace(jd_tracer *tracer, bool whole)
 {
     static size_t data_cycle; /* the last in which all finalizers' data was shaded */
     pushed.count = 0;
-    hook_tracer = tracer;
+    gc_marker.tracer = tracer;
+    in_hook = true;
     if (GC_push_other_roots)
         GC_push_other_roots();
-    hook_tracer = NULL;
+    in_hook = false;
+    gc_marker.tracer = NULL;
     trace_common(tracer, !whole);
 
     bool new_cycle = tracer->old && data_cycle != jdi_cycles_started(gc_heap);

@@ -1,9 +1,6 @@
 /* The exported variables, and the calls that only set or get a value. */
 #include "libgc/dropin.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 static void *no_memory(size_t bytes)
 {
     (void)bytes;
@@ -17,7 +14,7 @@ static void no_other_roots(void)
 /* The format is one of ours, with one conversion for the word. */
 static void print_warning(char *format, unsigned long word)
 {
-    fprintf(stderr, format, word);
+    GC_err_printf(format, word);
 }
 
 GC_EXPORT void GC_ignore_warn_proc(char *format, unsigned long word)
@@ -27,14 +24,15 @@ GC_EXPORT void GC_ignore_warn_proc(char *format, unsigned long word)
 }
 
 int GC_all_interior_pointers = 1, GC_dont_gc, GC_finalize_on_demand, GC_no_dls, GC_parallel;
-unsigned long GC_gc_no, GC_non_gc_bytes;
+unsigned long GC_gc_no, GC_non_gc_bytes, GC_free_space_divisor = 3;
 char *GC_stackbottom;
 void *GC_least_plausible_heap_addr = (void *)UINTPTR_MAX, *GC_greatest_plausible_heap_addr;
 gc_oom_fn *GC_oom_fn = no_memory;
 gc_hook_fn *GC_finalizer_notifier, *GC_push_other_roots = no_other_roots;
 gc_resize_fn *GC_on_heap_resize;
 
-struct gc_settings gc_settings = {.warn_proc = print_warning, .suspend_signal = SIGPWR};
+struct gc_settings gc_settings = {
+    .warn_proc = print_warning, .stop_func = gc_never_stop, .suspend_signal = SIGPWR};
 
 #define ACCESSORS(type, name, place)                                                               \
     GC_EXPORT void GC_set_##name(type value)                                                       \
@@ -57,8 +55,28 @@ ACCESSORS(gc_resize_fn *, on_heap_resize, GC_on_heap_resize)
 ACCESSORS(gc_hook_fn *, start_callback, gc_settings.start_callback)
 ACCESSORS(gc_warn_fn *, warn_proc, gc_settings.warn_proc)
 ACCESSORS(gc_event_fn *, on_collection_event, gc_settings.on_collection_event)
+ACCESSORS(gc_thread_event_fn *, on_thread_event, gc_settings.on_thread_event)
+ACCESSORS(gc_object_fn *, await_finalize_proc, gc_settings.await_finalize_proc)
+ACCESSORS(gc_object_test_fn *, toggleref_func, gc_settings.toggleref_func)
+ACCESSORS(gc_stop_fn *, stop_func, gc_settings.stop_func)
+ACCESSORS(gc_corrector_fn *, sp_corrector, gc_settings.sp_corrector)
+ACCESSORS(gc_abort_fn *, abort_func, GC_on_abort)
+ACCESSORS(unsigned long, free_space_divisor, GC_free_space_divisor)
 ACCESSORS(int, force_unmap_on_gcollect, gc_settings.force_unmap_on_gcollect)
 ACCESSORS(int, disable_automatic_collection, gc_settings.disable_automatic_collection)
+
+GC_EXPORT void GC_register_has_static_roots_callback(gc_filter_fn *filter)
+{
+    gc_settings.static_roots_filter = filter;
+}
+
+/* Objects from the GC_debug_ calls have no header. */
+GC_EXPORT size_t GC_debug_header_size;
+
+GC_EXPORT size_t GC_get_debug_header_size(void)
+{
+    return 0;
+}
 
 GC_EXPORT void GC_set_suspend_signal(int number)
 {
@@ -106,7 +124,6 @@ INERT_VARIABLE(int, dont_expand, 0)
 INERT_VARIABLE(int, dont_precollect, 0)
 INERT_VARIABLE(int, full_freq, 19)
 INERT_VARIABLE(int, find_leak, 0)
-INERT_VARIABLE(unsigned long, free_space_divisor, 3)
 INERT_VARIABLE(unsigned long, max_retries, 0)
 INERT_VARIABLE(unsigned long, time_limit, 999999)
 GC_EXPORT int GC_use_entire_heap;
@@ -117,15 +134,22 @@ INERT(int, rate, 10)
 INERT(int, max_prior_attempts, 1)
 INERT(size_t, min_bytes_allocd, 1)
 INERT(unsigned long, allocd_bytes_per_finalizer, 10000)
-INERT(void *, abort_func, NULL)
-INERT(void *, on_thread_event, NULL)
 
-static int never_stop(void)
+struct time_limit {
+    unsigned long ms, ns;
+};
+static unsigned long time_limit_ns;
+
+GC_EXPORT void GC_set_time_limit_tv(struct time_limit limit)
 {
-    return 0;
+    GC_time_limit = limit.ms;
+    time_limit_ns = limit.ns;
 }
-typedef int stop_fn(void);
-INERT(stop_fn *, stop_func, never_stop)
+
+GC_EXPORT struct time_limit GC_get_time_limit_tv(void)
+{
+    return (struct time_limit){GC_time_limit, time_limit_ns};
+}
 
 /* ---- Calls that ask for what is always so, or for nothing that matters. ---- */
 
@@ -148,9 +172,7 @@ GC_ALIAS(GC_debug_change_stubborn, nothing);
 GC_ALIAS(GC_end_stubborn_change, nothing);
 GC_ALIAS(GC_debug_end_stubborn_change, nothing);
 GC_ALIAS(GC_start_performance_measurement, nothing);
-GC_ALIAS(GC_set_time_limit_tv, nothing);
-GC_ALIAS(GC_set_log_fd, nothing);
-GC_ALIAS(GC_register_has_static_roots_callback, nothing);
+GC_ALIAS(GC_push_finalizer_structures, nothing);
 GC_ALIAS(GC_register_describe_type_fn, nothing);
 GC_ALIAS(GC_get_pages_executable, nothing);
 GC_ALIAS(GC_deinit, nothing);
@@ -159,28 +181,13 @@ GC_ALIAS(GC_noop1, nothing);
 GC_EXPORT void GC_set_pages_executable(int executable)
 {
     if (executable)
-        jdi_die("GC_set_pages_executable: this collector's heap cannot hold code");
+        gc_die("GC_set_pages_executable: this collector's heap cannot hold code");
 }
 
-/* The pointer checks accept everything. */
-static void *first_argument(void *pointer)
+GC_EXPORT void *GC_clear_stack(void *result)
 {
-    return pointer;
-}
-
-GC_ALIAS(GC_is_visible, first_argument);
-GC_ALIAS(GC_is_valid_displacement, first_argument);
-GC_ALIAS(GC_same_obj, first_argument);
-GC_ALIAS(GC_clear_stack, first_argument);
-
-GC_EXPORT void *GC_pre_incr(char **pointer, ptrdiff_t bytes)
-{
-    return *pointer += bytes;
-}
-
-GC_EXPORT void *GC_post_incr(char **pointer, ptrdiff_t bytes)
-{
-    return (*pointer += bytes) - bytes;
+    jdi_stack_wipe();
+    return result;
 }
 
 GC_EXPORT void GC_ptr_store_and_dirty(void **slot, void *value)
@@ -188,9 +195,3 @@ GC_EXPORT void GC_ptr_store_and_dirty(void **slot, void *value)
     *slot = value;
 }
 GC_ALIAS(GC_debug_ptr_store_and_dirty, GC_ptr_store_and_dirty);
-
-GC_EXPORT void GC_abort_on_oom(void)
-{
-    jdi_warn("out of memory");
-    exit(EXIT_FAILURE);
-}

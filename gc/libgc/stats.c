@@ -3,23 +3,52 @@
 
 #include <string.h>
 
+#define LEAST_SIZE (64 * JDI_KIB) /* programs divide by the size of the heap */
+
+AO_t gc_freed_bytes;
+
 GC_EXPORT size_t GC_get_bytes_since_gc(void)
 {
-    return gc_heap ? AO_load(&gc_heap->world.nursery_used) : 0;
+    return gc_core_sizes().since_pause;
 }
 
 size_t GC_get_heap_size(void)
 {
-    if (!gc_heap)
-        return 0;
-    size_t promised = JDI_MIN(AO_load(&gc_heap->cycle.min_heap), jdi_space_limit(&gc_heap->space));
-    return JDI_MAX(JDI_MAX(jdi_space_resident(&gc_heap->space), promised), 2 * (size_t)JDI_BLOCK);
+    struct gc_sizes sizes = gc_core_sizes();
+    size_t promised = JDI_MIN(sizes.promised, sizes.limit);
+    return gc_heap ? JDI_MAX(JDI_MAX(sizes.resident, promised), LEAST_SIZE) : 0;
 }
-GC_ALIAS(GC_get_obtained_from_os_bytes, GC_get_heap_size);
+
+GC_EXPORT size_t GC_get_obtained_from_os_bytes(void)
+{
+    static AO_t most; /* atomic; a lower limit may shrink what was promised */
+    size_t size = GC_get_heap_size(), peak = gc_core_sizes().peak_resident, known;
+    size = JDI_MAX(size, peak);
+    while ((known = AO_load(&most)) < size && !AO_compare_and_swap(&most, known, size))
+        continue;
+    return JDI_MAX(known, size);
+}
+
+void gc_report_size(void)
+{
+    static size_t reported;
+    if (GC_on_heap_resize && reported != GC_get_heap_size())
+        GC_on_heap_resize(reported = GC_get_heap_size());
+}
+
+void gc_log_pause(void)
+{
+    if (!gc_settings.logs_pauses)
+        return;
+    struct gc_sizes sizes = gc_core_sizes();
+    GC_log_printf("jackdaw: pause %lu: heap %zu KiB, %zu KiB in use, %lu ms paused in all\n",
+                  GC_gc_no, GC_get_heap_size() / JDI_KIB, sizes.used / JDI_KIB,
+                  (unsigned long)(sizes.paused_ns / JDI_MILLISECOND));
+}
 
 GC_EXPORT size_t GC_get_memory_use(void)
 {
-    return gc_heap ? jdi_space_used(&gc_heap->space) : 0;
+    return gc_core_sizes().used;
 }
 
 GC_EXPORT size_t GC_get_free_bytes(void)
@@ -28,12 +57,16 @@ GC_EXPORT size_t GC_get_free_bytes(void)
     return size - JDI_MIN(used, size);
 }
 
-/* Returned memory leaves the heap's size, and GC_free's is not counted apart. */
+/* Returned memory leaves the heap's size. */
 GC_EXPORT size_t GC_get_unmapped_bytes(void)
 {
     return 0;
 }
-GC_ALIAS(GC_get_expl_freed_bytes_since_gc, GC_get_unmapped_bytes);
+
+GC_EXPORT size_t GC_get_expl_freed_bytes_since_gc(void)
+{
+    return AO_load(&gc_freed_bytes) + (gc_self ? gc_self->freed_bytes : 0);
+}
 
 GC_EXPORT size_t GC_get_total_bytes(void)
 {
@@ -42,7 +75,7 @@ GC_EXPORT size_t GC_get_total_bytes(void)
 
 GC_EXPORT unsigned long GC_get_full_gc_total_time(void)
 {
-    return gc_heap ? gc_heap->pause.total_ns / JDI_MILLISECOND : 0;
+    return gc_core_sizes().paused_ns / JDI_MILLISECOND;
 }
 
 GC_EXPORT void GC_get_heap_usage_safe(unsigned long *size, unsigned long *free_bytes,
@@ -70,8 +103,9 @@ GC_EXPORT size_t GC_get_prof_stats(void *stats, size_t bytes)
                .non_gc = GC_non_gc_bytes,
                .collections = GC_gc_no,
                .helpers = (unsigned long)GC_parallel,
-               .from_system = GC_get_heap_size()};
-    size_t old = gc_heap ? AO_load(&gc_heap->space.old_bytes) : 0;
+               .freed_since_gc = GC_get_expl_freed_bytes_since_gc(),
+               .from_system = GC_get_obtained_from_os_bytes()};
+    size_t old = gc_core_sizes().old;
     known.reclaimed_before_gc = known.before_gc - JDI_MIN(old, known.before_gc);
     memset(stats, 0xff, bytes);
     memcpy(stats, &known, JDI_MIN(bytes, sizeof known));
@@ -81,8 +115,8 @@ GC_ALIAS(GC_get_prof_stats_unsafe, GC_get_prof_stats);
 
 GC_EXPORT void GC_dump(void)
 {
-    jdi_warn("heap of %zu bytes, %zu free, %zu allocated in all, %lu collections",
-             GC_get_heap_size(), GC_get_free_bytes(), GC_get_total_bytes(), GC_gc_no);
+    GC_err_printf("jackdaw: heap of %zu bytes, %zu free, %zu allocated in all, %lu collections\n",
+                  GC_get_heap_size(), GC_get_free_bytes(), GC_get_total_bytes(), GC_gc_no);
 }
 GC_ALIAS(GC_dump_named, GC_dump);
 GC_ALIAS(GC_dump_regions, GC_dump);

@@ -11,25 +11,30 @@
 
 enum { FOR_FORK = 2 }; /* in the world's `stopping` */
 
-static void poll_if_running(struct gc_thread *self)
+static void stop_if_asked(struct gc_thread *self)
 {
     if (jdi_thread_running(self->thread))
         jdi_thread_poll(self->thread);
+    gc_wait_if_suspended(self);
 }
 
-static void on_signal(int number)
+static void on_signal(int number, siginfo_t *details, void *context)
 {
     (void)number;
+    (void)details;
     struct gc_thread *self = gc_self;
     if (!self)
         return;
     int saved = errno;
     if (self->busy) {
         self->attention = true;
-    } else {                                    /* all signals are blocked in here */
-        self->thread->ignored_stops = FOR_FORK; /* it may hold malloc's lock */
-        poll_if_running(self);
-        self->thread->ignored_stops = 0;
+    } else { /* all signals are blocked in here */
+        const stack_t *alternate = &((ucontext_t *)context)->uc_stack;
+        self->signal_stack = (struct jdi_range){alternate->ss_sp, alternate->ss_size};
+        AO_t ignored = self->thread->ignored_stops;
+        self->thread->ignored_stops |= FOR_FORK; /* it may hold malloc's lock */
+        stop_if_asked(self);
+        self->thread->ignored_stops = ignored;
     }
     errno = saved;
 }
@@ -42,11 +47,11 @@ static void interrupt(jd_thread *thread)
 
 void gc_stop_init(void)
 {
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_RESTART | SA_SIGINFO};
     /* sigfillset leaves out the signal of pthread_cancel, which would unwind the handler. */
     memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
     if (sigaction(gc_settings.suspend_signal, &action, NULL) != 0)
-        jdi_die("signal %d cannot be used to stop threads", gc_settings.suspend_signal);
+        gc_die("signal %d cannot be used to stop threads", gc_settings.suspend_signal);
     gc_heap->world.interrupt = interrupt;
 }
 
@@ -55,7 +60,8 @@ void gc_attend(struct gc_thread *self, bool finalizers)
     do {
         self->attention = false;
         gc_begin_busy(self);
-        poll_if_running(self);
+        gc_note_stack(self);
+        stop_if_asked(self);
         AO_compiler_barrier();
         self->busy = false;
     } while (self->attention);
@@ -67,6 +73,7 @@ void gc_attend(struct gc_thread *self, bool finalizers)
 void gc_enter(struct gc_thread *self)
 {
     gc_begin_busy(self);
+    gc_note_stack(self);
     JDI_DELICATE();
     AO_store(&self->inside, true);
     jdi_thread_poll(self->thread);
@@ -93,11 +100,15 @@ static void *call_entered(void *argument)
     return result;
 }
 
+void *gc_in_collector_only(gc_call_fn *call, void *argument)
+{
+    return GC_call_with_gc_active(call_entered, &(struct call){call, argument});
+}
+
 void *gc_in_collector(gc_call_fn *call, void *argument)
 {
-    struct gc_thread *self = gc_own_thread();
-    void *result = GC_call_with_gc_active(call_entered, &(struct call){call, argument});
-    gc_finalizers_notify(self);
+    void *result = gc_in_collector_only(call, argument);
+    gc_finalizers_notify(gc_self);
     return result;
 }
 
@@ -126,6 +137,7 @@ static void *change_state(void *(*change)(jd_thread *, gc_call_fn *, void *), st
 {
     struct gc_thread *self = gc_self;
     gc_begin_busy(self);
+    gc_note_stack(self);
     void *result = change(self->thread, call_not_busy, &call);
     gc_end_busy(self, false);
     outwait_signal();

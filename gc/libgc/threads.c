@@ -1,4 +1,4 @@
-/* Registering threads, their stacks, and the pthread wrappers. */
+/* Registering threads, and the pthread wrappers. */
 #include "libgc/dropin.h"
 
 #include <dlfcn.h>
@@ -6,10 +6,6 @@
 
 _Thread_local struct gc_thread *gc_self;
 static pthread_key_t exit_key;
-
-struct stack_base {
-    void *base;
-};
 
 static void unblock_stop_signal(void)
 {
@@ -23,17 +19,16 @@ struct gc_thread *gc_register(void *bottom)
 {
     struct gc_thread *self = jdi_map(sizeof *self);
     if (!self || pthread_setspecific(exit_key, &exit_key) != 0)
-        jdi_die("the system refused memory to register a thread");
-    /* Starting workers takes libc's locks, which from now on a stopped thread may hold. */
-    if (AO_load(&gc_heap->world.thread_count) > 1) /* one is the controller's */
-        jdi_pool_start_threads(gc_heap->pool);
+        gc_die("the system refused memory to register a thread");
+    gc_core_thread_joins();
     self->busy = true;
+    self->id = pthread_self();
     self->bottom = bottom;
     gc_self = self;
     unblock_stop_signal();
     self->thread = jdi_attach(gc_heap, self);
     if (!self->thread)
-        jdi_die("%s", jdi_error_text());
+        gc_die("%s", jdi_error_text());
     self->stack_low = self->thread->stacks.own.low;
     self->stack_high = self->thread->stacks.own.high;
     gc_end_busy(self, false);
@@ -47,7 +42,7 @@ struct gc_thread *gc_own_thread(void)
     return gc_self ? gc_self : gc_register(NULL);
 }
 
-GC_EXPORT int GC_register_my_thread(const struct stack_base *stack)
+GC_EXPORT int GC_register_my_thread(const struct gc_stack_base *stack)
 {
     GC_init();
     if (gc_self)
@@ -65,6 +60,7 @@ GC_EXPORT int GC_unregister_my_thread(void)
         gc_self = NULL;
         AO_compiler_barrier();
         jdi_unmap(self, sizeof *self);
+        gc_core_thread_has_left();
     }
     return GC_SUCCESS;
 }
@@ -86,58 +82,15 @@ static void at_thread_exit(void *round)
 void gc_threads_init(void)
 {
     if (pthread_key_create(&exit_key, at_thread_exit) != 0)
-        jdi_die("the system refused a key for thread-local data");
+        gc_die("the system refused a key for thread-local data");
 }
 
-/* A runtime with fibers says where the current one's stack ends, and not where it starts. */
-void gc_threads_prepare(void)
+void gc_threads_tell(int event)
 {
-    for (jd_thread *thread = gc_heap->world.threads; thread; thread = thread->next) {
-        struct gc_thread *self = thread->client;
-        if (!self)
-            continue;
-        __builtin_memset(self->freed, 0, sizeof self->freed);
-        char *bottom = self->primordial ? GC_stackbottom : self->bottom;
-        char *top = thread->stacks.frame.low;
-        bool on_own = top >= self->stack_low && top < self->stack_high;
-        bool on_other = !on_own && top && top < bottom && (size_t)(bottom - top) < JDI_GIB &&
-                        (bottom <= self->stack_low || bottom > self->stack_high);
-        thread->stacks.own.low = on_other ? top : self->stack_low;
-        thread->stacks.own.high = on_other ? bottom : self->stack_high;
-    }
-}
-
-GC_EXPORT int GC_get_stack_base(struct stack_base *stack)
-{
-    char *low, *high;
-    if (!jdi_thread_stack(&low, &high))
-        return GC_UNIMPLEMENTED;
-    stack->base = high;
-    return GC_SUCCESS;
-}
-
-GC_EXPORT void *GC_call_with_stack_base(void *(*call)(struct stack_base *, void *), void *argument)
-{
-    struct stack_base stack = {&stack};
-    void *result = call(&stack, argument);
-    jd_keep_alive(&stack);
-    return result;
-}
-
-GC_EXPORT void *GC_get_my_stackbottom(struct stack_base *stack)
-{
-    struct gc_thread *self = gc_own_thread();
-    stack->base = self->primordial ? GC_stackbottom
-                  : self->bottom   ? self->bottom
-                                   : self->stack_high;
-    return self;
-}
-
-/* Takes no lock: root hooks call it. */
-GC_EXPORT void GC_set_stackbottom(struct gc_thread *handle, const struct stack_base *stack)
-{
-    struct gc_thread *self = handle ? handle : gc_self;
-    *(!self || self->primordial ? &GC_stackbottom : &self->bottom) = stack->base;
+    gc_thread_event_fn *hook = gc_settings.on_thread_event;
+    for (struct gc_thread *thread = NULL; hook && (thread = gc_core_next_thread(thread));)
+        if (thread != gc_self)
+            hook(event, (void *)thread->id);
 }
 
 /* A heap object that keeps a joinable thread's argument, and then its result, until the join. */

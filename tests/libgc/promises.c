@@ -1,0 +1,325 @@
+/* What libgc's headers promise of marks, stacks, layouts, batches and statistics. */
+#include "client.h"
+
+#include <gc/gc_inline.h>
+#include <gc/gc_mark.h>
+#include <gc/gc_typed.h>
+#include <signal.h>
+#include <unistd.h>
+
+enum { COUNT = 200, MOST = COUNT * 9 / 10 }; /* stale words may keep a few objects */
+
+static struct GC_ms_entry *set_bit_of_child(GC_word *object, struct GC_ms_entry *top,
+                                            struct GC_ms_entry *limit, GC_word unused)
+{
+    (void)limit;
+    (void)unused;
+    if (object[1] && !GC_is_marked((void *)object[1]))
+        GC_set_mark_bit((void *)object[1]);
+    return top;
+}
+
+static void a_procedure_keeps_a_child_by_its_mark_bit(void)
+{
+    static struct cell **volatile parents[COUNT];
+    unsigned procedure = GC_new_proc(set_bit_of_child);
+    int kind = (int)GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(procedure, 0), 0, 1);
+    for (size_t i = 0; i < COUNT; i++) {
+        parents[i] = GC_generic_malloc(24, kind);
+        parents[i][1] = cell_new(NULL, 2 + i);
+    }
+    collect_and_churn();
+    collect_and_churn();
+    for (size_t i = 0; i < COUNT; i++)
+        CHECK(parents[i][1]->stamp == 2 + i);
+}
+
+static void *volatile held;
+static GC_hidden_pointer weak_table[COUNT];
+static size_t sweeps, swept;
+
+static void sweep_weak_table(GC_EventType event)
+{
+    if (event != GC_EVENT_MARK_END && event != GC_EVENT_RECLAIM_START)
+        return;
+    sweeps++;
+    CHECK(GC_is_marked(held));
+    for (size_t i = 0; i < COUNT; i++) {
+        if (weak_table[i] && !GC_is_marked(GC_REVEAL_POINTER(weak_table[i]))) {
+            weak_table[i] = 0;
+            swept++;
+        }
+    }
+}
+
+static void events_tell_the_living_from_the_dead(void)
+{
+    held = cell_new(NULL, 2);
+    GC_set_on_collection_event(sweep_weak_table);
+    for (size_t i = 0; i < COUNT; i++)
+        weak_table[i] = GC_HIDE_POINTER(cell_new(NULL, 3));
+    GC_gcollect();
+    GC_gcollect();
+    CHECK(sweeps > 0 && swept >= MOST);
+}
+
+static void count_held(void *object, size_t bytes, void *count)
+{
+    *(int *)count += object == held && bytes == GC_size(held);
+}
+
+static void marks_can_be_listed_and_changed(void)
+{
+    int count = 0;
+    held = cell_new(NULL, 2);
+    GC_gcollect();
+    GC_alloc_lock();
+    GC_enumerate_reachable_objects_inner(count_held, &count);
+    GC_clear_mark_bit(held);
+    CHECK(count == 1 && !GC_is_marked(held));
+    GC_alloc_unlock();
+    collect_and_churn();
+    CHECK(GC_is_marked(held) && ((struct cell *)held)->stamp == 2);
+}
+
+static volatile sig_atomic_t waiting, collected;
+
+/* The cells are in a frame on the other stack, and nowhere else. */
+static NOINLINE void hold_cells_while(void (*wait)(void))
+{
+    struct cell *volatile cells[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
+        cells[i] = cell_new(NULL, 2 + i);
+    wait();
+    for (size_t i = 0; i < COUNT; i++)
+        CHECK(cells[i]->stamp == 2 + i && GC_is_marked(cells[i]));
+}
+
+static void await_collection(void)
+{
+    for (waiting = 1; !collected;)
+        usleep(100);
+}
+
+static void in_handler(int number)
+{
+    hold_cells_while(number == SIGUSR1 ? await_collection : collect_and_churn);
+}
+
+static void *raise_on_alternate_stack(void *number)
+{
+    struct sigaction action = {.sa_handler = in_handler, .sa_flags = SA_ONSTACK};
+    CHECK(sigaltstack(&(stack_t){.ss_sp = malloc(MIB), .ss_size = MIB}, NULL) == 0);
+    CHECK(sigaction(*(int *)number, &action, NULL) == 0 && raise(*(int *)number) == 0);
+    return NULL;
+}
+
+static void an_alternate_stack_is_a_root(void)
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, raise_on_alternate_stack, &(int){SIGUSR1}) == 0);
+    while (!waiting)
+        usleep(100);
+    collect_and_churn();
+    collected = 1;
+    CHECK(pthread_join(id, NULL) == 0);
+    raise_on_alternate_stack(&(int){SIGUSR2}); /* which collects from there */
+}
+
+void GC_set_sp_corrector(void (*)(void **, void *)) __attribute__((weak)); /* since 8.2.4 */
+static char *fiber_stack;
+
+static void point_at_fiber(void **stack_pointer, void *id)
+{
+    CHECK(*stack_pointer && pthread_equal((pthread_t)id, pthread_self()));
+    *stack_pointer = fiber_stack;
+}
+
+static void a_corrector_names_the_stack_in_use(void)
+{
+    fiber_stack = calloc(COUNT, sizeof(void *));
+    struct cell **cells = (struct cell **)fiber_stack;
+    GC_set_stackbottom(NULL, &(struct GC_stack_base){cells + COUNT});
+    GC_set_sp_corrector(point_at_fiber);
+    for (size_t i = 0; i < COUNT; i++)
+        cells[i] = cell_new(NULL, 2 + i);
+    collect_and_churn();
+    for (size_t i = 0; i < COUNT; i++)
+        CHECK(cells[i]->stamp == 2 + i && GC_is_marked(cells[i]));
+}
+
+static int finalized;
+
+static void count(void *object, void *data)
+{
+    (void)object;
+    (void)data;
+    finalized++;
+}
+
+static void *volatile refused[COUNT];
+
+static int refuse_our_data(const char *library, void *start, size_t bytes)
+{
+    return library && (uintptr_t)refused - (uintptr_t)start >= bytes;
+}
+
+static void filtered_static_data_is_no_root(void)
+{
+    CHECK(GC_is_tmp_root((void *)refused) && !GC_is_tmp_root(cell_new(NULL, 2)));
+    GC_register_has_static_roots_callback(refuse_our_data);
+    for (size_t i = 0; i < COUNT; i++)
+        GC_register_finalizer(refused[i] = cell_new(NULL, 2), count, NULL, NULL, NULL);
+    GC_gcollect();
+    CHECK(finalized >= MOST);
+}
+
+static void close_resource(void *object, void *data)
+{
+    (void)data;
+    ((struct cell *)object)->stamp = 0;
+}
+
+static void end_owner(void *object, void *data)
+{
+    CHECK(((struct cell *)object)->next->stamp == 2);
+    count(object, data);
+}
+
+static void an_unreachable_finalizer_precedes_those_of_its_referents(void)
+{
+    for (size_t i = 0; i < COUNT; i++) {
+        struct cell *owner = cell_new(cell_new(NULL, 2), 3);
+        GC_register_finalizer(owner->next, close_resource, NULL, NULL, NULL);
+        GC_register_finalizer_unreachable(owner, end_owner, NULL, NULL, NULL);
+    }
+    GC_gcollect();
+    GC_gcollect();
+    CHECK(finalized >= MOST);
+}
+
+/* Objects of `words` words, whose layout has word `strong` and lacks word `weak`. */
+static void check_layout(size_t words, GC_descr typed, int kind, size_t strong, size_t weak)
+{
+    static struct cell **volatile objects[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        size_t bytes = words * sizeof(void *);
+        objects[i] =
+            kind ? GC_generic_malloc(bytes, kind) : GC_malloc_explicitly_typed(bytes, typed);
+        objects[i][strong] = cell_new(NULL, 2 + i);
+        objects[i][weak] = cell_new(NULL, 2);
+        GC_general_register_disappearing_link((void **)&objects[i][weak], objects[i][weak]);
+    }
+    collect_and_churn();
+    size_t cleared = 0, bytes;
+    for (size_t i = 0; i < COUNT; i++) {
+        CHECK(objects[i][strong]->stamp == 2 + i && GC_is_marked(objects[i][strong]));
+        cleared += !objects[i][weak];
+    }
+    CHECK(cleared >= MOST);
+    CHECK(!kind || (GC_get_kind_and_size(objects[0], &bytes) == kind && bytes >= words * 8));
+}
+
+static void words_outside_a_layout_are_not_scanned(void)
+{
+    check_layout(100, GC_make_descriptor((GC_word[]){1}, 1), 0, 0, 64);
+    check_layout(100, GC_make_descriptor((GC_word[]){1, 2}, 100), 0, 65, 64);
+    int kind = (int)GC_new_kind(GC_new_free_list(), sizeof(void *) | GC_DS_LENGTH, 0, 1);
+    check_layout(3, 0, kind, 0, 1);
+    check_layout(100, 0, kind, 0, 64);
+    kind = (int)GC_new_kind(GC_new_free_list(), 70 * sizeof(void *) | GC_DS_LENGTH, 0, 1);
+    check_layout(100, 0, kind, 69, 70);
+}
+
+static void an_aligned_object_is_its_own_base(void)
+{
+    for (size_t alignment = 32; alignment <= 4096; alignment *= 2) {
+        for (size_t bytes = 0; bytes < 300000; bytes += bytes / 5 + 1) {
+            char *object = GC_memalign(alignment, bytes);
+            CHECK((uintptr_t)object % alignment == 0 && GC_base(object) == object);
+            CHECK(GC_size(object) > bytes && GC_base(object + GC_size(object) - 1) == object);
+        }
+    }
+}
+
+static void *lists[GC_TINY_FREELISTS];
+
+static void *from_inline_list(void)
+{
+    void *object;
+    GC_MALLOC_WORDS(object, 32, lists);
+    CHECK(object);
+    return object;
+}
+
+static void drain_inline_list(void *object, void *data)
+{
+    while (lists[16])
+        from_inline_list();
+    count(object, data);
+}
+
+static void finalizers_cannot_drain_a_new_batch(void)
+{
+    while (finalized < COUNT)
+        GC_register_finalizer(from_inline_list(), drain_inline_list, NULL, NULL, NULL);
+}
+
+static void collecting_a_little_keeps_up(void)
+{
+    size_t size = GC_get_heap_size();
+    for (int frame = 0; frame < 150; frame++) {
+        GC_disable();
+        churn(MIB);
+        GC_enable();
+        while (GC_collect_a_little())
+            continue;
+    }
+    CHECK(GC_get_heap_size() < size + 100 * MIB);
+}
+
+static GC_word reported_size;
+static int polls;
+
+static void note_size(GC_word size)
+{
+    reported_size = size;
+}
+
+static int stop_at_second_poll(void)
+{
+    return ++polls > 1;
+}
+
+static void statistics_keep_their_promises(void)
+{
+    GC_set_on_heap_resize(note_size);
+    CHECK(GC_expand_hp(4 * MIB) && reported_size == GC_get_heap_size());
+    GC_FREE(GC_MALLOC_UNCOLLECTABLE(1000));
+    CHECK(GC_get_expl_freed_bytes_since_gc() >= 1000);
+    GC_FREE(GC_MALLOC_ATOMIC(50 * MIB));
+    size_t obtained = GC_get_obtained_from_os_bytes();
+    GC_gcollect_and_unmap();
+    CHECK(GC_get_expl_freed_bytes_since_gc() == 0);
+    CHECK(obtained >= 50 * MIB && GC_get_obtained_from_os_bytes() >= obtained);
+    CHECK(!GC_try_to_collect(stop_at_second_poll) && polls == 2);
+    CHECK(GC_get_size_map_at(40) == GC_size(GC_MALLOC(40)) && GC_get_size_map_at(-1) == SIZE_MAX);
+    GC_set_time_limit_tv((struct GC_timeval_s){5, 6});
+    CHECK(GC_get_time_limit() == 5 && GC_get_time_limit_tv().tv_nsec == 6);
+}
+
+static void settings_are_printed(void)
+{
+    GC_gcollect();
+    printf("divisor %lu, unmap %d\n", GC_get_free_space_divisor(),
+           GC_get_force_unmap_on_gcollect());
+    CHECK(GC_get_free_space_divisor() > 0);
+}
+
+MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit), TEST(events_tell_the_living_from_the_dead),
+     TEST(marks_can_be_listed_and_changed), TEST(an_alternate_stack_is_a_root),
+     TEST(a_corrector_names_the_stack_in_use), TEST(filtered_static_data_is_no_root),
+     TEST(an_unreachable_finalizer_precedes_those_of_its_referents),
+     TEST(words_outside_a_layout_are_not_scanned), TEST(an_aligned_object_is_its_own_base),
+     TEST(finalizers_cannot_drain_a_new_batch), TEST(collecting_a_little_keeps_up),
+     TEST(statistics_keep_their_promises), TEST(settings_are_printed))
