@@ -55,6 +55,52 @@ int main(int count, char **arguments)
     return fwrite(&all, sizeof all, 1, file) != 1;
 }
 END
+# sender STEPS COMMAND...: starts the command in a group of its own. Step g signals the group, p the
+# process, and s stops the group and resumes the process. `sender` by itself is a program that
+# counts those signals, which queue, until a higher one ends it.
+cat >sender.c <<'END'
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static int count_signals(void)
+{
+    sigset_t both;
+    sigemptyset(&both);
+    sigaddset(&both, SIGRTMIN);
+    sigaddset(&both, SIGRTMIN + 1);
+    sigprocmask(SIG_BLOCK, &both, NULL);
+    int count = 0;
+    if (write(9, "", 1) != 1)
+        return 1;
+    for (int number; (number = sigwaitinfo(&both, NULL)) != SIGRTMIN + 1;)
+        count += number == SIGRTMIN;
+    return printf("%d\n", count) < 0;
+}
+int main(int count, char **arguments)
+{
+    int ready[2], status;
+    if (count == 1 || pipe(ready) != 0)
+        return count_signals();
+    pid_t child = fork();
+    if (child == 0)
+        _exit(setpgid(0, 0) || dup2(ready[1], 9) < 0 || execv(arguments[2], arguments + 2));
+    if (read(ready[0], &status, 1) != 1)
+        return 1;
+    for (const char *way = arguments[1]; *way; way++) {
+        if (*way == 's') {
+            kill(-child, SIGSTOP);
+            waitpid(child, &status, WUNTRACED);
+            kill(child, SIGCONT);
+        } else {
+            kill(*way == 'g' ? -child : child, SIGRTMIN);
+        }
+    }
+    kill(child, SIGRTMIN + 1);
+    return waitpid(child, &status, 0) != child || status != 0;
+}
+END
 compile() {
     ${CC:-cc} "$@" || { echo "Bail out! cannot compile the stand-ins" && exit 1; }
 }
@@ -64,6 +110,7 @@ compile program.c stock/libgc.so.1 -Wl,--enable-new-dtags,-rpath,"$work/stock" -
 compile program.c stock/libgc.so.1 -Wl,--disable-new-dtags,-rpath,"$work/stock" -o with-rpath
 compile fate.c -o fate
 compile heap.c -o heap
+compile sender.c -o sender
 
 count=0 failed=0
 check() {
@@ -163,6 +210,13 @@ signals_reach_the_program() {
     same $? 7
 }
 
+each_signal_arrives_once() {
+    for steps in g p ggg gpgp; do
+        same "$(timeout 30 ./sender "$steps" "$run" "$@" ./sender)" ${#steps}
+    done
+    same "$(timeout 30 ./sender spp "$run" "$@" ./sender)" 2
+}
+
 killing_the_launcher_ends_the_program() {
     rm -f held && mkfifo held
     "$run" "$@" sh -c 'echo; exec sleep 60' >held &
@@ -189,9 +243,21 @@ summary_of_an_unused_collector() {
 }
 
 summary_adds_up_children_even_after_a_kill() {
-    ends 137 'mode dirty-pages and stop-the-world, heaps 2, cycles 4, pauses 14, total pause 5.00 ms,' \
-        "$run" --summary sh -c './heap 1; ./heap 2; kill -KILL $$'
+    ends 137 'mode barrier and stop-the-world, heaps 2, cycles 4, pauses 14, total pause 5.00 ms,' \
+        "$run" --summary sh -c './heap 0; ./heap 2; kill -KILL $$'
     grep -qF 'longest pause 1.25 ms, peak heap 1.5 MiB' errors
+}
+
+summary_names_tracking_once_a_heap_has_used_it() {
+    ends 0 'mode dirty-pages, heaps 2,' "$run" --summary sh -c './heap 2; ./heap 1'
+}
+
+summary_follows_a_program_that_leaves_the_group() {
+    same "$(timeout 30 ./sender gg "$run" --summary setsid ./sender)" 2
+}
+
+summary_needs_no_standard_input_or_output() {
+    ends 3 'never used' "$run" --summary sh -c '! [ -e /proc/$$/fd/0 ] && exit 3' <&- >&-
 }
 
 check help_and_version
@@ -203,12 +269,15 @@ check preload_beats_an_rpath
 check works_through_a_link
 check unsearchable_folder_is_refused
 for test in arguments_and_input_pass status_passes death_by_signal_passes \
-    signals_reach_the_program killing_the_launcher_ends_the_program \
+    signals_reach_the_program each_signal_arrives_once killing_the_launcher_ends_the_program \
     signal_state_and_descriptors_are_inherited program_is_the_first_process; do
     check "$test"
     check "$test" --summary
 done
 check summary_of_an_unused_collector
 check summary_adds_up_children_even_after_a_kill
+check summary_names_tracking_once_a_heap_has_used_it
+check summary_follows_a_program_that_leaves_the_group
+check summary_needs_no_standard_input_or_output
 echo "1..$count"
 exit $failed

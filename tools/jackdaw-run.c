@@ -1,7 +1,10 @@
 /* jackdaw-run: starts a program with Jackdaw's libgc.so.1 in place of the system's.
  *
  * Normally it sets the environment and becomes the program. For --summary it stays as the parent,
- * passes signals on, and ends in the way that the program did. */
+ * passes signals on, and ends in the way that the program did.
+ *
+ * A signal for the whole process group reaches the program by itself, and nothing in it says so. A
+ * second child, the witness, therefore idles in the group: what it got too is not passed on. */
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -11,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -169,9 +173,16 @@ static void print_summary(const struct jdi_summary *summary, const char *program
         return;
     }
     static const char *const names[] = JDI_SUMMARY_MODES;
+    enum { BARRIER, DIRTY_PAGES, STOP_THE_WORLD, MODES };
+    bool seen[MODES];
+    for (size_t i = 0; i < MODES; i++)
+        seen[i] = AO_load(&summary->modes[i]);
+    /* Every heap of the drop-in begins with whole pauses, so they only count if none got further.
+     */
+    seen[STOP_THE_WORLD] &= !seen[DIRTY_PAGES];
     char modes[64] = "";
-    for (size_t i = 0, used = 0; i < sizeof names / sizeof *names; i++, used = strlen(modes))
-        if (AO_load(&summary->modes[i]))
+    for (size_t i = 0, used = 0; i < MODES; i++, used = strlen(modes))
+        if (seen[i])
             snprintf(modes + used, sizeof modes - used, "%s%s", used ? " and " : "", names[i]);
     jdi_output_line("mode %s, heaps %zu, cycles %zu, pauses %zu, total pause %s ms, "
                     "longest pause %s ms, peak heap %s MiB",
@@ -199,25 +210,73 @@ static bool is_terminal_stop(int number)
     return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
 }
 
-/* Whether the program sent the signal, or the terminal sent it to the whole process group. */
-static bool program_has_it(const siginfo_t *info, pid_t child)
+struct witness {
+    pid_t pid;
+    int socket;
+};
+
+/* Answers for each signal that it is told of whether the same one is pending here. */
+static _Noreturn void bear_witness(int socket, char **arguments)
 {
-    int number = info->si_signo;
-    if (info->si_code != SI_KERNEL)
-        return info->si_pid == child;
-    if (number == SIGHUP || number == SIGCONT)
-        return getsid(0) != getpid(); /* a hang-up reaches only the session's leader */
-    return number == SIGINT || number == SIGQUIT || number == SIGWINCH || is_terminal_stop(number);
+    /* Whoever signals jackdaw-run by its name must not hit this process too. */
+    prctl(PR_SET_NAME, "signal-witness");
+    for (char **argument = arguments; *argument; argument++)
+        memset(*argument, 0, strlen(*argument));
+    for (siginfo_t asked, own; read(socket, &asked, sizeof asked) == sizeof asked;) {
+        sigset_t one;
+        sigemptyset(&one);
+        sigaddset(&one, asked.si_signo);
+        bool same = false;
+        while (!same && sigtimedwait(&one, &own, &(struct timespec){0}) > 0)
+            same = own.si_code == asked.si_code && own.si_pid == asked.si_pid;
+        send(socket, &same, sizeof same, MSG_NOSIGNAL);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+/* It inherits a mask that blocks every signal, and ends when its socket closes. */
+static struct witness start_witness(char **arguments)
+{
+    int ends[2];
+    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0 ? fork() : -1;
+    if (pid < 0)
+        fail("cannot start a process: %m");
+    close(ends[pid == 0]);
+    if (pid == 0)
+        bear_witness(ends[0], arguments);
+    return (struct witness){pid, ends[1]};
+}
+
+/* Linux signals the members of a group youngest first, so the witness has its copy by now. */
+static bool sent_to_group(struct witness witness, const siginfo_t *info)
+{
+    siginfo_t stopped = {0};
+    waitid(P_PID, (id_t)witness.pid, &stopped, WSTOPPED | WNOHANG);
+    if (stopped.si_pid) /* the group was stopped, and only this process resumed */
+        kill(witness.pid, SIGCONT);
+    bool same = false;
+    return send(witness.socket, info, sizeof *info, MSG_NOSIGNAL) == sizeof *info &&
+           read(witness.socket, &same, sizeof same) == sizeof same && same;
+}
+
+/* Not if the kernel speaks of a child, if the program has got the signal too, or if it sent it. */
+static bool must_pass_on(const siginfo_t *info, pid_t child, struct witness witness)
+{
+    if (info->si_signo == SIGCHLD && info->si_code > 0)
+        return false;
+    if (sent_to_group(witness, info) && getpgid(child) == getpgrp())
+        return false;
+    return info->si_code > 0 || info->si_pid != child;
 }
 
 /* Passes on the signals in `all`, which are blocked, and returns the child's final status. */
-static int attend(pid_t child, const sigset_t *all)
+static int attend(pid_t child, struct witness witness, const sigset_t *all)
 {
     for (bool stop_asked = false;;) {
         siginfo_t info;
         int number = sigwaitinfo(all, &info), status;
         stop_asked = is_terminal_stop(number) || (stop_asked && number != SIGCONT);
-        if (number < 0 || (number == SIGCHLD ? info.si_code > 0 : program_has_it(&info, child)))
+        if (number < 0 || !must_pass_on(&info, child, witness))
             number = 0;
         if (number && info.si_code == SI_QUEUE)
             sigqueue(child, number, info.si_value);
@@ -234,19 +293,21 @@ static int attend(pid_t child, const sigset_t *all)
     }
 }
 
-static int run_with_summary(char **command)
+static int run_with_summary(char **arguments, char **command)
 {
     struct jdi_summary *summary = share_summary();
     sigset_t all, inherited_mask;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &inherited_mask);
     sighandler_t inherited_action = signal(SIGCHLD, SIG_DFL); /* ignoring it discards the status */
-    pid_t parent = getpid(), child = fork();
+    int gate[2]; /* holds the program back until the witness is there */
+    pid_t parent = getpid(), child = pipe2(gate, O_CLOEXEC) == 0 ? fork() : -1;
     if (child < 0)
         fail("cannot start a process: %m");
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one fatal signal that cannot be passed on */
-        if (getppid() != parent)
+        close(gate[1]);
+        if (read(gate[0], &(char){0}, 1) != 1 || getppid() != parent)
             raise(SIGKILL);
         signal(SIGCHLD, inherited_action);
         sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
@@ -254,10 +315,19 @@ static int run_with_summary(char **command)
         summary->magic = 0; /* nothing ran, so there is nothing to sum up */
         _exit(failure);
     }
-    close(STDIN_FILENO); /* so that a pipe closes when the program closes it */
-    close(STDOUT_FILENO);
+    /* So that a pipe closes when the program closes it. The gate may have taken these numbers. */
+    for (int number = STDIN_FILENO; number <= STDOUT_FILENO; number++)
+        if (number != gate[0] && number != gate[1])
+            close(number);
+    struct witness witness = start_witness(arguments);
+    if (write(gate[1], "", 1) != 1)
+        fail("cannot start the program: %m");
+    close(gate[0]);
+    close(gate[1]);
 
-    int status = attend(child, &all);
+    int status = attend(child, witness, &all);
+    kill(witness.pid, SIGKILL);
+    waitpid(witness.pid, NULL, 0);
     if (summary->magic)
         print_summary(summary, command[0]);
     if (WIFEXITED(status))
@@ -327,5 +397,5 @@ int main(int count, char **arguments)
     anchor_file("stats", options.stats);
     anchor_file("snapshot", options.snapshot);
     use_library(preload);
-    return summary ? run_with_summary(arguments + optind) : become(arguments + optind);
+    return summary ? run_with_summary(arguments, arguments + optind) : become(arguments + optind);
 }
