@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "os/dirty.h"
+#include "os/linux/dirty.h"
 
 /* What we know of a block. Its allocator sets the bits, or a pause does. */
 enum {
@@ -20,7 +20,9 @@ enum { BRIDGE_BLOCKS = 16 }; /* protecting this many again costs about one syste
 
 static struct jdi_dirty record;
 static unsigned char *states; /* one for each block */
-static bool possible, tracked;
+static bool possible;         /* until the kernel has refused */
+static bool tracked;
+static bool writes_missed; /* in this marking: see gc_pages_trace */
 static size_t faults;
 
 static size_t block_count(void)
@@ -28,29 +30,44 @@ static size_t block_count(void)
     return AO_load(&gc_heap->space.frontier);
 }
 
-static void protect(size_t first, size_t end, bool protected)
+static uintptr_t address_of(size_t block)
 {
-    jdi_dirty_protect(&record, gc_heap->space.start + first * JDI_BLOCK, (end - first) * JDI_BLOCK,
-                      protected);
+    return gc_heap->space.start + block * JDI_BLOCK;
+}
+
+/* The record ends where a huge page does, so that none is split for its sake. */
+static size_t recorded_bytes(void)
+{
+    return JDI_MIN(jdi_round_up(block_count() * JDI_BLOCK, JDI_HUGE_PAGE_BYTES),
+                   gc_heap->space.bytes);
+}
+
+static void log_source(const char *source)
+{
+    static const char *logged;
+    if (gc_heap->options.log && source != logged)
+        jdi_warn("source of written pages: %s", source);
+    logged = source;
 }
 
 static bool open_record(void)
 {
     jdi_dirty_close(&record);
-    possible = jdi_dirty_open(&record, gc_heap->space.start, gc_heap->space.bytes);
+    enum jdi_dirty_opening result = jdi_dirty_open(&record, address_of(0), recorded_bytes());
+    if (result == JDI_DIRTY_LATER)
+        return false;
+    possible = result == JDI_DIRTY_OPEN;
     jdi_observer_note(gc_heap->observer, possible ? "dirty-pages" : "stop-the-world");
+    log_source(possible ? jdi_dirty_source_name(&record) : "none");
     return possible;
 }
 
-/* Only to learn the mode: descriptors are not held until the heap is big enough to need them. */
+/* The kernel is not asked until the heap is large: a sandbox may kill for the question. */
 void gc_pages_probe(void)
 {
-    if (gc_heap->options.dirty_pages && jdi_page_bytes() <= JDI_BLOCK &&
-        (states = jdi_map(gc_heap->space.bytes / JDI_BLOCK)))
-        open_record();
-    else
-        jdi_observer_note(gc_heap->observer, "stop-the-world");
-    jdi_dirty_close(&record);
+    possible = gc_heap->options.dirty_pages && jdi_page_bytes() <= JDI_BLOCK &&
+               (states = jdi_map(gc_heap->space.bytes / JDI_BLOCK));
+    jdi_observer_note(gc_heap->observer, "stop-the-world");
 }
 
 bool gc_pages_possible(void)
@@ -95,7 +112,7 @@ void gc_pages_taken(size_t first, size_t count)
            !jdi_block_at(&gc_heap->space, end * JDI_BLOCK).bits;
          end++)
         AO_char_compare_and_swap(&states[end], GUARDED, 0);
-    protect(first, end, false);
+    jdi_dirty_unprotect(&record, address_of(first), (end - first) * JDI_BLOCK);
 }
 
 /* Objects with a mark procedure are traced in every pause anyway. */
@@ -109,6 +126,7 @@ static bool holds_old_references(jdi_block block)
 static void trace_written(uintptr_t start, uintptr_t end, void *tracer)
 {
     const struct jdi_space *space = &gc_heap->space;
+    end = JDI_MIN(end, address_of(block_count()));
     for (size_t offset = start - space->start; offset < end - space->start;) {
         size_t index = offset / JDI_BLOCK;
         size_t stop = JDI_MIN((index + 1) * JDI_BLOCK, end - space->start);
@@ -125,15 +143,24 @@ static void trace_written(uintptr_t start, uintptr_t end, void *tracer)
     }
 }
 
+/* A thread that is not stopped may write while the record is read, and be missed. Whatever it
+ * stores a reference to survives this pause by other means, and is old from then on. So only a
+ * marking in progress can be misled, and the pause that may end it looks at every page. */
 void gc_pages_trace(jd_tracer *tracer)
 {
-    uintptr_t start = gc_heap->space.start;
-    size_t bytes = block_count() * JDI_BLOCK;
-    if (tracked && jdi_dirty_scan(&record, start, bytes, trace_written, tracer))
-        return;
-    if (tracked) /* after a fork, or the program closed our descriptors */
+    bool marking = jdi_phase(gc_heap) == JDI_PHASE_MARKING;
+    enum jdi_dirty_scanned scanned =
+        tracked ? jdi_dirty_scan(&record, recorded_bytes(), trace_written, tracer) : JDI_DIRTY_LOST;
+    faults += record.needless_faults;
+    if (tracked && scanned == JDI_DIRTY_LOST)
         gc_pages_start();
-    trace_written(start, start + bytes, tracer);
+    if (scanned == JDI_DIRTY_LOST || (writes_missed && marking && gc_heap->pause.finishing)) {
+        size_t counted = faults;
+        trace_written(address_of(0), address_of(block_count()), tracer);
+        faults = counted;
+        writes_missed = false;
+    }
+    writes_missed = marking && (writes_missed || scanned == JDI_DIRTY_RACED);
 }
 
 enum verdict { LEAVE, BRIDGE, PROTECT };
@@ -166,7 +193,7 @@ void gc_pages_protect(void)
             first = first ? first : index;
             end = index + 1;
         } else if (first && (verdict == LEAVE || index - end > BRIDGE_BLOCKS)) {
-            protect(first, end, true);
+            jdi_dirty_protect(&record, address_of(first), (end - first) * JDI_BLOCK);
             memset(states + first, GUARDED, end - first);
             first = 0;
         }

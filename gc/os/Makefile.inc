@@ -24,8 +24,11 @@ os_unix = \
 	gc/os/unix/window.c
 
 os_linux = \
-	gc/os/dirty.c \
-	gc/os/dirty.h \
+	gc/os/linux/dirty.c \
+	gc/os/linux/dirty.h \
+	gc/os/linux/dirty_soft.c \
+	gc/os/linux/dirty_source.h \
+	gc/os/linux/dirty_userfaultfd.c \
 	gc/os/linux/limits.c \
 	gc/os/linux/memory.c \
 	gc/os/linux/process.c \

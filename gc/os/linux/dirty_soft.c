@@ -1,0 +1,245 @@
+/* Written pages from soft-dirty bits, which pagemap shows and clear_refs clears.
+ *
+ * The kernel clears the bits of the whole process or none. So a scan moves them into a bitmap of
+ * our own and clears them at once, and protecting a page only changes that bitmap.
+ *
+ * Reading and clearing are two steps, and a write to a clean page between them is forgotten. Such a
+ * write takes a fault, so the other threads' count of faults tells whether there may have been one.
+ *
+ * Anyone may clear the bits, as CRIU does. The page of `opened_here` is the canary for that: we
+ * write it after each clearing of our own, so it must read as written. */
+#include "os/linux/dirty_source.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "os/check.h"
+
+#define SOFT_DIRTY ((uint64_t)1 << 55) /* in an entry of pagemap */
+#define PRESENT ((uint64_t)1 << 63)
+
+enum {
+    WORD_BITS = 64,
+    GROUP_PAGES = 512, /* one page table, or one huge page */
+};
+
+/* An item of `clean`. */
+struct group {
+    uint64_t bits[GROUP_PAGES / WORD_BITS];
+    bool split; /* it is known not to be a huge page */
+};
+
+static struct group *group_of(const struct jdi_dirty *dirty, size_t page)
+{
+    return (struct group *)dirty->clean.items + page / GROUP_PAGES;
+}
+
+static uint64_t *word_of(const struct jdi_dirty *dirty, size_t page)
+{
+    return &group_of(dirty, page)->bits[page % GROUP_PAGES / WORD_BITS];
+}
+
+static bool grow_bitmap(struct jdi_dirty *dirty)
+{
+    while (dirty->clean.count * GROUP_PAGES * jdi_page_bytes() < dirty->bytes) {
+        struct group *group = jdi_vector_add(&dirty->clean, sizeof *group);
+        if (!group)
+            return false;
+        *group = (struct group){0};
+    }
+    return true;
+}
+
+static bool read_entries(const struct jdi_dirty *dirty, uintptr_t address, uint64_t *entries,
+                         size_t count)
+{
+    off_t offset = (off_t)(address / jdi_page_bytes() * sizeof *entries);
+    size_t bytes = count * sizeof *entries;
+    return pread(dirty->pagemap.number, entries, bytes, offset) == (ssize_t)bytes;
+}
+
+static bool canary_reads(const struct jdi_dirty *dirty, bool written)
+{
+    uint64_t entry;
+    return read_entries(dirty, (uintptr_t)dirty->opened_here, &entry, 1) &&
+           ((entry & SOFT_DIRTY) != 0) == written;
+}
+
+/* The file is not kept open, because it stops working when the thread that it names exits. */
+static enum jdi_dirty_opening clear_bits(void)
+{
+    int file = open("/proc/thread-self/clear_refs", O_WRONLY | O_CLOEXEC);
+    if (file < 0)
+        return jdi_dirty_failure();
+    enum jdi_dirty_opening result = write(file, "4", 1) == 1 ? JDI_DIRTY_OPEN : jdi_dirty_failure();
+    close(file);
+    return result;
+}
+
+static long faults_of(int who)
+{
+    struct rusage usage = {0};
+    getrusage(who, &usage);
+    return usage.ru_minflt + usage.ru_majflt;
+}
+
+static long faults_of_other_threads(void)
+{
+    long own, all;
+    do { /* again if counting took a fault itself */
+        own = faults_of(RUSAGE_THREAD);
+        all = faults_of(RUSAGE_SELF);
+    } while (own != faults_of(RUSAGE_THREAD));
+    return all - own;
+}
+
+/* Just after a clearing. A huge page has one bit for all of it. And a new mapping reads as written
+ * together with any old one that it merges with, which different advice prevents until now. Most
+ * kernels also drop a page's bit when they merge it with an equal page. */
+static void advise_range(const struct jdi_dirty *dirty)
+{
+    madvise((void *)dirty->start, dirty->bytes, MADV_NOHUGEPAGE);
+    madvise((void *)dirty->start, dirty->bytes, MADV_UNMERGEABLE);
+}
+
+/* Some earlier kernels leave pages writable in the TLB when they clear the bits, so they miss a
+ * write now and then. No probe would be sure to see that. */
+static bool kernel_is_5_12_or_later(void)
+{
+    struct utsname system;
+    if (uname(&system) != 0)
+        return false;
+    char *rest;
+    long major = strtol(system.release, &rest, 10);
+    return major > 5 || (major == 5 && *rest == '.' && strtol(rest + 1, NULL, 10) >= 12);
+}
+
+/* A kernel without these bits accepts every request and reports nothing. So the canary must be seen
+ * written, then clean, then written again, with a fault that is counted. */
+static enum jdi_dirty_opening open_record(struct jdi_dirty *dirty)
+{
+    if (!canary_reads(dirty, true) || !kernel_is_5_12_or_later())
+        return JDI_DIRTY_REFUSED;
+    if (!grow_bitmap(dirty))
+        return JDI_DIRTY_LATER;
+    enum jdi_dirty_opening result = clear_bits();
+    if (result != JDI_DIRTY_OPEN)
+        return result;
+    if (!canary_reads(dirty, false))
+        return JDI_DIRTY_REFUSED;
+    long faults = faults_of(RUSAGE_THREAD);
+    *dirty->opened_here = true;
+    if (faults_of(RUSAGE_THREAD) == faults || !canary_reads(dirty, true))
+        return JDI_DIRTY_REFUSED;
+    advise_range(dirty);
+    return JDI_DIRTY_OPEN;
+}
+
+static void close_record(struct jdi_dirty *dirty)
+{
+    madvise((void *)dirty->start, dirty->bytes, MADV_HUGEPAGE);
+}
+
+static bool take_bits(struct jdi_dirty *dirty, size_t pages)
+{
+    dirty->needless_faults = 0;
+    for (size_t first = 0; first < pages; first += GROUP_PAGES) {
+        uint64_t entries[GROUP_PAGES];
+        size_t count = JDI_MIN(GROUP_PAGES, pages - first), set = 0, needless = 0;
+        if (!read_entries(dirty, dirty->start + first * jdi_page_bytes(), entries, count))
+            return false;
+        for (size_t i = 0; i < count; i++) {
+            if (!(entries[i] & SOFT_DIRTY))
+                continue;
+            uint64_t *word = word_of(dirty, first + i), bit = (uint64_t)1 << i % WORD_BITS;
+            needless += (entries[i] & PRESENT) && !(*word & bit);
+            set++;
+            *word &= ~bit;
+        }
+        struct group *group = group_of(dirty, first);
+        if (set == GROUP_PAGES && needless < GROUP_PAGES) /* it may have been mapped anew */
+            group->split = false;
+        bool huge = needless == GROUP_PAGES && !group->split; /* most likely */
+        dirty->needless_faults += huge ? 1 : needless;
+    }
+    return true;
+}
+
+/* The first page from `page` that is clean, or that is not; `pages` if there is none. */
+static size_t find_page(const struct jdi_dirty *dirty, size_t page, size_t pages, bool clean)
+{
+    for (; page < pages; page += WORD_BITS - page % WORD_BITS) {
+        uint64_t word = *word_of(dirty, page);
+        uint64_t matches = (clean ? word : ~word) >> page % WORD_BITS;
+        if (matches)
+            return JDI_MIN(page + (size_t)__builtin_ctzll(matches), pages);
+    }
+    return pages;
+}
+
+static void report(const struct jdi_dirty *dirty, size_t pages, jdi_written_fn *written, void *data)
+{
+    size_t page_bytes = jdi_page_bytes();
+    for (size_t first, end = 0; (first = find_page(dirty, end, pages, false)) < pages;) {
+        end = find_page(dirty, first, pages, true);
+        written(dirty->start + first * page_bytes, dirty->start + end * page_bytes, data);
+    }
+}
+
+static enum jdi_dirty_scanned scan(struct jdi_dirty *dirty, size_t known_bytes,
+                                   jdi_written_fn *written, void *data)
+{
+    size_t pages = known_bytes / jdi_page_bytes();
+    if (!grow_bitmap(dirty)) {
+        dirty->bytes = known_bytes; /* which the bitmap covers */
+        return JDI_DIRTY_LOST;
+    }
+    long faults = faults_of_other_threads();
+    if (!take_bits(dirty, pages) || !canary_reads(dirty, true))
+        return JDI_DIRTY_LOST;
+
+    /* If it has to wait, the bits stay set, and their pages are reported once more. */
+    enum jdi_dirty_opening cleared = clear_bits();
+    if (cleared == JDI_DIRTY_REFUSED)
+        return JDI_DIRTY_LOST;
+    *dirty->opened_here = true;
+    bool raced = cleared == JDI_DIRTY_OPEN && faults_of_other_threads() != faults;
+    if (cleared == JDI_DIRTY_OPEN)
+        advise_range(dirty);
+    report(dirty, pages, written, data);
+    return raced ? JDI_DIRTY_RACED : JDI_DIRTY_COMPLETE;
+}
+
+/* Different advice for one page makes the kernel map the huge page around it by small ones. */
+static void split_huge_page(uintptr_t address)
+{
+    madvise((void *)address, jdi_page_bytes(), MADV_HUGEPAGE);
+    madvise((void *)address, jdi_page_bytes(), MADV_NOHUGEPAGE);
+}
+
+static void protect(struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
+{
+    size_t page_bytes = jdi_page_bytes();
+    size_t page = (start - dirty->start) / page_bytes, end = page + bytes / page_bytes;
+    while (page < end) {
+        struct group *group = group_of(dirty, page);
+        if (!group->split)
+            split_huge_page(dirty->start + page * page_bytes);
+        group->split = true;
+        size_t count = JDI_MIN(WORD_BITS - page % WORD_BITS, end - page);
+        *word_of(dirty, page) |= UINT64_MAX >> (WORD_BITS - count) << page % WORD_BITS;
+        page += count;
+    }
+}
+
+const struct jdi_dirty_source jdi_dirty_soft = {
+    .name = "soft-dirty",
+    .open = open_record,
+    .close = close_record,
+    .scan = scan,
+    .protect = protect,
+};
