@@ -252,6 +252,9 @@ typedef struct jd_stats {
     uint64_t workers; /* threads that have started */
     uint64_t finalizers_queued;
     uint64_t trace_events_dropped;
+    /* Each stretch in which the collector kept one thread from running: a pause, an assist, a wait
+     * for the workers or for room, or faulting memory in. The total is over all threads. */
+    uint64_t stalls, stall_total_ns, stall_p99_ns, stall_max_ns;
 } jd_stats;
 
 typedef struct jd_worker_stats {
@@ -264,8 +267,18 @@ JD_API void jd_heap_stats(jd_heap *heap, jd_stats *stats, size_t bytes);
 JD_API int jd_heap_worker_stats(jd_heap *heap, unsigned worker, jd_worker_stats *stats,
                                 size_t bytes);
 
+/* How many pauses so far took at most `ns`, to within 2% of it: a cumulative histogram's bucket. */
+JD_API uint64_t jd_heap_pauses_within(jd_heap *heap, uint64_t ns);
+
 /* Writes the reachable objects in the .heapsnapshot format of Chrome's developer tools. */
 JD_API int jd_snapshot_write(jd_thread *thread, const char *path);
+
+/* Has snapshots ask `name` (NULL: nobody) about each object, and with JD_NO_KIND about each root
+ * whose slot is known. It returns a text, of which 255 bytes are copied, or NULL for the default.
+ * It runs in a pause, as a root callback does, and may meet zeroed and half-updated objects. */
+JD_API void jd_snapshot_names(jd_heap *heap,
+                              const char *(*name)(const void *address, jd_kind kind, void *data),
+                              void *data);
 
 typedef struct jd_path_step {
     const void *object; /* NULL in the first step, which is the root */

@@ -145,6 +145,9 @@ START_TEST(figures_match_brute_force)
     ck_assert_uint_eq(stats.pause_max_ns, lengths[PAUSES - 1]);
     ck_assert_uint_eq(stats.safepoint_max_ns, lengths[PAUSES - 1] / 4);
     ck_assert_uint_eq(stats.pause_total_ns, total);
+    ck_assert_uint_ge(jdi_observer_pauses_within(observer, lengths[9999] * 102 / 100), 10000);
+    ck_assert_uint_lt(jdi_observer_pauses_within(observer, lengths[9999] * 98 / 100), 10000);
+    ck_assert_uint_eq(jdi_observer_pauses_within(observer, UINT64_MAX), PAUSES);
 }
 END_TEST
 
@@ -173,13 +176,16 @@ START_TEST(log_has_a_line_for_each_cycle)
     create(&observer, true, "", "");
     pause_at(0, 300000);
     pause_at(1000000, 200000);
+    jdi_observe_stall(observer, JDI_STALL_BRAKE, base_ns, base_ns + 700000);
     cycle(1);
     pause_at(2000000, 100000);
     cycle(2);
-    ck_assert(!shell("grep -qx 'jackdaw: cycle 1 (goal) at [0-9.]* s took 10.00 ms: 1.5 -> 1.0 MiB "
-                     "live, goal 2.0 MiB, resident 4.0 MiB; 2 pauses, total 0.50 ms, longest 0.30 "
-                     "ms; workers 1.25 ms, assists 0.00 ms' errors"));
-    ck_assert(!shell("grep -q 'cycle 2 .* 1 pause, total 0.10 ms, longest 0.10 ms' errors"));
+    ck_assert(!shell(
+        "grep -qx 'jackdaw: cycle 1 (goal) at [0-9.]* s took 10.00 ms: 1.5 -> 1.0 MiB "
+        "live, goal 2.0 MiB, resident 4.0 MiB; 2 pauses, total 0.50 ms, longest 0.30 "
+        "ms; workers 1.25 ms, assists 0.00 ms; 1 stall, total 0.70 ms, longest 0.70 ms' errors"));
+    ck_assert(!shell("grep -q 'cycle 2 .* 1 pause, total 0.10 ms, longest 0.10 ms.* 0 stalls, "
+                     "total 0.00 ms, longest 0.00 ms' errors"));
 }
 END_TEST
 
@@ -235,6 +241,32 @@ START_TEST(each_event_is_written_or_counted_once)
         "(all := events('t', 'sweep')) and %d <= len(all) == %d - load('s')['trace_events_dropped']"
         "== len({e['dur'] for e in all if e['dur'] == e['args']['blocks']})",
         JDI_TRACE_EVENTS, PRODUCERS * EACH);
+}
+END_TEST
+
+enum { STALLS = 5000 };
+
+static void *stall_often(void *unused)
+{
+    for (uint64_t i = 1; i <= STALLS; i++)
+        jdi_observe_stall(observer, (enum jdi_stall)(i % 5), base_ns, base_ns + i * 1000);
+    return unused;
+}
+
+START_TEST(stalls_of_all_threads_are_counted)
+{
+    create(&observer, false, "t", "s");
+    pthread_t threads[PRODUCERS];
+    for (int i = 0; i < PRODUCERS; i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, stall_often, NULL), 0);
+    for (int i = 0; i < PRODUCERS; i++)
+        pthread_join(threads[i], NULL);
+    jdi_observer_finish(observer);
+    EXPECT("load('s').items() >= dict(stalls=20000, stall_total_ns=2000 * 5000 * 5001,"
+           "stall_max_ns=5000000, pauses=0).items() and len(events('t', 'stall')) == 20000 and "
+           "abs(load('s')['stall_p99_ns'] / 4950000 - 1) < 0.016 and "
+           "{(e['dur'] %% 5, e['args']['cause']) for e in events('t', 'stall')} =="
+           "set(enumerate(['pause', 'assist', 'brake', 'cycle', 'pages']))");
 }
 END_TEST
 
@@ -392,6 +424,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, log_has_a_line_for_each_cycle);
     tcase_add_test(tests, trace_has_tracks_and_counters);
     tcase_add_loop_test(tests, each_event_is_written_or_counted_once, 0, 2);
+    tcase_add_test(tests, stalls_of_all_threads_are_counted);
     tcase_add_test(tests, children_write_their_own_files);
     tcase_add_test(tests, exec_passes_on_who_was_first);
     tcase_add_test(tests, heaps_never_share_a_file);

@@ -1,4 +1,5 @@
 /* The option parser: what people type, what it refuses, and random spellings of random options. */
+#include <limits.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@ static struct jdi_options got, wanted;
 
 static void parse(struct jdi_options *options, const char *text)
 {
+    jdi_options_free(options);
     jdi_options_default(options);
     ck_assert_msg(jdi_options_parse(options, text, "test") == 0, "%s", jdi_error_text());
 }
@@ -23,9 +25,9 @@ static bool same_options(void)
     return got.workers == wanted.workers && got.max_heap == wanted.max_heap &&
            got.min_heap == wanted.min_heap && got.pause_goal_ns == wanted.pause_goal_ns &&
            got.verify == wanted.verify && got.stress == wanted.stress && got.log == wanted.log &&
-           got.dirty_pages == wanted.dirty_pages && !strcmp(got.trace, wanted.trace) &&
-           !strcmp(got.stats, wanted.stats) && !strcmp(got.snapshot, wanted.snapshot) &&
-           !strcmp(got.cgroup, wanted.cgroup);
+           got.dirty_pages == wanted.dirty_pages && got.huge_pages == wanted.huge_pages &&
+           !strcmp(got.trace, wanted.trace) && !strcmp(got.stats, wanted.stats) &&
+           !strcmp(got.snapshot, wanted.snapshot) && !strcmp(got.cgroup, wanted.cgroup);
 }
 
 START_TEST(defaults)
@@ -33,6 +35,9 @@ START_TEST(defaults)
     wanted = (struct jdi_options){.workers = JDI_WORKERS_AUTO,
                                   .pause_goal_ns = 500000,
                                   .dirty_pages = true,
+                                  .trace = "",
+                                  .stats = "",
+                                  .snapshot = "",
                                   .cgroup = "/sys/fs/cgroup"};
     parse(&got, NULL);
     ck_assert(same_options());
@@ -75,6 +80,8 @@ static const char *const synonyms[][2] = {
     {"pause-goal=10s", "pause-goal=10000000000ns"},
     {"verify = Yes,stress=TRUE,log,log=0", "verify,stress"},
     {"trace=a,trace=off", ""},
+    {"Huge_Pages", "huge-pages=on"},
+    {"huge-pages=no,huge-pages=AUTO", ""},
 };
 
 START_TEST(accepts_what_people_type)
@@ -110,6 +117,7 @@ static const char *const refusals[][2] = {
     {"pause-goal=500", "with its unit"},
     {"pause-goal=9us", "10us to 10s"},
     {"pause-goal=10.1s", "10us to 10s"},
+    {"huge-pages=2M", "auto, on or off"},
     {"verify=", "on or off"},
     {"verify=2", "on or off"},
     {"trace", "a file name"},
@@ -127,6 +135,15 @@ START_TEST(refuses_with_the_cause)
 }
 END_TEST
 
+START_TEST(huge_pages_have_three_settings)
+{
+    parse(&got, "huge-pages=on");
+    ck_assert_int_eq(got.huge_pages, JDI_HUGE_ON);
+    parse(&got, "huge-pages=off");
+    ck_assert_int_eq(got.huge_pages, JDI_HUGE_OFF);
+}
+END_TEST
+
 START_TEST(file_names_have_a_limit)
 {
     static char text[PATH_MAX + 16] = "trace=";
@@ -140,7 +157,7 @@ END_TEST
 
 START_TEST(help_prints_every_option_and_goes_on)
 {
-    static char text[8192];
+    static char text[16384];
     FILE *file = tmpfile();
     dup2(fileno(file), STDERR_FILENO);
     ck_assert(jdi_options_apply(&got, "help", "test") == 0 && got.help);
@@ -151,7 +168,7 @@ START_TEST(help_prints_every_option_and_goes_on)
     size_t count = 0;
     for (const struct jdi_option_text *option; (option = jdi_option_describe(count)); count++)
         ck_assert(strstr(text, option->key) && strstr(text, option->accepts));
-    ck_assert_uint_eq(count, 13);
+    ck_assert_uint_eq(count, 14);
     fclose(file);
 }
 END_TEST
@@ -221,6 +238,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, every_key_sets_its_field);
     tcase_add_loop_test(tests, accepts_what_people_type, 0, COUNT(synonyms));
     tcase_add_loop_test(tests, refuses_with_the_cause, 0, COUNT(refusals));
+    tcase_add_test(tests, huge_pages_have_three_settings);
     tcase_add_test(tests, file_names_have_a_limit);
     tcase_add_test(tests, help_prints_every_option_and_goes_on);
     tcase_add_test(tests, random_spellings_agree);

@@ -9,4 +9,7 @@ libjackdaw_internal_la_SOURCES += \
 	gc/api/snapshot.c \
 	gc/api/threads.c \
 	gc/api/twins.c \
+	gc/api/watch.c \
+	gc/api/watch.h \
 	gc/api/weak.c
+include gc/inspect/Makefile.inc

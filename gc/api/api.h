@@ -21,18 +21,13 @@ jd_thread *jdi_attachment(const jd_heap *heap);
 /* Runs `call`, which may wait, inside jd_blocking of whichever heap the caller is running in. */
 void *jdi_outside_heaps(void *(*call)(void *), void *argument);
 
-/* Builds a heap and enters it into the process's list. JACKDAW_OPTIONS overrides `options`. */
+/* Builds a heap and enters it into the process's list. JACKDAW_OPTIONS overrides `options`,
+ * whose file names it takes over, even if it fails. */
 jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *client);
 
 bool jdi_heap_exists(const jd_heap *heap); /* the caller runs in no heap */
 
 /* Sets up, once, what detaches a thread when it exits. False if the system refuses. */
 bool jdi_threads_init(void);
-
-/* snapshot.c: for the `snapshot` option. The first checks that the file can be written. The second
- * may be called by any thread that runs in no heap, and is false if the others would not stop. */
-#define JDI_EXIT_PATIENCE (2 * JDI_SECOND)
-int jdi_snapshot_prepare(jd_heap *heap);
-bool jdi_snapshot_at_end(jd_heap *heap);
 
 #endif

@@ -107,3 +107,10 @@ int jd_heap_worker_stats(jd_heap *heap, unsigned worker, jd_worker_stats *stats,
     jdi_copy_sized(stats, bytes, &all, sizeof all);
     return 0;
 }
+
+uint64_t jd_heap_pauses_within(jd_heap *heap, uint64_t ns)
+{
+    if (!jdi_given(heap, "jd_heap_pauses_within", "heap", true))
+        return 0;
+    return jdi_observer_pauses_within(heap->observer, ns);
+}

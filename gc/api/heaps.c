@@ -5,16 +5,26 @@
 #include <stdlib.h>
 
 #include "api/options.h"
+#include "api/watch.h"
 #include "workers/controller.h"
 
 /* Taken before any heap's lock, and only by threads that are not running in a heap. */
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
-static jd_heap *heaps;
+static struct jdi_table heaps; /* their addresses are the keys */
+
+/* With the lock. The heap that follows `heap` (NULL: the first); NULL after the last. */
+static jd_heap *next_heap(const jd_heap *heap)
+{
+    size_t place = heap ? (size_t)(jdi_table_find(&heaps, (uintptr_t)heap) - heaps.places) + 1 : 0;
+    while (place < heaps.capacity && !heaps.places[place].key)
+        place++;
+    return place < heaps.capacity ? (jd_heap *)heaps.places[place].key : NULL;
+}
 
 static void *lock_worlds(void *unused)
 {
     pthread_mutex_lock(&list_lock);
-    for (jd_heap *heap = heaps; heap; heap = heap->next)
+    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap))
         pthread_mutex_lock(&heap->world.lock);
     return unused;
 }
@@ -32,7 +42,7 @@ static void each_leaf_lock(jd_heap *heap, int (*change)(pthread_mutex_t *))
 static void before_fork(void)
 {
     jdi_outside_heaps(lock_worlds, NULL);
-    for (jd_heap *heap = heaps; heap; heap = heap->next) {
+    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
         jd_pool_park(heap->pool);
         if (heap->client) /* its threads must not be stopped inside malloc, which fork locks */
             heap->client->hold_for_fork();
@@ -40,13 +50,13 @@ static void before_fork(void)
             jdi_world_stop(&heap->world, jdi_attachment(heap), JDI_NEVER);
     }
     /* Only now: a thread that runs in one heap may need another's lock to reach a safepoint. */
-    for (jd_heap *heap = heaps; heap; heap = heap->next)
+    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap))
         each_leaf_lock(heap, pthread_mutex_lock);
 }
 
 static void after_fork_in_parent(void)
 {
-    for (jd_heap *heap = heaps; heap; heap = heap->next) {
+    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
         each_leaf_lock(heap, pthread_mutex_unlock);
         jdi_world_resume(&heap->world);
         jd_pool_unpark(heap->pool);
@@ -73,7 +83,7 @@ static void drop_other_threads(jd_heap *heap)
 
 static void after_fork_in_child(void)
 {
-    for (jd_heap *heap = heaps; heap; heap = heap->next) {
+    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
         each_leaf_lock(heap, pthread_mutex_unlock);
         drop_other_threads(heap);
         jdi_observer_after_fork(heap->observer);
@@ -94,7 +104,7 @@ static void show_to_leak_checker(void)
 {
     if (pthread_mutex_trylock(&list_lock) != 0)
         return;
-    for (jd_heap *heap = heaps; heap; heap = heap->next) {
+    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
         __lsan_register_root_region(heap, sizeof *heap);
         __lsan_register_root_region((void *)heap->space.start, jdi_space_frontier(&heap->space));
         pthread_mutex_lock(&heap->fibers.lock);
@@ -104,39 +114,61 @@ static void show_to_leak_checker(void)
     pthread_mutex_unlock(&list_lock);
 }
 
-static void *enter_list(void *argument)
+static bool fork_handlers_set;
+
+static void set_fork_handlers(void)
 {
-    static bool handlers_set;
-    jd_heap *heap = argument;
+    /* A replacement for malloc sets handlers at its first use. They must come before ours, or a
+     * thread would wait in malloc while we wait for it to stop. */
+    void *volatile first_use = malloc(1);
+    free(first_use);
+    fork_handlers_set = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+}
+
+/* Handlers that were set later run earlier before a fork, and later after it. So ours are set at
+ * load time, and the program's may allocate, or wait for threads that do. */
+__attribute__((constructor(101))) static void set_fork_handlers_once(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_fork_handlers);
+}
+
+static void *enter_list(void *heap)
+{
+    static bool exit_handlers_set;
+    set_fork_handlers_once(); /* for a heap that an earlier constructor makes */
     pthread_mutex_lock(&list_lock);
-    if (!handlers_set)
-        handlers_set = jdi_threads_init() &&
-                       (!__lsan_register_root_region || atexit(show_to_leak_checker) == 0) &&
-                       pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
-    if (handlers_set) {
-        heap->next = heaps;
-        heaps = heap;
-    }
-    bool entered = handlers_set;
+    if (!exit_handlers_set)
+        exit_handlers_set = jdi_threads_init() &&
+                            (!__lsan_register_root_region || atexit(show_to_leak_checker) == 0);
+    bool entered = fork_handlers_set && exit_handlers_set && jdi_table_add(&heaps, (uintptr_t)heap);
     pthread_mutex_unlock(&list_lock);
     return entered ? heap : NULL;
 }
 
+static void free_heap(jd_heap *heap)
+{
+    struct jdi_options options = heap->options;
+    jdi_heap_free(heap);
+    jdi_watch_close(options.watch);
+    jdi_options_free(&options);
+}
+
 jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *client)
 {
-    if (jdi_options_parse(options, secure_getenv("JACKDAW_OPTIONS"), "JACKDAW_OPTIONS") != 0)
+    jd_heap *heap = NULL;
+    if (jdi_options_parse(options, secure_getenv("JACKDAW_OPTIONS"), "JACKDAW_OPTIONS") == 0)
+        heap = jdi_heap_new(options, client);
+    if (!heap) {
+        jdi_options_free(options);
         return NULL;
-    jd_heap *heap = jdi_heap_new(options, client);
-    if (!heap)
-        return NULL;
-    if (jdi_snapshot_prepare(heap) == 0) {
+    }
+    if (jdi_watch_open(heap)) {
         if (jdi_outside_heaps(enter_list, heap))
             return heap;
         jdi_error("jd_heap_create: the system refused memory for the fork and exit handlers.");
-        if (heap->snapshot_file)
-            fclose(heap->snapshot_file);
     }
-    jdi_heap_free(heap);
+    free_heap(heap);
     return NULL;
 }
 
@@ -150,23 +182,16 @@ jd_heap *jd_abi_create(const char *text, unsigned abi)
     }
     struct jdi_options options;
     jdi_options_default(&options);
-    return jdi_options_parse(&options, text, "jd_heap_create") == 0 ? jdi_heap_open(&options, NULL)
-                                                                    : NULL;
-}
-
-/* With the lock. The link that leads to `heap`, or the empty one at the end. */
-static jd_heap **link_to(const jd_heap *heap)
-{
-    jd_heap **link = &heaps;
-    while (*link && *link != heap)
-        link = &(*link)->next;
-    return link;
+    if (jdi_options_parse(&options, text, "jd_heap_create") == 0)
+        return jdi_heap_open(&options, NULL);
+    jdi_options_free(&options);
+    return NULL;
 }
 
 bool jdi_heap_exists(const jd_heap *heap)
 {
     pthread_mutex_lock(&list_lock);
-    bool exists = *link_to(heap);
+    bool exists = jdi_table_find(&heaps, (uintptr_t)heap);
     pthread_mutex_unlock(&list_lock);
     return exists;
 }
@@ -175,16 +200,18 @@ static void *close_heap(void *argument)
 {
     jd_heap *heap = argument;
     pthread_mutex_lock(&list_lock);
-    jd_heap **link = link_to(heap);
-    size_t attached = *link ? AO_load(&heap->world.thread_count) - 1 : 0; /* less the janitor */
-    bool closes = *link && attached == 0;
+    struct jdi_pair *entry = jdi_table_find(&heaps, (uintptr_t)heap);
+    size_t attached = entry ? AO_load(&heap->world.thread_count) - 1 : 0; /* less the janitor */
+    bool closes = entry && attached == 0;
     if (closes)
-        *link = heap->next;
+        jdi_table_remove(&heaps, entry);
+    if (heaps.count == 0)
+        jdi_table_free(&heaps);
     pthread_mutex_unlock(&list_lock);
 
     if (closes) {
-        jdi_snapshot_at_end(heap);
-        jdi_heap_free(heap);
+        jdi_watch_finish(heap);
+        free_heap(heap);
         return NULL;
     }
     if (attached)
@@ -213,8 +240,8 @@ static void *finish_files(void *stay_blocked)
 {
     bool stuck = false;
     pthread_mutex_lock(&list_lock);
-    for (jd_heap *heap = heaps; heap; heap = heap->next) {
-        stuck |= !jdi_snapshot_at_end(heap);
+    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
+        stuck |= !jdi_watch_finish(heap);
         jdi_observer_finish(heap->observer);
         stuck = stuck || (jdi_attachment(heap) && !pauses_end(heap));
     }

@@ -14,7 +14,13 @@
 #define SEPARATORS ",\n"
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-enum { QUOTED_MAX = 60, HELP_COLUMNS = 72 };
+enum { QUOTED_MAX = 60, HELP_COLUMNS = 72, VALUE_BYTES = 4096 };
+
+/* A list of the file names that options point to. */
+struct jdi_kept_text {
+    struct jdi_kept_text *next;
+    char text[];
+};
 
 struct unit {
     const char *name;
@@ -130,11 +136,24 @@ static bool read_pause_goal(const char *text, void *field)
     return read_number(text, time_units, 10 * JDI_MICROSECOND, 10 * JDI_SECOND, field);
 }
 
-/* Whoever writes trace=1 does not mean a file called 1. */
+static bool read_huge_pages(const char *text, void *whole)
+{
+    struct jdi_options *options = whole;
+    bool on;
+    if (is_word(text, "auto"))
+        options->huge_pages = JDI_HUGE_AUTO;
+    else if (read_switch(text, &on))
+        options->huge_pages = on ? JDI_HUGE_ON : JDI_HUGE_OFF;
+    else
+        return false;
+    return true;
+}
+
+/* Keeps `text` itself. Whoever writes trace=1 does not mean a file called 1. */
 static bool read_path(const char *text, void *field)
 {
     bool on = false;
-    strcpy(field, read_switch(text, &on) ? "" : text);
+    *(const char **)field = read_switch(text, &on) ? "" : text;
     return *text && !on;
 }
 
@@ -170,6 +189,12 @@ static const struct option {
       "libgc.so.1 aims no lower than 10ms."},
      read_pause_goal,
      FIELD(pause_goal_ns)},
+    {{"huge-pages", "auto, on or off; the key alone means on", "auto",
+      "Whether the heap asks the system for huge pages, which are faster but are resident as a "
+      "whole. auto "
+      "asks only for memory that is being filled densely, in heaps past a few MiB."},
+     read_huge_pages,
+     0 /* the field's type has no name, so its reader takes all the options */},
     {{"verify", SWITCH, "off",
       "Checks the collector's marks against a second trace, and aborts with the object and the "
       "slot if a reference was missed, as after a store without its barrier. Slow."},
@@ -182,7 +207,7 @@ static const struct option {
      FIELD(stress)},
     {{"log", SWITCH, "off",
       "Prints a line on standard error for each major cycle, with its cause, the heap's sizes, the "
-      "pauses since the previous line and the workers' time."},
+      "pauses and stalls since the previous line and the workers' time."},
      read_switch,
      FIELD(log)},
     {{"dirty-pages", SWITCH, "on",
@@ -198,7 +223,8 @@ static const struct option {
      FIELD(trace)},
     {{"stats", FILE_NAME, "off",
       "Writes one JSON object at exit, or when the heap is destroyed, with totals, pause "
-      "percentiles, time to safepoint, minimum mutator utilisation and each worker's counters."},
+      "and stall percentiles, time to safepoint, minimum mutator utilisation and each worker's "
+      "counters."},
      read_path,
      FIELD(stats)},
     {{"snapshot", FILE_NAME, "off",
@@ -243,6 +269,27 @@ void jdi_options_default(struct jdi_options *options)
         JDI_CHECK(option->read(option->text.preset, (char *)options + option->offset));
 }
 
+void jdi_options_free(struct jdi_options *options)
+{
+    while (options->kept) {
+        struct jdi_kept_text *kept = options->kept;
+        options->kept = kept->next;
+        free(kept);
+    }
+}
+
+/* A copy that lasts until jdi_options_free; NULL when the system refuses memory. */
+static const char *keep(struct jdi_options *options, const char *text)
+{
+    size_t bytes = strlen(text) + 1;
+    struct jdi_kept_text *kept = malloc(sizeof *kept + bytes);
+    if (!kept)
+        return NULL;
+    kept->next = options->kept;
+    options->kept = kept;
+    return memcpy(kept->text, text, bytes);
+}
+
 static size_t trimmed(const char *text, size_t length)
 {
     while (length > 0 && strchr(SPACES, text[length - 1]))
@@ -252,7 +299,7 @@ static size_t trimmed(const char *text, size_t length)
 
 static int refuse_key(const char *source, const char *key, size_t length)
 {
-    char keys[256] = "";
+    char keys[320] = "";
     for (size_t i = 0, used = 0; i < COUNT(table); i++, used = strlen(keys))
         snprintf(keys + used, sizeof keys - used, "%s%s", i ? ", " : "", table[i].text.key);
     return jdi_error("%s: unknown option \"%.*s\"; the options are %s", source,
@@ -261,7 +308,7 @@ static int refuse_key(const char *source, const char *key, size_t length)
 
 /* Copies the value at *cursor without its quotes and outer spaces, and moves past it. False if it
  * is too long or its quotes do not enclose it. */
-static bool take_value(const char **cursor, char value[PATH_MAX])
+static bool take_value(const char **cursor, char value[VALUE_BYTES])
 {
     const char *start = *cursor + strspn(*cursor, SPACES);
     const char *end = start + strcspn(start, SEPARATORS);
@@ -273,10 +320,10 @@ static bool take_value(const char **cursor, char value[PATH_MAX])
         whole = strcspn(end, SEPARATORS) == 0;
         length = whole ? (size_t)(closing - ++start) : length;
     }
-    memcpy(value, start, JDI_MIN(length, PATH_MAX - 1));
-    value[JDI_MIN(length, PATH_MAX - 1)] = '\0';
+    memcpy(value, start, JDI_MIN(length, VALUE_BYTES - 1));
+    value[JDI_MIN(length, VALUE_BYTES - 1)] = '\0';
     *cursor = end;
-    return whole && length < PATH_MAX;
+    return whole && length < VALUE_BYTES;
 }
 
 int jdi_options_apply(struct jdi_options *options, const char *text, const char *source)
@@ -290,15 +337,19 @@ int jdi_options_apply(struct jdi_options *options, const char *text, const char 
                 return refuse_key(source, text, length);
         text += length;
 
-        char value[PATH_MAX] = "";
+        char value[VALUE_BYTES];
         bool whole = true;
         if (*text == '=') {
             text++;
             whole = take_value(&text, value);
-        } else if (option->read == read_switch) {
-            strcpy(value, "on");
+        } else {
+            strcpy(value,
+                   option->read == read_switch || option->read == read_huge_pages ? "on" : "");
         }
-        if (!whole || !option->read(value, (char *)options + option->offset))
+        const char *lasting = option->read == read_path ? keep(options, value) : value;
+        if (!lasting)
+            return jdi_error("%s: the system refused memory for %s", source, option->text.key);
+        if (!whole || !option->read(lasting, (char *)options + option->offset))
             return jdi_error("%s: %s cannot be \"%.*s%s\"; it takes %s", source, option->text.key,
                              QUOTED_MAX, value, strlen(value) > QUOTED_MAX ? "..." : "",
                              option->text.accepts);

@@ -8,6 +8,9 @@
 
 void jdi_options_default(struct jdi_options *options);
 
+/* Frees the file names that lists have set, once no copy of the options is in use. */
+void jdi_options_free(struct jdi_options *options);
+
 /* Applies a list such as "workers=2,max-heap=1G" (or NULL). On failure returns -1 with a sentence
  * in jd_last_error that begins with `source`, such as "JACKDAW_OPTIONS"; the items before the bad
  * one have been applied. */

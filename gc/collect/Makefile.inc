@@ -1,11 +1,10 @@
 libjackdaw_internal_la_SOURCES += \
+	gc/collect/all_roots.c \
 	gc/collect/alloc.c \
 	gc/collect/assist.c \
 	gc/collect/cycle.c \
 	gc/collect/finalize.c \
 	gc/collect/finalize.h \
-	gc/collect/graph.c \
-	gc/collect/graph.h \
 	gc/collect/heap.c \
 	gc/collect/heap.h \
 	gc/collect/idle.c \
@@ -17,6 +16,5 @@ libjackdaw_internal_la_SOURCES += \
 	gc/collect/pacer.h \
 	gc/collect/pause.c \
 	gc/collect/scan.c \
-	gc/collect/verify.c \
 	gc/collect/weak.c \
 	gc/collect/weak.h

@@ -2,7 +2,6 @@
 #ifndef JDI_OPTIONS_H
 #define JDI_OPTIONS_H
 
-#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -19,8 +18,15 @@ struct jdi_options {
     bool verify, stress, log;
     bool dirty_pages; /* libgc.so.1 may ask the kernel which pages were written */
     bool help;        /* the latest list asked for the descriptions, and the parser printed them */
-    char trace[PATH_MAX], stats[PATH_MAX], snapshot[PATH_MAX]; /* "" when off */
-    char cgroup[PATH_MAX];                                     /* where the cgroups are mounted */
+    /* auto: only for memory that is being filled densely, in heaps past a few MiB */
+    enum { JDI_HUGE_AUTO, JDI_HUGE_ON, JDI_HUGE_OFF } huge_pages;
+
+    /* Each is "" when off. A copy of the options shares them; see jdi_options_free. */
+    const char *trace, *stats, *snapshot;
+    const char *cgroup; /* where the cgroups are mounted */
+    struct jdi_kept_text *kept;
+
+    struct jdi_watch *watch; /* what gc/api keeps for the heap; no option sets it */
 };
 
 #endif

@@ -1,4 +1,6 @@
 libjackdaw_internal_la_SOURCES += \
+	gc/observe/histogram.c \
+	gc/observe/histogram.h \
 	gc/observe/observer.c \
 	gc/observe/observer.h \
 	gc/observe/output.c \

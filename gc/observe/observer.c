@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -16,9 +17,16 @@
 #include "os/memory.h"
 #include "os/sync.h"
 
+/* What the log has yet to report of pauses or of stalls. */
+struct unlogged {
+    AO_t longest_ns;                        /* atomic and relaxed */
+    uint64_t count_before, total_before_ns; /* jdi_observe_cycle's own */
+};
+
+/* With nothing switched on, only its first page is touched before the first pause. */
 struct jdi_observer {
-    struct jdi_observer_config config; /* its paths point at the two below */
-    char trace_path[PATH_MAX], stats_path[PATH_MAX];
+    struct jdi_observer_config config; /* without its paths */
+    char *trace_path, *stats_path;     /* NULL when off */
     uint64_t created_ns;
     pid_t process;
     struct jdi_trace *trace;     /* NULL when off */
@@ -29,9 +37,11 @@ struct jdi_observer {
     bool finished;
 
     /* Atomic and relaxed: they publish nothing, since `mode` points at static text. */
-    AO_t mode, allocated_bytes, promoted_bytes, longest_since_cycle_ns;
-    uint64_t cycle_end_ns, pauses_at_cycle, paused_at_cycle_ns; /* jdi_observe_cycle's own */
+    AO_t mode, allocated_bytes, promoted_bytes;
+    uint64_t cycle_end_ns; /* jdi_observe_cycle's own */
+    struct unlogged unlogged_pauses, unlogged_stalls;
     struct jdi_pauses pauses;
+    struct jdi_histogram stalls;
 };
 
 static const pthread_mutex_t unlocked = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
@@ -54,7 +64,7 @@ static bool open_trace(struct jdi_observer *observer)
 
 static bool open_stats(struct jdi_observer *observer)
 {
-    if (!*observer->stats_path || observer->stats_file)
+    if (!observer->stats_path || observer->stats_file)
         return true;
     observer->stats_file = jdi_output_open("stats", observer->stats_path);
     return observer->stats_file;
@@ -73,16 +83,17 @@ struct jdi_observer *jdi_observer_create(const struct jdi_observer_config *confi
 {
     struct jdi_observer *observer = jdi_map(sizeof *observer);
     if (!observer ||
-        (*config->trace_path && !(observer->trace = jdi_map(sizeof *observer->trace)))) {
-        jdi_unmap(observer, sizeof *observer);
+        (*config->trace_path && !(observer->trace = jdi_map(sizeof *observer->trace))) ||
+        (*config->trace_path &&
+         !(observer->trace_path = jdi_output_anchored(config->trace_path))) ||
+        (*config->stats_path &&
+         !(observer->stats_path = jdi_output_anchored(config->stats_path)))) {
+        jdi_observer_destroy(observer);
         jdi_error("there is no memory for the heap's statistics");
         return NULL;
     }
     observer->config = *config;
-    observer->config.trace_path = observer->trace_path;
-    observer->config.stats_path = observer->stats_path;
-    jdi_output_anchor(observer->trace_path, config->trace_path);
-    jdi_output_anchor(observer->stats_path, config->stats_path);
+    observer->config.trace_path = observer->config.stats_path = NULL;
     observer->created_ns = jdi_now();
     observer->process = getpid();
     observer->file_lock = unlocked;
@@ -103,6 +114,8 @@ void jdi_observer_destroy(struct jdi_observer *observer)
         jdi_trace_end(observer->trace, observer->trace_file, observer->created_ns);
     close_file(&observer->trace_file, "trace", observer->trace_path);
     close_file(&observer->stats_file, "stats", observer->stats_path);
+    free(observer->trace_path);
+    free(observer->stats_path);
     jdi_unmap(observer->summary, sizeof *observer->summary);
     jdi_unmap(observer->trace, sizeof *observer->trace);
     jdi_unmap(observer, sizeof *observer);
@@ -222,7 +235,7 @@ void jdi_observe_pause(struct jdi_observer *observer, const struct jdi_pause_fac
     jdi_pauses_add(&observer->pauses, facts->start_ns, facts->stopped_ns, facts->end_ns);
     jdi_count(&observer->allocated_bytes, facts->allocated_bytes);
     jdi_count(&observer->promoted_bytes, facts->promoted_bytes);
-    jdi_raise(&observer->longest_since_cycle_ns, length_ns);
+    jdi_raise(&observer->unlogged_pauses.longest_ns, length_ns);
     record(observer, JDI_TRACE_PAUSE, facts->start_ns, facts->end_ns, facts->cause,
            facts->allocated_bytes, facts->promoted_bytes, facts->threads);
     record(observer, JDI_TRACE_SIZES, facts->end_ns, facts->end_ns, NULL, facts->used_bytes,
@@ -238,27 +251,56 @@ void jdi_observe_pause(struct jdi_observer *observer, const struct jdi_pause_fac
     }
 }
 
-static void log_cycle(struct jdi_observer *observer, const struct jdi_cycle_facts *facts)
+void jdi_observe_stall(struct jdi_observer *observer, enum jdi_stall cause, uint64_t start_ns,
+                       uint64_t end_ns)
 {
+    static const char *const causes[] = {
+        [JDI_STALL_PAUSE] = "pause", [JDI_STALL_ASSIST] = "assist", [JDI_STALL_BRAKE] = "brake",
+        [JDI_STALL_CYCLE] = "cycle", [JDI_STALL_PAGES] = "pages",
+    };
+    jdi_histogram_add(&observer->stalls, end_ns - start_ns);
+    jdi_raise(&observer->unlogged_stalls.longest_ns, end_ns - start_ns);
+    record(observer, JDI_TRACE_STALL, start_ns, end_ns, causes[cause], 0, 0, 0);
+}
+
 #define MIB(bytes) jdi_decimal(bytes, JDI_MIB, 1).text
 #define MS(ns) jdi_decimal(ns, JDI_MILLISECOND, 2).text
-    AO_t pauses = AO_load(&observer->pauses.count), paused_ns = AO_load(&observer->pauses.total_ns);
+
+struct phrase {
+    char text[128];
+};
+
+/* Such as "2 pauses, total 0.50 ms, longest 0.30 ms", since the previous call. */
+static struct phrase take_unlogged(struct unlogged *unlogged, const struct jdi_histogram *all,
+                                   const char *noun)
+{
+    uint64_t count = AO_load(&all->count) - unlogged->count_before;
+    uint64_t total_ns = AO_load(&all->total_ns) - unlogged->total_before_ns;
+    unlogged->count_before += count;
+    unlogged->total_before_ns += total_ns;
     AO_t longest_ns;
     do
-        longest_ns = AO_load(&observer->longest_since_cycle_ns);
-    while (!AO_compare_and_swap(&observer->longest_since_cycle_ns, longest_ns, 0));
-    uint64_t count = pauses - observer->pauses_at_cycle;
+        longest_ns = AO_load(&unlogged->longest_ns);
+    while (!AO_compare_and_swap(&unlogged->longest_ns, longest_ns, 0));
+
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%" PRIu64 " %s%s, total %s ms, longest %s ms", count,
+             noun, count == 1 ? "" : "s", MS(total_ns), MS(longest_ns));
+    return phrase;
+}
+
+static void log_cycle(struct jdi_observer *observer, const struct jdi_cycle_facts *facts)
+{
+    struct phrase pauses =
+        take_unlogged(&observer->unlogged_pauses, &observer->pauses.lengths, "pause");
+    struct phrase stalls = take_unlogged(&observer->unlogged_stalls, &observer->stalls, "stall");
     jdi_output_line("cycle %" PRIu64 " (%s) at %s s took %s ms: %s -> %s MiB live, goal %s MiB, "
-                    "resident %s MiB; %" PRIu64 " pause%s, total %s ms, longest %s ms; "
-                    "workers %s ms, assists %s ms",
+                    "resident %s MiB; %s; workers %s ms, assists %s ms; %s",
                     facts->number, facts->cause,
                     jdi_decimal(facts->start_ns - observer->created_ns, JDI_SECOND, 3).text,
                     MS(facts->end_ns - facts->start_ns), MIB(facts->before_bytes),
                     MIB(facts->live_bytes), MIB(facts->goal_bytes), MIB(facts->resident_bytes),
-                    count, count == 1 ? "" : "s", MS(paused_ns - observer->paused_at_cycle_ns),
-                    MS(longest_ns), MS(facts->worker_ns), MS(facts->assist_ns));
-    observer->pauses_at_cycle = pauses;
-    observer->paused_at_cycle_ns = paused_ns;
+                    pauses.text, MS(facts->worker_ns), MS(facts->assist_ns), stalls.text);
 }
 
 void jdi_observe_cycle(struct jdi_observer *observer, const struct jdi_cycle_facts *facts)
@@ -282,8 +324,17 @@ void jdi_observe_cycle(struct jdi_observer *observer, const struct jdi_cycle_fac
 void jdi_observer_read(struct jdi_observer *observer, jd_stats *stats)
 {
     jdi_pauses_read(&observer->pauses, stats);
+    stats->stalls = AO_load(&observer->stalls.count);
+    stats->stall_total_ns = AO_load(&observer->stalls.total_ns);
+    stats->stall_p99_ns = jdi_histogram_percentile(&observer->stalls, 990);
+    stats->stall_max_ns = AO_load(&observer->stalls.max_ns);
     stats->elapsed_ns = jdi_now() - observer->created_ns;
     stats->allocated_bytes = AO_load(&observer->allocated_bytes);
     stats->promoted_bytes = AO_load(&observer->promoted_bytes);
     stats->trace_events_dropped = observer->trace ? AO_load(&observer->trace->dropped) : 0;
+}
+
+uint64_t jdi_observer_pauses_within(const struct jdi_observer *observer, uint64_t ns)
+{
+    return jdi_histogram_within(&observer->pauses.lengths, ns);
 }

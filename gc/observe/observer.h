@@ -35,6 +35,15 @@ enum jdi_activity {
     JDI_ACTIVITIES
 };
 
+/* Why the collector kept a program thread from running. */
+enum jdi_stall {
+    JDI_STALL_PAUSE,  /* a pause, with the parking of the workers before it */
+    JDI_STALL_ASSIST, /* it did the workers' work */
+    JDI_STALL_BRAKE,  /* it waited, so that the workers could catch up */
+    JDI_STALL_CYCLE,  /* it waited for a cycle to make room */
+    JDI_STALL_PAGES,  /* it faulted memory in */
+};
+
 struct jdi_pause_facts {
     const char *cause;                      /* static text */
     uint64_t start_ns, stopped_ns, end_ns;  /* asked to stop, all stopped, resumed */
@@ -80,6 +89,11 @@ void jdi_observe(struct jdi_observer *observer, enum jdi_activity activity, uint
 /* After the threads have resumed, by the pause's leader; calls do not overlap. */
 void jdi_observe_pause(struct jdi_observer *observer, const struct jdi_pause_facts *facts);
 
+/* Once for each unbroken stretch, by the thread that was kept from running. Calls may overlap, and
+ * come from signal handlers: it neither blocks nor allocates. */
+void jdi_observe_stall(struct jdi_observer *observer, enum jdi_stall cause, uint64_t start_ns,
+                       uint64_t end_ns);
+
 /* Outside pauses, on any thread; calls do not overlap each other. */
 void jdi_observe_cycle(struct jdi_observer *observer, const struct jdi_cycle_facts *facts);
 
@@ -87,8 +101,9 @@ void jdi_observe_cycle(struct jdi_observer *observer, const struct jdi_cycle_fac
 bool jdi_observer_wants_flush(struct jdi_observer *observer);
 void jdi_observer_flush(struct jdi_observer *observer);
 
-/* Sets elapsed_ns, allocated_bytes, promoted_bytes, pauses, and the pause_, safepoint_, mmu_ and
- * trace_ fields. Any thread, at any time outside a pause's own work. */
+/* Sets elapsed_ns, allocated_bytes, promoted_bytes, pauses, stalls, and the pause_, stall_,
+ * safepoint_, mmu_ and trace_ fields. Any thread, at any time outside a pause's own work. */
 void jdi_observer_read(struct jdi_observer *observer, jd_stats *stats);
+uint64_t jdi_observer_pauses_within(const struct jdi_observer *observer, uint64_t ns);
 
 #endif

@@ -242,6 +242,13 @@ void jdi_output_anchor(char anchored[PATH_MAX], const char *path)
         snprintf(anchored, PATH_MAX, "%s", path);
 }
 
+char *jdi_output_anchored(const char *path)
+{
+    char anchored[PATH_MAX];
+    jdi_output_anchor(anchored, path);
+    return strdup(anchored);
+}
+
 /* The length of the well-formed UTF-8 character at `text`, or 0. libc decodes only by locale. */
 static int character_bytes(const unsigned char *text)
 {

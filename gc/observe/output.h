@@ -31,6 +31,7 @@ void jdi_output_line(const char *format, ...) __attribute__((format(printf, 1, 2
 
 /* `path` in a form that a later chdir does not affect; "" stays "". */
 void jdi_output_anchor(char anchored[PATH_MAX], const char *path);
+char *jdi_output_anchored(const char *path); /* from malloc, or NULL */
 
 /* Writes any bytes as one valid JSON string, quotes included. */
 void jdi_json_string(FILE *file, const char *text);

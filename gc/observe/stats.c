@@ -32,7 +32,8 @@ static const struct {
     COUNT(pause_p999_ns), COUNT(pause_max_ns), COUNT(safepoint_total_ns), COUNT(safepoint_max_ns),
     SHARE(mmu_1ms), SHARE(mmu_10ms), SHARE(mmu_100ms), COUNT(worker_marked_bytes),
     COUNT(assist_marked_bytes), COUNT(worker_ns), COUNT(assist_ns), COUNT(steals), COUNT(workers),
-    COUNT(finalizers_queued), COUNT(trace_events_dropped),
+    COUNT(finalizers_queued), COUNT(trace_events_dropped), COUNT(stalls), COUNT(stall_total_ns),
+    COUNT(stall_p99_ns), COUNT(stall_max_ns),
 };
 /* clang-format on */
 

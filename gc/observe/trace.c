@@ -33,6 +33,7 @@ static const struct {
     [JDI_TRACE_CYCLE] = {"cycle", {"number", "before_bytes", "live_bytes"}},
     [JDI_TRACE_CYCLE_MARK] = {"marking", {0}},
     [JDI_TRACE_CYCLE_SWEEP] = {"sweeping", {0}},
+    [JDI_TRACE_STALL] = {"stall", {0}},
     [JDI_TRACE_SIZES] = {"heap", {"used_bytes", "old_bytes", "goal_bytes"}},
 };
 
@@ -93,7 +94,7 @@ static void write_event(FILE *file, int process, const struct jdi_trace_event *e
     for (int i = 0; i < 3 && types[type].values[i]; i++)
         fprintf(file, "%s\"%s\":%" PRIu64, i ? "," : "", types[type].values[i], event->values[i]);
     if (event->cause) {
-        fputs(",\"cause\":", file);
+        fputs(types[type].values[0] ? ",\"cause\":" : "\"cause\":", file);
         jdi_json_string(file, event->cause);
     }
     fputs("}}", file);

@@ -15,6 +15,7 @@ enum {
     JDI_TRACE_CYCLE, /* this and the next two lie on a track of their own */
     JDI_TRACE_CYCLE_MARK,
     JDI_TRACE_CYCLE_SWEEP,
+    JDI_TRACE_STALL,
     JDI_TRACE_SIZES,
     JDI_TRACE_THREAD
 };

@@ -1,10 +1,12 @@
-/* A breadth-first search from the roots, with a visiting tracer. The list of nodes is its queue. */
-#include "collect/graph.h"
+/* Copies the graph during a walk. Objects get their numbers in the order of the walk. */
+#include "inspect/graph.h"
+
+#include "inspect/walk.h"
 
 #define HANDLE_CHUNK UINT32_MAX /* in place of a node's number: its slots are shown as roots */
 
 struct search {
-    jd_tracer tracer; /* first */
+    struct jdi_walk walk; /* first */
     struct jdi_graph *graph;
     uint32_t *numbers; /* for each granule, the node of the object that starts there, or 0 */
     uint32_t holder;   /* the node that is being scanned */
@@ -21,7 +23,7 @@ struct waiter {
 
 static uint32_t *number_of(const struct search *search, uintptr_t object)
 {
-    return &search->numbers[(object - search->tracer.space->start) / JDI_GRANULE];
+    return &search->numbers[(object - search->walk.tracer.space->start) / JDI_GRANULE];
 }
 
 static void *append(struct jdi_graph *graph, struct jdi_vector *vector, size_t item_bytes)
@@ -34,7 +36,7 @@ static void *append(struct jdi_graph *graph, struct jdi_vector *vector, size_t i
 static uint32_t current_holder(struct search *search)
 {
     struct jdi_graph *graph = search->graph;
-    const char *root = search->tracer.root;
+    const char *root = search->walk.tracer.root;
     if (!root)
         return search->holder;
     if (graph->sort_count == 0 || graph->sorts[graph->sort_count - 1] != root) {
@@ -44,30 +46,47 @@ static uint32_t current_holder(struct search *search)
     return graph->sort_count - 1;
 }
 
+static uint32_t given_name(struct jdi_graph *graph, const void *address, jd_kind kind)
+{
+    const char *name =
+        graph->namer.call ? graph->namer.call(address, kind, graph->namer.data) : NULL;
+    size_t number;
+    if (!name)
+        return 0;
+    if (jdi_intern_name(&graph->names, name, &number))
+        return (uint32_t)number + 1;
+    graph->complete = false;
+    return 0;
+}
+
 /* A weak edge leads nowhere until resolve_weak_edges. */
 static void add_edge(struct search *search, const void *slot, uintptr_t address,
                      enum jdi_graph_link link)
 {
     struct jdi_graph *graph = search->graph;
-    const struct jdi_space *space = search->tracer.space;
+    const struct jdi_space *space = search->walk.tracer.space;
     size_t object = jdi_space_find(space, address);
-    unsigned char mark = jdi_mark(space, object);
     uint32_t *number = number_of(search, space->start + object);
-    if (!mark || mark == search->tracer.dead || *number == HANDLE_CHUNK)
+    if (!jdi_walk_is_kept(&search->walk, object) || *number == HANDLE_CHUNK)
         return;
 
     struct jdi_graph_node *node;
-    if (!*number && link != JDI_LINK_WEAK && (node = append(graph, &graph->nodes, sizeof *node))) {
+    if (link != JDI_LINK_WEAK && jdi_walk_add(&search->walk, object) &&
+        (node = append(graph, &graph->nodes, sizeof *node))) {
         jdi_block block = jdi_block_at(space, object);
-        *node = (struct jdi_graph_node){object, jdi_cell_bytes(space, block), graph->edges.count,
-                                        block.kind};
+        *node = (struct jdi_graph_node){
+            object, jdi_cell_bytes(space, block), graph->edges.count, block.kind,
+            given_name(graph, (const void *)(space->start + object), block.kind)};
         *number = (uint32_t)graph->nodes.count - 1;
         if (space->start + object == (uintptr_t)graph->sought)
             graph->found = *number;
     }
     struct jdi_graph_edge *edge = append(graph, &graph->edges, sizeof *edge);
-    if (edge)
-        *edge = (struct jdi_graph_edge){slot, current_holder(search), *number, link};
+    if (!edge)
+        return;
+    *edge = (struct jdi_graph_edge){slot, current_holder(search), *number, link, 0};
+    if (slot && edge->from < JDI_GRAPH_SORTS)
+        edge->name = given_name(graph, slot, JD_NO_KIND);
 }
 
 static void add_value(struct search *search, const jd_ephemeron *ephemeron)
@@ -86,7 +105,7 @@ static void meet_ephemeron(struct search *search, const jd_ephemeron *ephemeron)
         add_value(search, ephemeron);
         return;
     }
-    struct jdi_pair *list = jdi_table_add(&search->waiting, key - search->tracer.space->start);
+    struct jdi_pair *list = jdi_table_add(&search->waiting, key - search->walk.tracer.space->start);
     search->graph->complete &= list != NULL;
     struct waiter *waiter = append(search->graph, &search->waiters, sizeof *waiter);
     if (list && waiter) {
@@ -105,9 +124,10 @@ static void scan_holder(struct search *search)
 {
     struct jdi_graph_node node = *jdi_graph_node(search->graph, search->holder);
     if (node.kind == JDI_EPHEMERON)
-        meet_ephemeron(search, (const jd_ephemeron *)(search->tracer.space->start + node.object));
+        meet_ephemeron(search,
+                       (const jd_ephemeron *)(search->walk.tracer.space->start + node.object));
     else
-        jdi_scan_object(&search->tracer, node.object);
+        jdi_scan_object(&search->walk.tracer, node.object);
 
     const struct jdi_pair *list = jdi_table_find(&search->waiting, node.object);
     const struct waiter *waiters = search->waiters.items;
@@ -118,7 +138,7 @@ static void scan_holder(struct search *search)
 /* A chunk of handles starts with the address of the next. */
 static void walk_roots(struct search *search)
 {
-    jd_tracer *tracer = &search->tracer;
+    jd_tracer *tracer = &search->walk.tracer;
     for (void **chunk = tracer->heap->handle_chunks; chunk; chunk = *chunk)
         *number_of(search, (uintptr_t)chunk) = HANDLE_CHUNK;
     jdi_walk_roots(tracer->heap, tracer, search->graph->skipped);
@@ -149,23 +169,22 @@ void jdi_graph_gather(jd_heap *heap, void *argument)
 {
     struct jdi_graph *graph = argument;
     size_t numbers_bytes = (jdi_space_frontier(&heap->space) / JDI_GRANULE + 1) * sizeof(uint32_t);
-    struct search search = {
-        .tracer = jdi_tracer(heap), .graph = graph, .numbers = jdi_map(numbers_bytes)};
-    search.tracer.visit = visit;
-    search.tracer.dead =
-        heap->pause.marked || jdi_phase(heap) > JDI_PHASE_MARKING ? jdi_stale(&heap->space) : 0;
-
-    graph->complete = search.numbers != NULL;
+    struct search search = {.graph = graph, .numbers = jdi_map(numbers_bytes)};
+    graph->complete =
+        jdi_walk_begin(&search.walk, heap, heap->pause.marked, visit) && search.numbers;
     for (unsigned i = 0; i < JDI_GRAPH_SORTS; i++)
         append(graph, &graph->nodes, sizeof(struct jdi_graph_node)); /* fresh memory is zero */
     if (graph->complete)
         walk_roots(&search);
-    for (search.holder = JDI_GRAPH_SORTS;
-         graph->complete && !graph->found && search.holder < graph->nodes.count; search.holder++)
+    while (graph->complete && !graph->found && jdi_walk_next(&search.walk)) {
+        search.holder = *number_of(&search, heap->space.start + search.walk.holder);
         scan_holder(&search);
+    }
+    graph->complete &= search.walk.complete;
     if (graph->complete)
         resolve_weak_edges(&search);
 
+    jdi_walk_end(&search.walk);
     jdi_unmap(search.numbers, numbers_bytes);
     jdi_table_free(&search.waiting);
     jdi_vector_free(&search.waiters);
@@ -175,4 +194,31 @@ void jdi_graph_free(struct jdi_graph *graph)
 {
     jdi_vector_free(&graph->nodes);
     jdi_vector_free(&graph->edges);
+    jdi_interned_free(&graph->names);
+}
+
+static const struct jdi_graph_edge *edge_into(const struct jdi_graph *graph, size_t node)
+{
+    return jdi_graph_edge(graph, jdi_graph_node(graph, node)->via);
+}
+
+size_t jdi_graph_path(const struct jdi_graph *graph, const jd_heap *heap, jd_path_step *steps,
+                      size_t capacity)
+{
+    const struct jdi_space *space = &heap->space;
+    size_t length = 1, number = graph->found;
+    for (size_t at = number; at >= JDI_GRAPH_SORTS; at = edge_into(graph, at)->from)
+        length++;
+    const void *slot = NULL;
+    for (size_t i = length - 1; i > 0; i--) {
+        const struct jdi_graph_node *node = jdi_graph_node(graph, number);
+        if (i < capacity)
+            steps[i] = (jd_path_step){(const void *)(space->start + node->object),
+                                      space->kinds.of[node->kind].name, slot};
+        slot = edge_into(graph, number)->slot;
+        number = edge_into(graph, number)->from;
+    }
+    if (capacity > 0)
+        steps[0] = (jd_path_step){NULL, graph->sorts[number], slot};
+    return length;
 }

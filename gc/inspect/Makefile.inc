@@ -1,0 +1,11 @@
+libjackdaw_internal_la_SOURCES += \
+	gc/inspect/graph.c \
+	gc/inspect/graph.h \
+	gc/inspect/intern.c \
+	gc/inspect/intern.h \
+	gc/inspect/snapshot.c \
+	gc/inspect/snapshot.h \
+	gc/inspect/verify.c \
+	gc/inspect/verify.h \
+	gc/inspect/walk.c \
+	gc/inspect/walk.h
