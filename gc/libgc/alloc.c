@@ -67,7 +67,7 @@ static void *allocate(void *argument)
     size_t size_class = medium ? jdi_class_of(request->bytes) : 0;
     if (medium && has_freed(gc_self, request->kind, size_class))
         return memset((void *)take_freed(gc_self, request->kind, size_class), 0,
-                      request->kind == JD_DATA ? 0 : gc_heap->space.classes[size_class].cell_bytes);
+                      request->kind == JD_DATA ? 0 : gc_core_cell_bytes(request->bytes));
 
     void *object = jd_abi_alloc(gc_self->thread, request->kind, request->bytes);
     /* It is born old, but without minor pauses it uses the same room as young objects do. With

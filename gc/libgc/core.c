@@ -1,9 +1,102 @@
 /* The drop-in's view of the collector's structures; see core.h. */
 #include "libgc/dropin.h"
 
+enum { RECENT_SPANS = 64 };
+
+static unsigned char *pins; /* a byte for each granule */
+
+bool gc_core_open(struct jdi_options *options, struct gc_outline *outline)
+{
+    jd_heap *heap = jdi_heap_open(options, &gc_client);
+    if (!heap)
+        return false;
+    size_t granules = heap->space.bytes / JDI_GRANULE;
+    if (!(pins = jdi_reserve(granules)) || !jdi_commit(pins, granules)) {
+        jdi_error("the system refused memory for the heap");
+        return false;
+    }
+    heap->roots.trace_range = gc_roots_trace_range;
+    char *low = (char *)heap->space.start;
+    *outline = (struct gc_outline){low, low + heap->space.bytes, heap->pool->config.workers};
+    gc_heap = heap;
+    return true;
+}
+
+bool gc_core_in_pause(void)
+{
+    return gc_heap->pause.active;
+}
+
+bool gc_core_add_range(const void *start, size_t bytes)
+{
+    struct jdi_roots *roots = &gc_heap->roots;
+    pthread_mutex_lock(&roots->lock);
+    struct jdi_range *range = jdi_roots_find(roots, (void *)start);
+    if (range)
+        range->bytes = JDI_MAX(range->bytes, bytes);
+    bool added = range || jdi_roots_add(roots, (void *)start, bytes);
+    pthread_mutex_unlock(&roots->lock);
+    return added;
+}
+
+static void remove_if_within(struct jdi_range *range, const char *low, const char *high)
+{
+    if (range && range->start >= low && range->start + range->bytes <= high)
+        jdi_roots_remove(&gc_heap->roots, range);
+}
+
+/* By whichever search is shorter. */
+void gc_core_remove_ranges(const void *low, const void *high)
+{
+    struct jdi_roots *roots = &gc_heap->roots;
+    pthread_mutex_lock(&roots->lock);
+    if (((uintptr_t)high - (uintptr_t)low) / sizeof(void *) < roots->ranges.count / 4)
+        for (uintptr_t start = jdi_round_up((uintptr_t)low, sizeof(void *));
+             start < (uintptr_t)high; start += sizeof(void *))
+            remove_if_within(jdi_roots_find(roots, (void *)start), low, high);
+    else
+        for (size_t i = roots->ranges.count; i-- > 0;)
+            remove_if_within((struct jdi_range *)roots->ranges.items + i, low, high);
+    pthread_mutex_unlock(&roots->lock);
+}
+
 static size_t offset_of(const void *address)
 {
     return (uintptr_t)address - gc_heap->space.start;
+}
+
+struct gc_cell gc_core_cell(const void *address)
+{
+    if (!gc_heap || offset_of(address) >= gc_heap->space.bytes)
+        return (struct gc_cell){0};
+    const struct jdi_space *space = &gc_heap->space;
+    jdi_block block = jdi_block_at(space, offset_of(address));
+    if (!block.bits)
+        return (struct gc_cell){0};
+    char *start = (char *)(space->start + jdi_cell_start(space, block, offset_of(address)));
+    jd_keep_alive(address); /* a pause up to here must find more than its offset */
+    return (struct gc_cell){start, jdi_cell_bytes(space, block), block.kind, block.size_class};
+}
+
+unsigned char *gc_core_pin_of(const void *cell)
+{
+    return &pins[offset_of(cell) / JDI_GRANULE];
+}
+
+/* Nobody else looks at a large object that is old, between cycles, or young and just allocated by
+ * this thread. Then its blocks can go at once. */
+void gc_core_free_large(jd_thread *thread, const void *object)
+{
+    struct jdi_space *space = &gc_heap->space;
+    size_t head = jdi_block_at(space, offset_of(object)).head;
+    unsigned *link = &thread->allocator.spans;
+    for (int left = RECENT_SPANS; left > 0 && *link && *link != head; left--)
+        link = &space->spans[*link].next;
+    if (*link == head)
+        *link = space->spans[head].next;
+    else if (!space->spans[head].old_cells || jdi_phase(gc_heap) != JDI_PHASE_IDLE)
+        return;
+    jdi_large_free(space, head);
 }
 
 void *gc_core_find(const void *address)

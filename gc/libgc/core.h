@@ -5,7 +5,40 @@
 
 #include <jackdaw.h>
 
+struct jdi_options;
+
+struct gc_outline {
+    void *low, *high; /* no object will ever lie outside these */
+    unsigned workers;
+};
+
+/* Creates the heap. False, with jd_last_error set, on failure. */
+bool gc_core_open(struct jdi_options *options, struct gc_outline *outline);
+bool gc_core_in_pause(void);
+
+/* ---- Root ranges ---- */
+
+/* A range that starts there already only grows. False if memory is refused. */
+bool gc_core_add_range(const void *start, size_t bytes);
+void gc_core_remove_ranges(const void *low, const void *high); /* all that lie within */
+
 /* ---- Objects ---- */
+
+struct gc_cell {
+    char *start;
+    size_t bytes;
+    jd_kind kind;
+    unsigned size_class;
+};
+
+/* The cell that covers `address`, in use or free. All 0 if none does, or there is no heap. */
+struct gc_cell gc_core_cell(const void *address);
+
+/* A byte beside each cell, which says that it holds an uncollectable object. */
+unsigned char *gc_core_pin_of(const void *cell);
+
+/* Frees its blocks now if that is safe, and otherwise leaves them to a collection. */
+void gc_core_free_large(jd_thread *thread, const void *object);
 
 /* The start of the object, young or old, that covers `address`; else NULL. */
 void *gc_core_find(const void *address);

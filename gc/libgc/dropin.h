@@ -159,7 +159,6 @@ void gc_alloc_many(jd_kind kind, size_t bytes, void **list);
 GC_EXPORT void *GC_malloc(size_t bytes);
 
 /* objects.c */
-extern unsigned char *gc_pins; /* a byte for each granule: an uncollectable object starts here */
 GC_EXPORT void *GC_base(void *pointer);
 GC_EXPORT size_t GC_size(const void *object);
 GC_EXPORT int GC_is_heap_ptr(const void *pointer);

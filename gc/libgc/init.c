@@ -102,18 +102,15 @@ static void start(void)
     read_environment(&options);
     gc_threads_init();
     pthread_atfork(NULL, GC_alloc_unlock, GC_alloc_unlock); /* see gc_hold_for_fork */
-    jd_heap *heap = jdi_heap_open(&options, &gc_client);
-    size_t granules = heap ? heap->space.bytes / JDI_GRANULE : 0;
-    if (!heap || !(gc_pins = jdi_reserve(granules)) || !jdi_commit(gc_pins, granules)) {
-        jdi_warn("%s", heap ? "the system refused memory for the heap" : jdi_error_text());
+    struct gc_outline outline;
+    if (!gc_core_open(&options, &outline)) {
+        jdi_warn("%s", jdi_error_text());
         _exit(EXIT_FAILURE);
     }
-    heap->roots.trace_range = gc_roots_trace_range;
-    gc_heap = heap;
     gc_kinds_init();
-    GC_least_plausible_heap_addr = (void *)heap->space.start;
-    GC_greatest_plausible_heap_addr = (void *)(heap->space.start + heap->space.bytes);
-    GC_parallel = (int)heap->pool->config.workers;
+    GC_least_plausible_heap_addr = outline.low;
+    GC_greatest_plausible_heap_addr = outline.high;
+    GC_parallel = (int)outline.workers;
     GC_set_max_heap_size(gc_settings.max_heap);
     gc_pages_probe();
     gc_plan_nursery();

@@ -10,53 +10,25 @@ static struct jdi_vector pushed;     /* of struct jdi_range: by the hook, in thi
 static struct jdi_vector kept;       /* of addresses */
 static bool in_hook;
 
-static void lock_ranges(void)
-{
-    GC_init();
-    GC_alloc_lock();
-    pthread_mutex_lock(&gc_heap->roots.lock);
-}
-
-static void unlock_ranges(void)
-{
-    pthread_mutex_unlock(&gc_heap->roots.lock);
-    GC_alloc_unlock();
-}
-
 GC_EXPORT void GC_add_roots(void *low, void *high)
 {
     char *start = (char *)jdi_round_up((uintptr_t)low, sizeof(void *));
     if (!start || start >= (char *)high)
         return;
     size_t bytes = (size_t)((char *)high - start) / sizeof(void *) * sizeof(void *);
-    lock_ranges();
-    struct jdi_range *range = jdi_roots_find(&gc_heap->roots, start);
-    if (range)
-        range->bytes = JDI_MAX(range->bytes, bytes);
-    else if (!jdi_roots_add(&gc_heap->roots, start, bytes))
+    GC_init();
+    GC_alloc_lock();
+    if (!gc_core_add_range(start, bytes))
         gc_die("GC_add_roots: the system refused memory");
-    unlock_ranges();
+    GC_alloc_unlock();
 }
 
-static void remove_if_within(struct jdi_range *range, const char *low, const char *high)
-{
-    if (range && range->start >= low && range->start + range->bytes <= high)
-        jdi_roots_remove(&gc_heap->roots, range);
-}
-
-/* Removes every range that lies within these bounds, by whichever search is shorter. */
 GC_EXPORT void GC_remove_roots(void *low, void *high)
 {
-    lock_ranges();
-    struct jdi_roots *roots = &gc_heap->roots;
-    if (((uintptr_t)high - (uintptr_t)low) / sizeof(void *) < roots->ranges.count / 4)
-        for (uintptr_t start = jdi_round_up((uintptr_t)low, sizeof(void *));
-             start < (uintptr_t)high; start += sizeof(void *))
-            remove_if_within(jdi_roots_find(roots, (void *)start), low, high);
-    else
-        for (size_t i = roots->ranges.count; i-- > 0;)
-            remove_if_within((struct jdi_range *)roots->ranges.items + i, low, high);
-    unlock_ranges();
+    GC_init();
+    GC_alloc_lock();
+    gc_core_remove_ranges(low, high);
+    GC_alloc_unlock();
 }
 
 GC_EXPORT void GC_clear_roots(void)

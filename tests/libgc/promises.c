@@ -127,7 +127,7 @@ static void an_alternate_stack_is_a_root(void)
 }
 
 void GC_set_sp_corrector(void (*)(void **, void *)) __attribute__((weak)); /* since 8.2.4 */
-static char *fiber_stack;
+static void *fiber_stack;
 
 static void point_at_fiber(void **stack_pointer, void *id)
 {
@@ -138,7 +138,7 @@ static void point_at_fiber(void **stack_pointer, void *id)
 static void a_corrector_names_the_stack_in_use(void)
 {
     fiber_stack = calloc(COUNT, sizeof(void *));
-    struct cell **cells = (struct cell **)fiber_stack;
+    struct cell **cells = fiber_stack;
     GC_set_stackbottom(NULL, &(struct GC_stack_base){cells + COUNT});
     GC_set_sp_corrector(point_at_fiber);
     for (size_t i = 0; i < COUNT; i++)
