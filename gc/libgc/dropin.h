@@ -128,6 +128,7 @@ void gc_wait_if_suspended(struct gc_thread *self);
 void gc_stop_init(void);
 void gc_attend(struct gc_thread *self, bool finalizers);
 void gc_hold_for_fork(void);
+__attribute__((constructor(102))) void gc_set_fork_handlers(void);
 GC_EXPORT void *GC_call_with_gc_active(gc_call_fn *call, void *argument);
 
 /* Around calls into the collector. The caller is registered, and not in GC_do_blocking. */

@@ -101,12 +101,12 @@ static void start(void)
     struct jdi_options options;
     read_environment(&options);
     gc_threads_init();
-    pthread_atfork(NULL, GC_alloc_unlock, GC_alloc_unlock); /* see gc_hold_for_fork */
     struct gc_outline outline;
     if (!gc_core_open(&options, &outline)) {
         jdi_warn("%s", jdi_error_text());
         _exit(EXIT_FAILURE);
     }
+    gc_set_fork_handlers(); /* for a heap that an earlier constructor starts */
     gc_kinds_init();
     GC_least_plausible_heap_addr = outline.low;
     GC_greatest_plausible_heap_addr = outline.high;

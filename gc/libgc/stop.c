@@ -156,12 +156,35 @@ void *GC_call_with_gc_active(gc_call_fn *call, void *argument)
                : change_state(jdi_unblocked, (struct call){call, argument});
 }
 
+static _Thread_local bool held_for_fork; /* a fork that comes before the heap holds nothing */
+
+static void after_fork(void)
+{
+    if (held_for_fork)
+        GC_alloc_unlock();
+    held_for_fork = false;
+}
+
+static void set_fork_handlers(void)
+{
+    if (pthread_atfork(NULL, after_fork, after_fork) != 0)
+        gc_die("the system refused memory for the fork handlers");
+}
+
+/* After the collector's own and before the program's, which may then allocate. */
+__attribute__((constructor(102))) void gc_set_fork_handlers(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_fork_handlers);
+}
+
 /* A signal might stop a thread inside malloc, whose locks fork goes on to take. So threads that are
  * in their own code run on, and only those that are in the collector, or come into it, stop. */
 void gc_hold_for_fork(void)
 {
     struct jdi_world *world = &gc_heap->world;
-    GC_alloc_lock(); /* released by the handlers that init.c sets */
+    GC_alloc_lock();
+    held_for_fork = true;
     AO_store(&world->stopping, FOR_FORK);
     AO_nop_full();
     for (jd_thread *thread = world->threads; thread; thread = thread->next) {

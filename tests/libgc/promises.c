@@ -5,6 +5,7 @@
 #include <gc/gc_mark.h>
 #include <gc/gc_typed.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { COUNT = 200, MOST = COUNT * 9 / 10 }; /* stale words may keep a few objects */
@@ -278,6 +279,50 @@ static void collecting_a_little_keeps_up(void)
     CHECK(GC_get_heap_size() < size + 100 * MIB);
 }
 
+static void allocate_around_fork(void)
+{
+    churn(MIB);
+    finalized++;
+}
+
+__attribute__((constructor)) static void set_fork_handlers(void)
+{
+    pthread_atfork(allocate_around_fork, allocate_around_fork, allocate_around_fork);
+}
+
+static void early_fork_handlers_allocate(void)
+{
+    int status;
+    pid_t child = fork();
+    CHECK(finalized == 2);
+    if (child == 0)
+        _exit(0);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void *collect_until_told(void *unused)
+{
+    for (; !collected; usleep(100))
+        GC_gcollect();
+    return unused;
+}
+
+static void a_child_forked_beside_collections_collects(void)
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, collect_until_told, NULL) == 0);
+    for (int i = 0, status; i < 10; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            GC_gcollect();
+            _exit(0);
+        }
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+    }
+    collected = 1;
+    CHECK(pthread_join(id, NULL) == 0);
+}
+
 static GC_word reported_size;
 static int polls;
 
@@ -322,4 +367,5 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit), TEST(events_tell_the_livin
      TEST(an_unreachable_finalizer_precedes_those_of_its_referents),
      TEST(words_outside_a_layout_are_not_scanned), TEST(an_aligned_object_is_its_own_base),
      TEST(finalizers_cannot_drain_a_new_batch), TEST(collecting_a_little_keeps_up),
-     TEST(statistics_keep_their_promises), TEST(settings_are_printed))
+     TEST(statistics_keep_their_promises), TEST(settings_are_printed),
+     TEST(early_fork_handlers_allocate), TEST(a_child_forked_beside_collections_collects))
