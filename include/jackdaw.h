@@ -20,7 +20,23 @@
 extern "C" {
 #endif
 
+/* On Windows, define JD_STATIC to link the static library. */
+#if !defined(_WIN32)
 #define JD_API __attribute__((visibility("default")))
+#elif defined(JD_BUILDING)
+#define JD_API __declspec(dllexport)
+#elif defined(JD_STATIC)
+#define JD_API
+#else
+#define JD_API __declspec(dllimport)
+#endif
+
+/* For the functions that are also inline, whose definitions cannot be imported. */
+#if defined(_WIN32) && !defined(JD_BUILDING)
+#define JD_ABI_TWIN
+#else
+#define JD_ABI_TWIN JD_API
+#endif
 
 typedef struct jd_heap jd_heap;
 typedef struct jd_thread jd_thread;
@@ -42,7 +58,7 @@ typedef unsigned jd_kind;
 /* ---- Heaps and threads ---- */
 
 /* `options` is NULL or a list such as "workers=2,max-heap=1G". JACKDAW_OPTIONS overrides it. */
-JD_API jd_heap *jd_heap_create(const char *options);
+JD_ABI_TWIN jd_heap *jd_heap_create(const char *options);
 
 /* Frees every object and runs no finalizer. While a thread is attached it only complains. */
 JD_API void jd_heap_destroy(jd_heap *heap);
@@ -72,20 +88,20 @@ JD_API void *jd_unblocked(jd_thread *thread, void *(*call)(void *), void *argume
 
 /* Inline; a safepoint. The object is 16-aligned, and zeroed unless it is JD_DATA. Zero bytes give
  * a distinct object. NULL when memory is exhausted. */
-JD_API void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes);
+JD_ABI_TWIN void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes);
 
 /* Inline; no safepoint. A release store to any 8-aligned address, then the write barrier. */
-JD_API void jd_store(jd_thread *thread, void *slot, void *value);
+JD_ABI_TWIN void jd_store(jd_thread *thread, void *slot, void *value);
 
 /* Inline. jd_store for a tagged or NaN-boxed word, which is read by the tags of slot's object. */
-JD_API void jd_store_word(jd_thread *thread, void *slot, uintptr_t word);
+JD_ABI_TWIN void jd_store_word(jd_thread *thread, void *slot, uintptr_t word);
 
 /* Inline. Lets a pause happen; for loops that do not allocate. */
-JD_API void jd_safepoint(jd_thread *thread);
+JD_ABI_TWIN void jd_safepoint(jd_thread *thread);
 
 /* Inline. Keeps `object` alive up to here. For code that goes on using only something derived from
  * it, such as an end pointer or a descriptor that its finalizer closes. */
-JD_API void jd_keep_alive(const void *object);
+JD_ABI_TWIN void jd_keep_alive(const void *object);
 
 /* Stores `desired` if the slot holds `expected`. Sequentially consistent; no safepoint. */
 JD_API bool jd_compare_and_swap(jd_thread *thread, void *slot, uintptr_t expected,
@@ -278,6 +294,18 @@ JD_API int jd_snapshot_write(jd_thread *thread, const char *path);
  * It runs in a pause, as a root callback does, and may meet zeroed and half-updated objects. */
 JD_API void jd_snapshot_names(jd_heap *heap,
                               const char *(*name)(const void *address, jd_kind kind, void *data),
+                              void *data);
+
+/* Writes the profile so far, as the option profile=FILE does at exit; it needs that option. Live
+ * means that no pause or cycle has found the object dead yet, so call jd_collect first. */
+JD_API int jd_profile_write(jd_thread *thread, const char *path);
+
+/* Has the profile ask `frames` (NULL: nobody) for the runtime's own call stack. It runs on the
+ * allocating thread, does not allocate, sets up to `capacity` names, innermost first, and returns
+ * their number, or 0 for C's stack. The names must last until that allocation returns. */
+JD_API void jd_profile_frames(jd_heap *heap,
+                              size_t (*frames)(jd_thread *thread, const char **names,
+                                               size_t capacity, void *data),
                               void *data);
 
 typedef struct jd_path_step {

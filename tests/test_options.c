@@ -118,6 +118,7 @@ static const char *const refusals[][2] = {
     {"pause-goal=9us", "10us to 10s"},
     {"pause-goal=10.1s", "10us to 10s"},
     {"huge-pages=2M", "auto, on or off"},
+    {"profile-every=0", "1 to 1G"},
     {"verify=", "on or off"},
     {"verify=2", "on or off"},
     {"trace", "a file name"},
@@ -168,7 +169,7 @@ START_TEST(help_prints_every_option_and_goes_on)
     size_t count = 0;
     for (const struct jdi_option_text *option; (option = jdi_option_describe(count)); count++)
         ck_assert(strstr(text, option->key) && strstr(text, option->accepts));
-    ck_assert_uint_eq(count, 14);
+    ck_assert_uint_eq(count, 16);
     fclose(file);
 }
 END_TEST

@@ -5,6 +5,7 @@ libjackdaw_internal_la_SOURCES += \
 	gc/api/objects.c \
 	gc/api/options.c \
 	gc/api/options.h \
+	gc/api/profile.c \
 	gc/api/roots.c \
 	gc/api/snapshot.c \
 	gc/api/threads.c \
@@ -12,4 +13,5 @@ libjackdaw_internal_la_SOURCES += \
 	gc/api/watch.c \
 	gc/api/watch.h \
 	gc/api/weak.c
+include_HEADERS += include/jackdaw.hpp
 include gc/inspect/Makefile.inc

@@ -12,6 +12,9 @@ bool jdi_thread_usable(const jd_thread *thread, const char *call, bool loud);
 /* The offset of the object that starts at `object`; else 0, with a message that names `call`. */
 size_t jdi_object_offset(const jd_thread *thread, const void *object, const char *call);
 
+/* jd_alloc without its checks and its profile. */
+void *jdi_alloc_sized(jd_thread *thread, jd_kind kind, size_t bytes);
+
 jd_thread *jdi_attach(jd_heap *heap, void *client);
 void jdi_detach(jd_thread *thread); /* one of the caller's, running or blocked */
 

@@ -6,6 +6,8 @@
 
 #include "api/options.h"
 #include "api/watch.h"
+#include "os/process.h"
+#include "os/sanitizer.h"
 #include "workers/controller.h"
 
 /* Taken before any heap's lock, and only by threads that are not running in a heap. */
@@ -36,6 +38,7 @@ static void each_leaf_lock(jd_heap *heap, int (*change)(pthread_mutex_t *))
     change(&heap->space.kinds.lock);
     change(&heap->space.lock);
     change(&heap->lock);
+    change(&jdi_watch_of(heap)->profile.lock);
 }
 
 /* Every other thread stops at a safepoint, so the child inherits a heap that is at rest. */
@@ -96,8 +99,6 @@ static void after_fork_in_child(void)
     pthread_mutex_unlock(&list_lock);
 }
 
-void __lsan_register_root_region(const void *start, size_t bytes) __attribute__((weak));
-
 /* LeakSanitizer does not look into mapped memory, and would report all that a live heap holds. It
  * may check before our destructor runs, so this is an exit handler. */
 static void show_to_leak_checker(void)
@@ -122,7 +123,7 @@ static void set_fork_handlers(void)
      * thread would wait in malloc while we wait for it to stop. */
     void *volatile first_use = malloc(1);
     free(first_use);
-    fork_handlers_set = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+    fork_handlers_set = jdi_on_fork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 /* Handlers that were set later run earlier before a fork, and later after it. So ours are set at
@@ -157,7 +158,7 @@ static void free_heap(jd_heap *heap)
 jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *client)
 {
     jd_heap *heap = NULL;
-    if (jdi_options_parse(options, secure_getenv("JACKDAW_OPTIONS"), "JACKDAW_OPTIONS") == 0)
+    if (jdi_options_parse(options, jdi_getenv("JACKDAW_OPTIONS"), "JACKDAW_OPTIONS") == 0)
         heap = jdi_heap_new(options, client);
     if (!heap) {
         jdi_options_free(options);

@@ -1,5 +1,5 @@
 /* Allocating objects, writing to them, finding them, and defining their kinds. */
-#include "api/api.h"
+#include "api/watch.h"
 
 #include <string.h>
 
@@ -16,10 +16,20 @@ static bool can_allocate(const jd_thread *thread, jd_kind kind)
     return exists;
 }
 
+static bool is_profiled(const jd_thread *thread)
+{
+    return jdi_watch_of(thread->heap)->profile.every != 0;
+}
+
 static JDI_NOINLINE void *refill(jd_thread *thread, size_t index)
 {
     jd_kind kind = (jd_kind)(index / JD_ABI_RUNS);
-    return can_allocate(thread, kind) ? jdi_alloc_cell(thread, kind, index % JD_ABI_RUNS) : NULL;
+    unsigned size_class = index % JD_ABI_RUNS;
+    if (!can_allocate(thread, kind))
+        return NULL;
+    if (is_profiled(thread))
+        return jdi_alloc_profiled(thread, kind, ((size_t)size_class + 1) * JDI_GRANULE);
+    return jdi_alloc_cell(thread, kind, size_class);
 }
 
 void *jd_abi_refill(jd_thread *thread, jd_abi_run *run)
@@ -35,6 +45,13 @@ void *jd_abi_alloc(jd_thread *thread, jd_kind kind, size_t bytes)
 {
     if (!can_allocate(thread, kind))
         return NULL;
+    if (is_profiled(thread))
+        return jdi_alloc_profiled(thread, kind, bytes);
+    return jdi_alloc_sized(thread, kind, bytes);
+}
+
+void *jdi_alloc_sized(jd_thread *thread, jd_kind kind, size_t bytes)
+{
     if (bytes > JDI_MEDIUM_MAX)
         return jdi_alloc_large(thread, kind, bytes);
     unsigned size_class = jdi_class_of(JDI_MAX(bytes, 1));

@@ -2,12 +2,12 @@
  * KEY=VALUE items between commas or line ends. A value in quotes may contain both. */
 #include "api/options.h"
 
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "observe/output.h"
 #include "os/check.h"
+#include "os/process.h"
 #include "os/sync.h"
 
 #define SPACES " \t\r\v\f"
@@ -78,9 +78,7 @@ static bool read_number(const char *text, const struct unit *units, uint64_t lea
                         uint64_t *result)
 {
     char *end;
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* built in, so it cannot fail */
-    double number = strtod_l(text, &end, plain);
-    freelocale(plain);
+    double number = jdi_strtod(text, &end);
     size_t length = (size_t)(end - text);
     if (length == 0 || *text == '-' || strspn(text, "0123456789.+-eE") < length)
         return false;
@@ -129,6 +127,11 @@ static bool read_max_heap(const char *text, void *field)
 static bool read_min_heap(const char *text, void *field)
 {
     return read_number(text, size_units, 0, JDI_HEAP_MAX, field);
+}
+
+static bool read_profile_every(const char *text, void *field)
+{
+    return read_number(text, size_units, 1, JDI_GIB, field);
 }
 
 static bool read_pause_goal(const char *text, void *field)
@@ -218,7 +221,7 @@ static const struct option {
     {{"trace", FILE_NAME, "off",
       "Writes a timeline of pauses, cycles and each thread's work as Chrome trace-event JSON, "
       "which Perfetto opens. The first process writes FILE; its descendants, and a heap that finds "
-      "FILE in use, write FILE.PID. The same holds for stats and snapshot."},
+      "FILE in use, write FILE.PID. The same holds for the other files."},
      read_path,
      FIELD(trace)},
     {{"stats", FILE_NAME, "off",
@@ -232,6 +235,17 @@ static const struct option {
       "tools open the file if its name ends in .heapsnapshot."},
      read_path,
      FIELD(snapshot)},
+    {{"profile", FILE_NAME, "off",
+      "Samples allocations, and writes the allocated and the live bytes of each call stack at "
+      "exit, "
+      "or when the heap is destroyed. go tool pprof opens the file."},
+     read_path,
+     FIELD(profile)},
+    {{"profile-every", "a size from 1 to 1G, such as 64K", "2M",
+      "How much is allocated between two samples of the profile, on average. Less is more exact, "
+      "and slower."},
+     read_profile_every,
+     FIELD(profile_every)},
     {{"cgroup", "a folder's name of up to 4095 bytes, or off", "/sys/fs/cgroup",
       "Where the cgroup file systems (v1 or v2) are mounted. Their CPU quota and memory limit set "
       "the defaults of workers and max-heap; off ignores them."},
@@ -361,7 +375,7 @@ int jdi_options_parse(struct jdi_options *options, const char *text, const char 
 {
     if (jdi_options_apply(options, text, source) < 0)
         return -1;
-    FILE *file = options->help ? jdi_output_stderr() : NULL;
+    FILE *file = options->help ? jdi_file_stderr() : NULL;
     if (file) {
         fputs("Jackdaw's options, as in JACKDAW_OPTIONS=workers=2,max-heap=1G,log:\n", file);
         jdi_options_print(file);

@@ -2,6 +2,9 @@
  * is read. */
 #include "inspect/snapshot.h"
 
+#include <errno.h>
+#include <string.h>
+
 #include "api/watch.h"
 #include "observe/output.h"
 
@@ -57,7 +60,8 @@ static void *write_file(void *argument)
         jdi_snapshot_print(snapshot->file, &snapshot->graph, snapshot->heap);
     jdi_graph_free(&snapshot->graph);
     if (fclose(snapshot->file) != 0)
-        jdi_error("jd_snapshot_write: \"%.300s\" is incomplete: %m", snapshot->path);
+        jdi_error("jd_snapshot_write: \"%.300s\" is incomplete: %s", snapshot->path,
+                  strerror(errno));
     else if (!snapshot->graph.complete)
         refuse("jd_snapshot_write");
     else
@@ -89,7 +93,7 @@ bool jdi_snapshot_from_outside(jd_heap *heap, FILE *file, const char *path)
     } else {
         if (stopped)
             refuse("snapshot");
-        jdi_output_line("%s \"%.300s\" is empty.", jdi_error_text(), path);
+        jdi_warn("%s \"%.300s\" is empty.", jdi_error_text(), path);
     }
     jdi_graph_free(&graph);
     return stopped;

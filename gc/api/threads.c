@@ -1,8 +1,6 @@
 /* Attaching, detaching, blocking and fibers. */
 #include "api/api.h"
 
-#include <unistd.h>
-
 static _Thread_local jd_thread *attachments;
 static pthread_key_t exit_key;
 
@@ -76,14 +74,19 @@ void jdi_detach(jd_thread *thread)
     jdi_world_remove(thread->world, thread);
     pthread_mutex_unlock(&thread->world->lock);
     *link = thread->next_attachment;
+    pthread_setspecific(exit_key, attachments);
     jdi_thread_free(thread);
 }
 
-/* The first round is left to the program's own destructors, which may still use the heap. */
-static void at_thread_exit(void *round)
+/* The key's value is the list of attachments, since some systems free a thread's variables before
+ * its keys. Its low bit says that the first round is over: that one is left to the program's own
+ * destructors, which may still use the heap. */
+static void at_thread_exit(void *value)
 {
-    if (round == &exit_key && attachments)
-        pthread_setspecific(exit_key, &attachments);
+    bool first_round = !((uintptr_t)value & 1);
+    attachments = (jd_thread *)((uintptr_t)value & ~(uintptr_t)1);
+    if (first_round)
+        pthread_setspecific(exit_key, (void *)((uintptr_t)value | 1));
     else
         while (attachments)
             jdi_detach(running_attachment() ? running_attachment() : attachments);
@@ -99,14 +102,14 @@ jd_thread *jdi_attach(jd_heap *heap, void *client)
 {
     jd_thread *thread = jdi_thread_new(heap, &heap->world, &heap->space);
     if (!thread || !jdi_thread_stack(&thread->stacks.own.low, &thread->stacks.own.high) ||
-        pthread_setspecific(exit_key, &exit_key) != 0) {
+        pthread_setspecific(exit_key, thread) != 0) {
         jdi_thread_free(thread);
         jdi_error("jd_thread_attach: the system refused memory, or would not say where the "
                   "thread's stack is.");
         return NULL;
     }
     thread->id = pthread_self();
-    thread->tid = gettid();
+    thread->tid = jdi_thread_id();
     thread->client = client;
     thread->stacks.own.running = true;
     thread->next_attachment = attachments;

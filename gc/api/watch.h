@@ -6,6 +6,7 @@
 
 #include "api/api.h"
 #include "inspect/graph.h"
+#include "inspect/profile.h"
 
 /* How long the end of a heap or of the process waits for threads to stop. */
 #define JDI_EXIT_PATIENCE (2 * JDI_SECOND)
@@ -14,12 +15,13 @@
  * the start, so that a bad name fails early and no other heap takes it. */
 struct jdi_last_file {
     char *path;
-    FILE *file;    /* NULL when off, and once it is written */
-    pid_t process; /* the one that opened it */
+    FILE *file;  /* NULL when off, and once it is written */
+    int process; /* the one that opened it */
 };
 
 struct jdi_watch {
-    struct jdi_last_file snapshot;
+    struct jdi_last_file snapshot, last_profile;
+    struct jdi_profile profile;
     struct jdi_namer namer; /* under the heap's lock */
 };
 
@@ -34,6 +36,9 @@ void jdi_watch_close(struct jdi_watch *watch);
 
 /* Writes the files, once. The caller runs in no heap. False if the threads would not stop. */
 bool jdi_watch_finish(jd_heap *heap);
+
+/* profile.c: jdi_alloc_sized, for a heap whose profile is on. */
+void *jdi_alloc_profiled(jd_thread *thread, jd_kind kind, size_t bytes);
 
 /* snapshot.c: takes a snapshot for jdi_watch_finish, with the same result. */
 bool jdi_snapshot_from_outside(jd_heap *heap, FILE *file, const char *path);

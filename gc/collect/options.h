@@ -15,6 +15,7 @@ struct jdi_options {
     size_t max_heap;        /* bytes; 0: follow the machine's and the cgroup's memory */
     size_t min_heap;        /* bytes of old objects below which no cycle starts by itself */
     uint64_t pause_goal_ns; /* what a minor pause aims to stay under */
+    size_t profile_every;   /* bytes between two samples, on average */
     bool verify, stress, log;
     bool dirty_pages; /* libgc.so.1 may ask the kernel which pages were written */
     bool help;        /* the latest list asked for the descriptions, and the parser printed them */
@@ -22,7 +23,7 @@ struct jdi_options {
     enum { JDI_HUGE_AUTO, JDI_HUGE_ON, JDI_HUGE_OFF } huge_pages;
 
     /* Each is "" when off. A copy of the options shares them; see jdi_options_free. */
-    const char *trace, *stats, *snapshot;
+    const char *trace, *stats, *snapshot, *profile;
     const char *cgroup; /* where the cgroups are mounted */
     struct jdi_kept_text *kept;
 

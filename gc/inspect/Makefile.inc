@@ -1,8 +1,13 @@
 libjackdaw_internal_la_SOURCES += \
+	gc/inspect/callers.c \
+	gc/inspect/callers.h \
 	gc/inspect/graph.c \
 	gc/inspect/graph.h \
 	gc/inspect/intern.c \
 	gc/inspect/intern.h \
+	gc/inspect/profile.c \
+	gc/inspect/profile.h \
+	gc/inspect/profile_pprof.c \
 	gc/inspect/snapshot.c \
 	gc/inspect/snapshot.h \
 	gc/inspect/verify.c \

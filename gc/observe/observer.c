@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <unistd.h>
 
 #include "observe/output.h"
 #include "observe/pauses.h"
@@ -15,6 +13,7 @@
 #include "observe/trace.h"
 #include "os/check.h"
 #include "os/memory.h"
+#include "os/process.h"
 #include "os/sync.h"
 
 /* What the log has yet to report of pauses or of stalls. */
@@ -28,9 +27,11 @@ struct jdi_observer {
     struct jdi_observer_config config; /* without its paths */
     char *trace_path, *stats_path;     /* NULL when off */
     uint64_t created_ns;
-    pid_t process;
-    struct jdi_trace *trace;     /* NULL when off */
-    struct jdi_summary *summary; /* NULL when off */
+    int process;
+    struct jdi_trace *trace;                              /* NULL when off */
+    struct jdi_summary *summary;                          /* NULL when off */
+    void (*after_pause)(void *data, uint64_t stopped_ns); /* or NULL */
+    void *after_pause_data;
 
     pthread_mutex_t file_lock;     /* guards the next three; checks for its owner */
     FILE *trace_file, *stats_file; /* in a fork's child, NULL until there is something to write */
@@ -43,8 +44,6 @@ struct jdi_observer {
     struct jdi_pauses pauses;
     struct jdi_histogram stalls;
 };
-
-static const pthread_mutex_t unlocked = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 
 static const char *mode_of(const struct jdi_observer *observer)
 {
@@ -95,8 +94,8 @@ struct jdi_observer *jdi_observer_create(const struct jdi_observer_config *confi
     observer->config = *config;
     observer->config.trace_path = observer->config.stats_path = NULL;
     observer->created_ns = jdi_now();
-    observer->process = getpid();
-    observer->file_lock = unlocked;
+    observer->process = jdi_process_id();
+    jdi_mutex_init(&observer->file_lock, PTHREAD_MUTEX_ERRORCHECK);
     observer->mode = (AO_t) "barrier";
     if (!open_trace(observer) || !open_stats(observer)) {
         jdi_observer_destroy(observer);
@@ -125,14 +124,13 @@ void jdi_observer_destroy(struct jdi_observer *observer)
  * skipped the fork handlers, and when a signal handler calls exit on the lock's owner. */
 static void with_files(struct jdi_observer *observer, void (*use)(struct jdi_observer *))
 {
-    if (observer->process != getpid() || pthread_mutex_lock(&observer->file_lock) != 0)
+    if (observer->process != jdi_process_id() || pthread_mutex_lock(&observer->file_lock) != 0)
         return;
-    int saved = errno, cancel;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+    int saved = errno, cancel = jdi_cancel_disable();
     if (!observer->finished)
         use(observer);
     pthread_mutex_unlock(&observer->file_lock);
-    pthread_setcancelstate(cancel, NULL);
+    jdi_cancel_restore(cancel);
     errno = saved;
 }
 
@@ -140,13 +138,13 @@ static void complete_files(struct jdi_observer *observer)
 {
     observer->finished = true;
     if (!open_trace(observer))
-        jdi_output_line("%s", jdi_error_text());
+        jdi_warn("%s", jdi_error_text());
     if (observer->trace_file)
         jdi_trace_end(observer->trace, observer->trace_file, observer->created_ns);
     close_file(&observer->trace_file, "trace", observer->trace_path);
 
     if (!open_stats(observer))
-        jdi_output_line("%s", jdi_error_text());
+        jdi_warn("%s", jdi_error_text());
     if (observer->stats_file)
         jdi_stats_write(observer->stats_file, mode_of(observer), &observer->config);
     close_file(&observer->stats_file, "stats", observer->stats_path);
@@ -184,8 +182,8 @@ void jdi_observer_flush(struct jdi_observer *observer)
 
 void jdi_observer_after_fork(struct jdi_observer *observer)
 {
-    observer->process = getpid();
-    observer->file_lock = unlocked;
+    observer->process = jdi_process_id();
+    jdi_mutex_init(&observer->file_lock, PTHREAD_MUTEX_ERRORCHECK);
     FILE *inherited[] = {observer->trace_file, observer->stats_file};
     observer->trace_file = observer->stats_file = NULL;
     for (int i = 0; i < 2; i++)
@@ -211,8 +209,10 @@ bool jdi_observer_tracing(const struct jdi_observer *observer)
 void jdi_observe_thread(struct jdi_observer *observer)
 {
     struct jdi_trace_event event = {.type = JDI_TRACE_THREAD};
-    if (jdi_observer_tracing(observer) && prctl(PR_GET_NAME, event.name) == 0)
-        jdi_trace_add(observer->trace, event);
+    if (!jdi_observer_tracing(observer))
+        return;
+    jdi_thread_name(pthread_self(), event.name);
+    jdi_trace_add(observer->trace, event);
 }
 
 static void record(struct jdi_observer *observer, unsigned type, uint64_t start_ns, uint64_t end_ns,
@@ -229,6 +229,13 @@ void jdi_observe(struct jdi_observer *observer, enum jdi_activity activity, uint
     record(observer, activity, start_ns, end_ns, NULL, value, 0, 0);
 }
 
+void jdi_observer_after_pauses(struct jdi_observer *observer, void (*call)(void *data, uint64_t ns),
+                               void *data)
+{
+    observer->after_pause = call;
+    observer->after_pause_data = data;
+}
+
 void jdi_observe_pause(struct jdi_observer *observer, const struct jdi_pause_facts *facts)
 {
     uint64_t length_ns = facts->end_ns - facts->start_ns;
@@ -240,6 +247,8 @@ void jdi_observe_pause(struct jdi_observer *observer, const struct jdi_pause_fac
            facts->allocated_bytes, facts->promoted_bytes, facts->threads);
     record(observer, JDI_TRACE_SIZES, facts->end_ns, facts->end_ns, NULL, facts->used_bytes,
            facts->old_bytes, facts->goal_bytes);
+    if (observer->after_pause)
+        observer->after_pause(observer->after_pause_data, facts->stopped_ns);
 
     struct jdi_summary *summary = observer->summary;
     if (summary) {
@@ -294,13 +303,13 @@ static void log_cycle(struct jdi_observer *observer, const struct jdi_cycle_fact
     struct phrase pauses =
         take_unlogged(&observer->unlogged_pauses, &observer->pauses.lengths, "pause");
     struct phrase stalls = take_unlogged(&observer->unlogged_stalls, &observer->stalls, "stall");
-    jdi_output_line("cycle %" PRIu64 " (%s) at %s s took %s ms: %s -> %s MiB live, goal %s MiB, "
-                    "resident %s MiB; %s; workers %s ms, assists %s ms; %s",
-                    facts->number, facts->cause,
-                    jdi_decimal(facts->start_ns - observer->created_ns, JDI_SECOND, 3).text,
-                    MS(facts->end_ns - facts->start_ns), MIB(facts->before_bytes),
-                    MIB(facts->live_bytes), MIB(facts->goal_bytes), MIB(facts->resident_bytes),
-                    pauses.text, MS(facts->worker_ns), MS(facts->assist_ns), stalls.text);
+    jdi_warn("cycle %" PRIu64 " (%s) at %s s took %s ms: %s -> %s MiB live, goal %s MiB, "
+             "resident %s MiB; %s; workers %s ms, assists %s ms; %s",
+             facts->number, facts->cause,
+             jdi_decimal(facts->start_ns - observer->created_ns, JDI_SECOND, 3).text,
+             MS(facts->end_ns - facts->start_ns), MIB(facts->before_bytes), MIB(facts->live_bytes),
+             MIB(facts->goal_bytes), MIB(facts->resident_bytes), pauses.text, MS(facts->worker_ns),
+             MS(facts->assist_ns), stalls.text);
 }
 
 void jdi_observe_cycle(struct jdi_observer *observer, const struct jdi_cycle_facts *facts)

@@ -86,8 +86,12 @@ void jdi_observe_thread(struct jdi_observer *observer);
 void jdi_observe(struct jdi_observer *observer, enum jdi_activity activity, uint64_t start_ns,
                  uint64_t end_ns, uint64_t value);
 
-/* After the threads have resumed, by the pause's leader; calls do not overlap. */
+/* After the threads have resumed, by the pause's leader, before another pause can begin. */
 void jdi_observe_pause(struct jdi_observer *observer, const struct jdi_pause_facts *facts);
+
+/* Has jdi_observe_pause pass each pause's stopped_ns on to `call`. Before the first pause. */
+void jdi_observer_after_pauses(struct jdi_observer *observer, void (*call)(void *data, uint64_t ns),
+                               void *data);
 
 /* Once for each unbroken stretch, by the thread that was kept from running. Calls may overlap, and
  * come from signal handlers: it neither blocks nor allocates. */

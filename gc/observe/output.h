@@ -6,6 +6,9 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "os/check.h"
+#include "os/file.h"
+
 /* The environment variable that holds the number of the first process. */
 #define JDI_FIRST_PROCESS "JACKDAW_FIRST_PID"
 
@@ -20,18 +23,15 @@ FILE *jdi_output_open(const char *option, const char *path);
 /* Such a stream for exactly `path`, in any process. */
 FILE *jdi_output_replace(const char *call, const char *path);
 
-/* Such a stream for standard error, which fclose leaves open. NULL if there is none. */
-FILE *jdi_output_stderr(void);
-
 /* Closes the stream, and says on standard error if the file is incomplete. */
 void jdi_output_close(FILE *file, const char *option, const char *path);
 
-/* As jdi_warn, but a closed pipe raises no signal. */
-void jdi_output_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* `path` in a form that a later chdir does not affect, from malloc; or NULL. */
+char *jdi_output_anchored(const char *path);
 
-/* `path` in a form that a later chdir does not affect; "" stays "". */
-void jdi_output_anchor(char anchored[PATH_MAX], const char *path);
-char *jdi_output_anchored(const char *path); /* from malloc, or NULL */
+/* The launcher's names for two calls of gc/os. */
+#define jdi_output_line jdi_warn
+#define jdi_output_anchor jdi_path_anchor
 
 /* Writes any bytes as one valid JSON string, quotes included. */
 void jdi_json_string(FILE *file, const char *text);

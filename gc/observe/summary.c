@@ -1,29 +1,21 @@
 /* The heap's side of the launcher's summary. */
 #include "observe/summary.h"
 
-#include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
+
+#include "os/file.h"
+#include "os/memory.h"
+#include "os/process.h"
 
 struct jdi_summary *jdi_summary_join(void)
 {
     /* The name may outlive the launcher and come to mean another file. */
-    const char *path = secure_getenv(JDI_SUMMARY_VARIABLE);
-    struct stat status;
-    struct jdi_summary copy, *summary = MAP_FAILED;
-    if (!path || stat(path, &status) != 0 || status.st_size != sizeof copy)
+    const char *path = jdi_getenv(JDI_SUMMARY_VARIABLE);
+    struct jdi_summary *summary = path ? jdi_file_share(path, sizeof *summary) : NULL;
+    if (!summary || AO_load(&summary->magic) != JDI_SUMMARY_MAGIC) {
+        jdi_unmap(summary, sizeof *summary);
         return NULL;
-    int descriptor = open(path, O_RDWR | O_CLOEXEC);
-    if (descriptor < 0)
-        return NULL;
-    if (read(descriptor, &copy, sizeof copy) == sizeof copy && copy.magic == JDI_SUMMARY_MAGIC)
-        summary = mmap(NULL, sizeof copy, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-    close(descriptor);
-    if (summary == MAP_FAILED)
-        return NULL;
+    }
     AO_fetch_and_add1(&summary->heaps);
     return summary;
 }

@@ -2,12 +2,11 @@
  * the writer takes filled slots in order. Neither waits for the other. */
 #include "observe/trace.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "observe/output.h"
 #include "os/check.h"
+#include "os/process.h"
 #include "os/sync.h"
 
 enum { CYCLE_TRACK = 1 << 22 }; /* the kernel's thread numbers are all lower */
@@ -45,7 +44,7 @@ size_t jdi_trace_backlog(const struct jdi_trace *trace)
 
 void jdi_trace_add(struct jdi_trace *trace, struct jdi_trace_event event)
 {
-    event.thread = gettid();
+    event.thread = jdi_thread_id();
     AO_t position;
     do {
         position = AO_load(&trace->claimed);
@@ -103,7 +102,7 @@ static void write_event(FILE *file, int process, const struct jdi_trace_event *e
 /* A slot that is still being filled ends the drain, unless it is the last one, which drops it. */
 static void drain(struct jdi_trace *trace, FILE *file, uint64_t origin_ns, bool last)
 {
-    int process = getpid();
+    int process = jdi_process_id();
     bool in_order = true;
     for (AO_t at = AO_load(&trace->written), end = AO_load(&trace->claimed); at < end; at++) {
         const struct jdi_trace_slot *slot = &trace->slots[at % JDI_TRACE_EVENTS];
@@ -123,9 +122,9 @@ static void drain(struct jdi_trace *trace, FILE *file, uint64_t origin_ns, bool 
 void jdi_trace_begin(FILE *file)
 {
     fputs("{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n", file);
-    write_name(file, "process_name", getpid(), getpid(), program_invocation_short_name);
+    write_name(file, "process_name", jdi_process_id(), jdi_process_id(), jdi_process_name());
     fputs(",\n", file);
-    write_name(file, "thread_name", getpid(), CYCLE_TRACK, "major cycles");
+    write_name(file, "thread_name", jdi_process_id(), CYCLE_TRACK, "major cycles");
 }
 
 void jdi_trace_write(struct jdi_trace *trace, FILE *file, uint64_t origin_ns)

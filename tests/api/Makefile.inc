@@ -1,7 +1,8 @@
 # Tests of the public API, as a program sees it.
-api_scripts = tests/api/builds.py tests/api/files.py tests/api/twins.py
+api_scripts = tests/api/builds.py tests/api/files.py tests/api/languages.py \
+	tests/api/profiles.py tests/api/twins.py
 EXTRA_DIST += $(api_scripts) tests/api/tap.py tests/api/heapsnapshot.py tests/api/devtools.js \
-	tests/api/sanitized.c
+	tests/api/profiled.c tests/api/sanitized.c
 TESTS += $(api_scripts)
 
 check_PROGRAMS += tests/api/subject
@@ -14,6 +15,7 @@ api_ldadd = tests/api/libsupport.la $(LDADD)
 
 api_tests = \
 	tests/api/test_fibers \
+	tests/api/test_hooks \
 	tests/api/test_kinds \
 	tests/api/test_memory \
 	tests/api/test_objects \
@@ -25,6 +27,7 @@ api_tests = \
 	tests/api/test_weak
 
 tests_api_test_fibers_LDADD = $(api_ldadd)
+tests_api_test_hooks_LDADD = $(api_ldadd)
 tests_api_test_kinds_LDADD = $(api_ldadd)
 tests_api_test_memory_LDADD = $(api_ldadd)
 tests_api_test_objects_LDADD = $(api_ldadd)
