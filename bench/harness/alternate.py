@@ -8,9 +8,10 @@ from . import machine, results
 from .peers import Builder, Command, Failure, Missing, can_run
 from .process import Run, Runner
 from .results import CaseResult, Measurement
-from .suites import Case, Suite, Variant
+from .suites import STOCK, Case, Suite, Variant
 
 HUNGRY_FACTOR = 1.5  # the peak RSS of Go and SGen over libgc's, on big heaps
+LOGGED_EVERY = 3  # turns: so often stock libgc has one more run, to log its pauses
 
 
 def say(text: str) -> None:
@@ -60,6 +61,8 @@ def measure(builder: Builder, runner: Runner, suite: Suite, case: Case,
                 checksum = run.checksum if checksum is None else checksum
                 if run.checksum != checksum:
                     raise Failure(f"checksum {run.checksum}, not {checksum}")
+                if variant == STOCK and not suite.judged and turn % LOGGED_EVERY == 0:
+                    run.figures.update(runner.stock_pauses(commands[variant], suite.timeout_s))
             except Failure as error:
                 progress(f"  FAILED {variant.name}: {error}")
                 outcomes[variant.name] = results.failed(str(error))

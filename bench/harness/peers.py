@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .suites import COMPILERS, RUNTIMES, Case
+from .suites import APPLICATIONS, COMPILERS, RUNTIMES, Case
 
 BENCH = Path(__file__).resolve().parent.parent
 WORKLOADS = BENCH / "workloads"
@@ -19,6 +19,13 @@ OLDEST_GO = (1, 23)  # for slices.Repeat
 SGEN_PROGRAMS = {"trees": "18", "window": "200000", "liveheap": "100", "server": "32"}
 GO_PROGRAMS = SGEN_PROGRAMS | {"fullgc": "500"}
 FREED_BY_HAND = ("trees", "window", "table", "liveheap", "server")
+
+# For each application: its program, its input in jobs/, and shell text that prints a checksum.
+JOBS = {
+    "lilypond": ("lilypond", "quartet.ly", """lilypond --loglevel=error --ps -o out "$SOURCE" &&
+        echo "checksum=$(grep -c glyphshow out.ps)" """),
+    "macaulay2": ("M2", "algebra.m2", 'exec M2 --script "$SOURCE"'),
+}
 
 
 class Missing(Exception):
@@ -46,7 +53,7 @@ def source_of(case: Case) -> Path:
 def can_run(peer: str, case: Case) -> bool:
     if case.folder:
         return not case.peers or peer in case.peers
-    if case.program in RUNTIMES + COMPILERS:
+    if case.program in RUNTIMES + COMPILERS + APPLICATIONS:
         return peer in ("stock", "jackdaw-run")
     if peer in ("go", "sgen"):
         threaded = case.program == "trees" and case.arguments[1:] not in ([], ["1"])
@@ -66,6 +73,12 @@ def output_of(argv: list[str]) -> str:
     if done.returncode != 0:
         raise Failure(f"{shlex.join(argv)}\n{done.stdout}{done.stderr}".strip())
     return done.stdout.strip()
+
+
+def application(case: Case) -> Command:
+    program, source, command = JOBS[case.program]
+    require_tool(program)
+    return Command(["sh", "-c", command], {"SOURCE": str(BENCH / "jobs" / source)})
 
 
 class Builder:
@@ -147,6 +160,8 @@ class Builder:
             return Command([str(launcher), *stock.argv], stock.variables, stock.expected)
         if case.program in RUNTIMES + COMPILERS:
             return self.runtime(case)
+        if case.program in APPLICATIONS:
+            return application(case)
         if peer == "go":
             return self.go(case)
         if peer == "sgen":

@@ -107,7 +107,5 @@ class Runner:
         figures |= numbers_in(output)
         figures.pop("checksum", None)  # too long for a float
         figures.setdefault("wall_ms", figures.pop("gc_ms", figures["elapsed_ms"]))
-        if variant.peer == "stock" and not suite.judged:
-            figures |= self.stock_pauses(command, suite.timeout_s)
         checksum = re.search(r"\bchecksum=(-?\d+)", output)
         return Run(figures, int(checksum[1]) if checksum else None, stats)

@@ -74,6 +74,7 @@ FULLGC = (Case("fullgc 500", 65561240249), Case("fullgc 200 shuffled", 104904324
 RUNTIMES = ("guile_ledger", "crystal_pipeline", "crystal_pipeline_mt", "ecl_polynomial",
             "neko_trees", "nix_overlays", "w3m_tables", "asy_curves", "poke_records")
 COMPILERS = ("guile_compile", "crystal_compile", "ecl_compile")
+APPLICATIONS = ("lilypond", "macaulay2")
 SERVER = Case("server 32 10000", 223178560)
 SERVERS = (SERVER, Case("server 4 10000"), Case("server 128 10000"), Case("server 32 2000"),
            Case("server 4 500"))
@@ -146,8 +147,8 @@ SUITES = {
         (*map(Case, RUNTIMES),
          *(replace(case, in_mean=False) for case in (TABLE, LIVEHEAP_1000, SERVER))),
         DROP_IN, "stock"),
-    "jobs": Suite("Real jobs, built for stock libgc", tuple(map(Case, COMPILERS)), DROP_IN, "stock",
-                  runs=5),
+    "jobs": Suite("Real jobs, built for stock libgc", tuple(map(Case, COMPILERS + APPLICATIONS)),
+                  DROP_IN, "stock", runs=5),
     "shapes": Suite("Programs that are hard on a collector", SHAPES, EVERY_WAY, "stock", runs=3,
                     timeout_s=30, judged=True),
     "noise": Suite("The machine's own noise: gaps seen by a loop that only reads the clock",

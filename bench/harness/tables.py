@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from . import allowance
 from .process import Figures
 from .results import Results, SuiteResult, spread
-from .suites import PEERS, SUITES, Suite
+from .suites import PEERS, STOCK, SUITES, Suite
 
 # Heading, figure, and the figure's units in one of the heading's.
 COLUMNS = (("Time ms", "wall_ms", 1), ("CPU ms", "cpu_ms", 1), ("RSS MiB", "rss_mib", 1),
@@ -141,8 +141,9 @@ def summary_table(suite: Suite, cases: SuiteResult) -> Table:
 
 def peers_table(suite: Suite, cases: SuiteResult) -> Table:
     """The other variants, with three figures in each cell."""
-    serves = all("p99_us" in median_of(cases, name, suite.baseline) for name in cases)
-    keys = ("cpu_ms", "rss_mib", "p99_us") if serves else ("wall_ms", "rss_mib", "worst_us")
+    keys = ("wall_ms", "rss_mib", "pause_max_us" if suite.baseline == STOCK.name else "worst_us")
+    if all("p99_us" in median_of(cases, name, suite.baseline) for name in cases):
+        keys = ("cpu_ms", "rss_mib", "p99_us")  # a service's time is set by its schedule
     columns = [column for column in COLUMNS if column[1] in keys]
     peers = [variant.name for variant in suite.variants[1:]]
 
