@@ -136,6 +136,13 @@ START_TEST(refuses_with_the_cause)
 }
 END_TEST
 
+START_TEST(zeroed_options_name_no_file)
+{
+    ck_assert_int_eq(jdi_options_apply(&got, NULL, "test"), 0);
+    ck_assert(!*got.trace && !*got.stats && !*got.snapshot && !*got.profile && !*got.cgroup);
+}
+END_TEST
+
 START_TEST(huge_pages_have_three_settings)
 {
     parse(&got, "huge-pages=on");
@@ -239,6 +246,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, every_key_sets_its_field);
     tcase_add_loop_test(tests, accepts_what_people_type, 0, COUNT(synonyms));
     tcase_add_loop_test(tests, refuses_with_the_cause, 0, COUNT(refusals));
+    tcase_add_test(tests, zeroed_options_name_no_file);
     tcase_add_test(tests, huge_pages_have_three_settings);
     tcase_add_test(tests, file_names_have_a_limit);
     tcase_add_test(tests, help_prints_every_option_and_goes_on);

@@ -342,6 +342,11 @@ static bool take_value(const char **cursor, char value[VALUE_BYTES])
 
 int jdi_options_apply(struct jdi_options *options, const char *text, const char *source)
 {
+    for (const struct option *option = table; option < table + COUNT(table); option++) {
+        void *field = (char *)options + option->offset;
+        if (option->read == read_path && !*(const char **)field)
+            *(const char **)field = "";
+    }
     options->help = false;
     while (text && *(text += strspn(text, SPACES SEPARATORS))) {
         size_t length = strcspn(text, "=" SEPARATORS);

@@ -13,7 +13,8 @@ void jdi_options_free(struct jdi_options *options);
 
 /* Applies a list such as "workers=2,max-heap=1G" (or NULL). On failure returns -1 with a sentence
  * in jd_last_error that begins with `source`, such as "JACKDAW_OPTIONS"; the items before the bad
- * one have been applied. */
+ * one have been applied. `options` may be all zero in place of the defaults; its files are then
+ * off. */
 int jdi_options_apply(struct jdi_options *options, const char *text, const char *source);
 
 /* The same, and prints the descriptions if the list asks for help. */
