@@ -115,7 +115,7 @@ def latency_by_percentile(results: Results) -> Figure | None:
     for index, name in enumerate(names):
         threads, rate = map(int, name.split()[1:])
         axes = figure.add_subplot(rows, across, index + 1, sharey=first, yscale="log",
-                                  title=f"{threads} threads, {rate:,} requests a second")
+                                  title=f"{threads} threads, {rate:,} a second")
         first = first or axes
         for peer, style in PEERS.items():
             if median := median_of(cases, name, peer):
@@ -123,7 +123,7 @@ def latency_by_percentile(results: Results) -> Figure | None:
                 handles[peer], = axes.plot(list(REQUEST_POINTS), latencies, **style)
         axes.set(xlabel="percentile of requests", ylabel="" if index % across else "latency, ms")
         axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
-    figure.suptitle("A service's latency: lower is better", x=0.01, ha="left")
+    figure.suptitle("Latency of requests: lower is better", x=0.01, ha="left")
     figure.legend(handles=list(handles.values()), loc="upper right", ncol=len(handles),
                   frameon=False, borderaxespad=0, columnspacing=1)
     return figure

@@ -76,8 +76,8 @@ RUNTIMES = ("guile_ledger", "crystal_pipeline", "crystal_pipeline_mt", "ecl_poly
 COMPILERS = ("guile_compile", "crystal_compile", "ecl_compile")
 APPLICATIONS = ("lilypond", "macaulay2")
 SERVER = Case("server 32 10000", 223178560)
-SERVERS = (SERVER, Case("server 4 10000"), Case("server 128 10000"), Case("server 32 2000"),
-           Case("server 4 500"))
+SERVERS = (SERVER, Case("server 4 10000"), Case("server 128 10000"), Case("server 8 5000"),
+           Case("server 32 2000"))
 SHORT_STALL = (("worst_us", 20000),)
 SHAPES = tuple(replace(case, folder="shapes") for case in (
     Case("buffers"),
