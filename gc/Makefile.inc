@@ -1,6 +1,7 @@
 # The library. Tests and tools link the internal copy, in which the jdi_ names are reachable.
 noinst_LTLIBRARIES = libjackdaw-internal.la
 libjackdaw_internal_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-semantic-interposition
+libjackdaw_internal_la_LIBADD = $(SYSTEM_LIBS)
 libjackdaw_internal_la_SOURCES =
 include gc/api/Makefile.inc
 include gc/collect/Makefile.inc
@@ -10,11 +11,20 @@ include gc/observe/Makefile.inc
 include gc/os/Makefile.inc
 include gc/workers/Makefile.inc
 
-# nodelete: thread-exit and fork handlers outlive a dlclose.
 lib_LTLIBRARIES = libjackdaw.la
 libjackdaw_la_SOURCES =
 libjackdaw_la_LIBADD = libjackdaw-internal.la
-libjackdaw_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
-	-Wl,--version-script=$(srcdir)/gc/jackdaw.map
+libjackdaw_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0
+if OS_WINDOWS
+# The DLL holds its own copy of MinGW-w64's threads, so it needs nothing beside it.
+libjackdaw_la_LDFLAGS += -no-undefined -export-symbols-regex '^jd_' -Wc,-static-libgcc \
+	-Wl,-Bstatic,--whole-archive,-lwinpthread,--no-whole-archive,-Bdynamic
+else
+if !MACH_O
+# nodelete: thread-exit and fork handlers outlive a dlclose. macOS never unloads a library that has
+# thread-local variables.
+libjackdaw_la_LDFLAGS += -Wl,-z,nodelete -Wl,--version-script=$(srcdir)/gc/jackdaw.map
+endif
+endif
 EXTRA_libjackdaw_la_DEPENDENCIES = gc/jackdaw.map
 EXTRA_DIST += gc/jackdaw.map

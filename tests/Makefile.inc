@@ -5,8 +5,13 @@ EXTRA_DIST += tests/launcher.sh tests/fuzz_options.c
 
 if HAVE_CHECK
 check_LTLIBRARIES += tests/libharness.la
-tests_libharness_la_SOURCES = tests/main.c tests/harness.h tests/concurrent.h tests/heaps.h
-LDADD = tests/libharness.la libjackdaw-internal.la $(CHECK_LIBS)
+tests_libharness_la_SOURCES = tests/harness.h tests/concurrent.h tests/heaps.h
+if THIN_CHECK
+tests_libharness_la_SOURCES += tests/thin/check.h tests/thin/main.c
+else
+tests_libharness_la_SOURCES += tests/main.c
+endif
+LDADD = tests/libharness.la $(thin_ldadd) libjackdaw-internal.la $(CHECK_LIBS)
 
 unit_tests = \
 	tests/test_barrier \
@@ -41,7 +46,7 @@ TESTS += tests/launcher.sh
 
 # The random mutator. Example: make soak SOAK_SECONDS=1800 SOAK_SEED=1
 check_PROGRAMS += tests/mutator/on-jackdaw
-tests_mutator_on_jackdaw_LDADD = libjackdaw-internal.la
+tests_mutator_on_jackdaw_LDADD = $(thin_ldadd) libjackdaw-internal.la
 tests_mutator_on_jackdaw_SOURCES = \
 	tests/mutator/backend.h \
 	tests/mutator/backend_jackdaw.c \

@@ -60,13 +60,19 @@ static inline void run_threads(unsigned count, void *(*run)(void *))
 /* No stack of this size can be mapped, so pthread_create fails. */
 static inline void refuse_threads(bool refuse)
 {
+#ifdef __GLIBC__
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, refuse ? (size_t)1 << 60 : 8 * JDI_MIB);
     ck_assert_int_eq(pthread_setattr_default_np(&attributes), 0);
     pthread_attr_destroy(&attributes);
+#else
+    (void)refuse;
+    skip_test("only glibc can be made to refuse threads");
+#endif
 }
 
+#ifndef _WIN32
 /* Counts the threads whose names begin with `prefix`; if `asleep`, only those that are blocked. */
 static inline unsigned count_threads(const char *prefix, bool asleep)
 {
@@ -86,6 +92,7 @@ static inline unsigned count_threads(const char *prefix, bool asleep)
     closedir(tasks);
     return count;
 }
+#endif
 
 struct waiter {
     void (*call)(void);
@@ -96,7 +103,7 @@ struct waiter {
 static inline void *run_waiter(void *argument)
 {
     struct waiter *waiter = argument;
-    pthread_setname_np(pthread_self(), "waiter");
+    name_this_thread("waiter");
     waiter->call();
     AO_store_release(&waiter->returned, true);
     return NULL;

@@ -163,7 +163,7 @@ START_TEST(bad_arguments_are_refused)
 END_TEST
 
 static uintptr_t mailbox[REQUESTERS]; /* plain: a request publishes it */
-static sem_t answered[REQUESTERS];
+static struct jdi_semaphore answered[REQUESTERS];
 
 static unsigned answer(unsigned requests, void *data)
 {
@@ -171,7 +171,7 @@ static unsigned answer(unsigned requests, void *data)
     for (unsigned i = 0; i < REQUESTERS; i++) {
         if (requests >> i & 1) {
             record(mailbox[i]);
-            sem_post(&answered[i]);
+            jdi_semaphore_post(&answered[i]);
         }
     }
     return 0;
@@ -186,7 +186,7 @@ static void *ask(void *number)
             jd_controller_request_after(controller, 1u << own, round);
         else
             jd_controller_request(controller, 1u << own);
-        jdi_semaphore_wait(&answered[own], 0);
+        jdi_semaphore_take(&answered[own], 0);
     }
     return NULL;
 }
@@ -195,8 +195,6 @@ START_TEST(each_request_is_served_once)
 {
     destroy();
     controller = jd_controller_create(answer, NULL);
-    for (unsigned i = 0; i < REQUESTERS; i++)
-        sem_init(&answered[i], 0, 0);
     run_threads(REQUESTERS, ask);
     destroy();
     assert_exactly_once(REQUESTERS * ROUNDS);

@@ -20,10 +20,12 @@ static void push_values(size_t count)
 
 static int inspect_thread(jd_job *job, jd_worker *worker)
 {
+    JDI_CHECK(jd_pool_on_worker(pool) && jd_worker_context(worker) == &gate);
+#ifndef _WIN32
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-    JDI_CHECK(jd_pool_on_worker(pool) && jd_worker_context(worker) == &gate);
     JDI_CHECK(sigismember(&blocked, SIGINT) && sigismember(&blocked, SIGPROF));
+#endif
     return record_job(job, worker);
 }
 

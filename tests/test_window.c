@@ -50,6 +50,7 @@ END_TEST
 
 START_TEST(a_map_never_replaces_another)
 {
+    UNIX_ONLY("strangers in a window");
     size_t page = jdi_page_bytes();
     char *start = jdi_window_claim(3 * JDI_MIB);
     ck_assert_int_eq(jdi_window_map(start + page, page), JDI_MAPPED);

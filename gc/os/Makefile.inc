@@ -36,4 +36,25 @@ os_linux = \
 	gc/os/linux/stack.c \
 	gc/os/linux/threads.c
 
+os_posix = \
+	gc/os/posix/memory.c \
+	gc/os/posix/process.c \
+	gc/os/posix/threads.c \
+	gc/os/posix/wait.c
+
+os_windows = \
+	gc/os/windows/file.c \
+	gc/os/windows/memory.c \
+	gc/os/windows/process.c \
+	gc/os/windows/threads.c \
+	gc/os/windows/win32.h
+
+if OS_LINUX
 libjackdaw_internal_la_SOURCES += $(os_unix) $(os_linux)
+endif
+if OS_POSIX
+libjackdaw_internal_la_SOURCES += $(os_unix) $(os_posix)
+endif
+if OS_WINDOWS
+libjackdaw_internal_la_SOURCES += $(os_windows)
+endif

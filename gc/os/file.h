@@ -1,6 +1,6 @@
 /* Streams that cannot harm the program. Writing to one raises no signal, and does nothing in a
- * fork's child. A failure shows in fclose. No stream is passed on to a program that this one runs.
- * Whatever returns a stream returns NULL, with errno, on failure. */
+ * fork's child. A failure shows in ferror or fclose. No stream passes to a program that this one
+ * runs. Whatever returns a stream returns NULL, with errno, on failure. */
 #ifndef JDI_FILE_H
 #define JDI_FILE_H
 

@@ -12,7 +12,7 @@ size_t jdi_page_bytes(void);
 
 /* Zeroed, writable memory; NULL when the system refuses. */
 void *jdi_map(size_t bytes);
-void jdi_unmap(void *start, size_t bytes); /* accepts NULL */
+void jdi_unmap(void *start, size_t bytes); /* all of it; accepts NULL */
 
 /* Gives back the whole pages in any range. True if all of it went back and reads as zero. */
 bool jdi_discard(void *start, size_t bytes);

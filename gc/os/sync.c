@@ -49,7 +49,7 @@ void jdi_semaphore_post(struct jdi_semaphore *semaphore)
     AO_int_fetch_and_add1_full(&semaphore->tokens);
     AO_nop_full();
     if (AO_int_load(&semaphore->sleepers) > 0)
-        jdi_word_wake(&semaphore->tokens, false);
+        jdi_address_wake(&semaphore->tokens, false);
 }
 
 bool jdi_semaphore_try_take(struct jdi_semaphore *semaphore)
@@ -69,7 +69,7 @@ void jdi_semaphore_take(struct jdi_semaphore *semaphore, uint64_t spin_ns)
     AO_int_fetch_and_add1_full(&semaphore->sleepers);
     AO_nop_full();
     while (!jdi_semaphore_try_take(semaphore))
-        jdi_word_wait(&semaphore->tokens, 0, JDI_NEVER);
+        jdi_address_wait(&semaphore->tokens, 0, JDI_NEVER);
     AO_int_fetch_and_sub1(&semaphore->sleepers);
 }
 
@@ -100,7 +100,7 @@ void jdi_event_signal(struct jdi_event *event)
     AO_int_fetch_and_add1_full(&event->count);
     AO_nop_full();
     if (AO_int_load(&event->sleepers) > 0)
-        jdi_word_wake(&event->count, true);
+        jdi_address_wake(&event->count, true);
 }
 
 bool jdi_event_wait(struct jdi_event *event, unsigned seen, uint64_t spin_ns, uint64_t deadline)
@@ -113,7 +113,7 @@ bool jdi_event_wait(struct jdi_event *event, unsigned seen, uint64_t spin_ns, ui
     AO_int_fetch_and_add1_full(&event->sleepers);
     AO_nop_full();
     while (in_time && jdi_event_read(event) == seen)
-        in_time = jdi_word_wait(&event->count, seen, deadline);
+        in_time = jdi_address_wait(&event->count, seen, deadline);
     AO_int_fetch_and_sub1(&event->sleepers);
     return in_time;
 }

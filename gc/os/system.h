@@ -8,8 +8,8 @@
 
 /* Sleeps if the word still holds `seen`, until a wake or `deadline`, or for no reason at all.
  * False only if the deadline has passed. Both keep errno. */
-bool jdi_word_wait(unsigned *word, unsigned seen, uint64_t deadline);
-void jdi_word_wake(unsigned *word, bool all);
+bool jdi_address_wait(unsigned *word, unsigned seen, uint64_t deadline);
+void jdi_address_wake(unsigned *word, bool all);
 
 /* True if these whole pages went back to the system and read as zero. Keeps errno. */
 bool jdi_discard_pages(void *start, size_t bytes);

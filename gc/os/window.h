@@ -18,7 +18,8 @@ void jdi_window_release(void *start, size_t bytes); /* once nothing of ours is m
 
 enum jdi_mapping { JDI_MAPPED, JDI_OCCUPIED, JDI_REFUSED };
 
-/* Zeroed, writable, small pages exactly there, or none. It never replaces another mapping. */
+/* Zeroed, writable, small pages exactly there, or none. It never replaces another mapping.
+ * The caller must not have mapped any of them already. */
 enum jdi_mapping jdi_window_map(void *start, size_t bytes);
 void jdi_window_unmap(void *start, size_t bytes); /* any whole pages of earlier maps */
 

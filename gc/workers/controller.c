@@ -33,7 +33,7 @@ struct jd_controller {
 static void init_locks(jd_controller *controller)
 {
     controller->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    controller->listener_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    jdi_mutex_init(&controller->listener_lock, PTHREAD_MUTEX_RECURSIVE);
 }
 
 jd_controller *jd_controller_create(jd_serve_fn *serve, void *data)

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -40,6 +41,7 @@ void open_heap(const char *options)
 
 void open_heap_in_cgroup(const char *const *files)
 {
+    LINUX_ONLY("cgroups");
     char option[] = "cgroup=/tmp/jackdaw-cgroup-XXXXXX", *folder = strchr(option, '/');
     REQUIRE(mkdtemp(folder) && chdir(folder) == 0);
     for (const char *const *pair = files; *pair; pair += 2) {
@@ -166,24 +168,49 @@ void *join(pthread_t thread)
     return jd_blocking(self, await_thread, &thread);
 }
 
-static off_t read_so_far;
+#ifdef _WIN32
 
-void capture_stderr(void)
+static char captured[FILENAME_MAX];
+
+static int open_capture(void)
 {
-    int file = memfd_create("stderr", 0);
-    REQUIRE(dup2(file, STDERR_FILENO) == STDERR_FILENO);
-    close(file);
-    read_so_far = 0;
+    snprintf(captured, sizeof captured, "%s/jackdaw-stderr-%d", getenv("TEMP"), getpid());
+    return open(captured, O_WRONLY | O_CREAT | O_TRUNC | O_BINARY | O_TEMPORARY, 0600);
 }
 
-const char *complaints(void)
+static ssize_t read_capture(char *text, size_t most_bytes, off_t offset)
 {
-    static char text[8 * KIB];
-    ssize_t length = pread(STDERR_FILENO, text, sizeof text - 1, read_so_far);
-    REQUIRE(length >= 0);
-    read_so_far += length;
-    text[length] = '\0';
-    return text;
+    int file = open(captured, O_RDONLY | O_BINARY | O_TEMPORARY);
+    lseek(file, offset, SEEK_SET);
+    ssize_t length = read(file, text, (unsigned)most_bytes);
+    close(file);
+    return length;
+}
+
+static void call_body(intptr_t distance)
+{
+    ((void (*)(void))((intptr_t)call_body + distance))();
+}
+
+int in_child(void (*body)(void))
+{
+    capture_stderr();
+    return run_apart(call_body, (intptr_t)body - (intptr_t)call_body, 0);
+}
+
+#else
+
+static int open_capture(void)
+{
+    char name[] = "/tmp/jackdaw-stderr-XXXXXX";
+    int file = mkstemp(name);
+    unlink(name);
+    return file;
+}
+
+static ssize_t read_capture(char *text, size_t most_bytes, off_t offset)
+{
+    return pread(STDERR_FILENO, text, most_bytes, offset);
 }
 
 int in_child(void (*body)(void))
@@ -199,6 +226,28 @@ int in_child(void (*body)(void))
     int status;
     REQUIRE(waitpid(child, &status, 0) == child);
     return status;
+}
+
+#endif
+
+static off_t read_so_far;
+
+void capture_stderr(void)
+{
+    int file = open_capture();
+    REQUIRE(dup2(file, STDERR_FILENO) >= 0);
+    close(file);
+    read_so_far = 0;
+}
+
+const char *complaints(void)
+{
+    static char text[8 * KIB];
+    ssize_t length = read_capture(text, sizeof text - 1, read_so_far);
+    REQUIRE(length >= 0);
+    read_so_far += length;
+    text[length] = '\0';
+    return text;
 }
 
 static double read_clock(clockid_t clock)
@@ -220,6 +269,7 @@ double cpu_seconds(void)
 
 size_t status_bytes(const char *field)
 {
+    UNIX_ONLY("/proc");
     char text[8 * KIB] = "";
     FILE *file = fopen("/proc/self/status", "r");
     REQUIRE(file && fread(text, 1, sizeof text - 1, file) > 0 && strstr(text, field));
@@ -229,6 +279,7 @@ size_t status_bytes(const char *field)
 
 size_t count_mappings(void)
 {
+    UNIX_ONLY("/proc");
     size_t lines = 0;
     FILE *file = fopen("/proc/self/maps", "r");
     REQUIRE(file);
@@ -240,6 +291,7 @@ size_t count_mappings(void)
 
 size_t count_entries(const char *folder)
 {
+    UNIX_ONLY("/proc");
     size_t count = 0;
     DIR *entries = opendir(folder);
     REQUIRE(entries);

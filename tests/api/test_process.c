@@ -1,22 +1,14 @@
 /* A heap among the rest of a process: fork, signals, threads that come and go, and teardown. */
 #include "support.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
+#ifndef _WIN32
+#include <poll.h>
+#endif
 
 static atomic_bool done;
-
-static void *collect_until_done(void *unused)
-{
-    self = jd_thread_attach(heap);
-    while (!done) {
-        churn(64 * KIB);
-        collect();
-    }
-    return unused;
-}
 
 enum { SLOTS = 20000 };
 
@@ -91,6 +83,18 @@ START_TEST(parent_and_child_collect_after_a_fork_in_any_phase)
 }
 END_TEST
 
+#ifndef _WIN32 /* which has no signals */
+
+static void *collect_until_done(void *unused)
+{
+    self = jd_thread_attach(heap);
+    while (!done) {
+        churn(64 * KIB);
+        collect();
+    }
+    return unused;
+}
+
 static void *sleep_through_cycles(void *unused)
 {
     for (int i = 0; i < 20 || stats().cycles < 20; i++) {
@@ -153,12 +157,13 @@ START_TEST(the_programs_signals_neither_break_a_pause_nor_reach_a_worker)
     join(sender);
 }
 END_TEST
+#endif
 
 static atomic_int sleeper;
 
 static void *wait_without_blocking(void *unused)
 {
-    pthread_setname_np(pthread_self(), "dawdler");
+    name_this_thread("dawdler");
     self = jd_thread_attach(heap);
     sleeper = gettid();
     while (lseek(STDERR_FILENO, 0, SEEK_CUR) == 0)
@@ -225,10 +230,16 @@ START_TEST(a_hundred_thousand_short_threads_take_little_memory)
 }
 END_TEST
 
+#ifdef _WIN32
+#define NOWHERE "NUL"
+#else
+#define NOWHERE "/dev/null"
+#endif
+
 static void use_a_heap_briefly(void)
 {
     static char stack[KIB];
-    open_heap("workers=2,max-heap=64M,trace=/dev/null,stats=/dev/null,snapshot=/dev/null");
+    open_heap("workers=2,max-heap=64M,trace=" NOWHERE ",stats=" NOWHERE ",snapshot=" NOWHERE);
     void *object = allocate(jd_kind_bitmap(heap, "kind", 1, 1), 32);
     REQUIRE(jd_handle_new(self, make_list(100, 32)) && jd_fiber_new(self, stack, sizeof stack));
     REQUIRE(jd_ephemeron_new(self, object, NULL) && !jd_root_add(heap, stack, sizeof stack));
@@ -297,9 +308,11 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("process");
+#ifndef _WIN32
     ANYWHERE(suite, system_calls_are_not_cut_short_and_no_signal_is_taken,
-             the_programs_signals_neither_break_a_pause_nor_reach_a_worker,
-             a_thread_that_holds_up_a_pause_is_named_once, short_threads_race_with_pauses,
+             the_programs_signals_neither_break_a_pause_nor_reach_a_worker);
+#endif
+    ANYWHERE(suite, a_thread_that_holds_up_a_pause_is_named_once, short_threads_race_with_pauses,
              heaps_come_and_go_on_several_threads, exiting_with_a_live_heap_is_silent);
     TCase *group = NATIVE(suite, a_hundred_thousand_short_threads_take_little_memory,
                           a_thousand_heaps_leave_nothing_behind);

@@ -202,10 +202,13 @@ static void assert_no_workers(void)
 
 START_TEST(one_cpu_by_affinity_means_no_workers)
 {
+    LINUX_ONLY("affinity");
+#ifdef __linux__
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+#endif
     open_heap(NULL);
     assert_no_workers();
 }

@@ -4,17 +4,16 @@
 #include <sys/mman.h>
 
 #include "backend.h"
+#include "os/sanitizer.h"
 
 enum { STACK_BYTES = 1 << 20 };
 
-void __sanitizer_start_switch_fiber(void **fake_stack, const void *stack, size_t bytes)
-    __attribute__((weak));
-void __sanitizer_finish_switch_fiber(void *fake_stack, const void **stack, size_t *bytes)
-    __attribute__((weak));
-void *__tsan_get_current_fiber(void) __attribute__((weak));
-void *__tsan_create_fiber(unsigned flags) __attribute__((weak));
-void __tsan_destroy_fiber(void *fiber) __attribute__((weak));
-void __tsan_switch_to_fiber(void *fiber, unsigned flags) __attribute__((weak));
+JDI_IF_LINKED(void, __sanitizer_start_switch_fiber, void **fake, const void *stack, size_t bytes);
+JDI_IF_LINKED(void, __sanitizer_finish_switch_fiber, void *fake, const void **stack, size_t *bytes);
+JDI_IF_LINKED(void *, __tsan_get_current_fiber, void);
+JDI_IF_LINKED(void *, __tsan_create_fiber, unsigned flags);
+JDI_IF_LINKED(void, __tsan_destroy_fiber, void *fiber);
+JDI_IF_LINKED(void, __tsan_switch_to_fiber, void *fiber, unsigned flags);
 
 static void arrive(struct coroutine_side *here, struct coroutine_side *there)
 {

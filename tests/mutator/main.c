@@ -1,6 +1,7 @@
 /* A random mutator: threads and fibers change object graphs and compare them with shadow copies.
  * The seed picks the collector's options, the actors and their steps; the schedule is up to the
  * kernel. It aborts at the first difference, and otherwise prints one line of counters. */
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -112,7 +113,8 @@ static void *run_threads(void *unused)
 static __attribute__((noinline, no_sanitize("address"))) void scrub_stack(void)
 {
     char below_here[1 << 16];
-    explicit_bzero(below_here, sizeof below_here);
+    memset(below_here, 0, sizeof below_here);
+    __asm__ volatile("" : : "r"(below_here) : "memory"); /* keeps the memset */
 }
 
 /* Drops every reference, and then expects every finalizer to run. Returns the steps taken. */
@@ -185,7 +187,7 @@ int main(int count, char **arguments)
     }
     deadline = seconds() + milliseconds / 1e3;
     backend.blocking(run_threads, NULL);
-    printf(" operations=%lu", wind_up());
+    printf(" operations=%" PRIu64, wind_up());
     backend.detach();
     backend.finish();
     putchar('\n');

@@ -1,6 +1,7 @@
 /* Comparing the heap with its shadow. */
 #include "shadow.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 static void push(struct nodes *nodes, struct node *node)
@@ -71,7 +72,8 @@ static bool refers_to(enum shape shape, uintptr_t word, const struct node *targe
 
 static _Noreturn void report(const struct node *node, const char *fault)
 {
-    fail("actor %u, step %lu: the object %p (shape %d, %zu words, born at %lu of %lu) %s",
+    fail("actor %u, step %" PRIu64 ": the object %p (shape %d, %zu words, born at %" PRIu64
+         " of %" PRIu64 ") %s",
          node->actor->number, node->actor->steps, (void *)node->object, node->shape, node->words,
          node->born, node->actor->clock, fault);
 }

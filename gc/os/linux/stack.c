@@ -8,6 +8,7 @@
 #include "os/check.h"
 #include "os/memory.h"
 #include "os/sync.h"
+#include "os/unix/unix.h"
 
 #define STACK_GAP (128 * JDI_MIB) /* the kernel leaves at least this to the main stack */
 
@@ -25,19 +26,6 @@ static char *main_stack_base(void)
 static char *page_of(char *address)
 {
     return address - (uintptr_t)address % jdi_page_bytes();
-}
-
-/* The lowest address, down to `low`, from which everything up to `high` is mapped. */
-static char *lowest_mapped(char *low, char *high)
-{
-    size_t page = jdi_page_bytes();
-    char *top = page_of(high);
-    size_t mapped = 0, unmapped = top > low ? (size_t)(top - low) / page + 2 : 1; /* pages */
-    while (unmapped - mapped > 1) {
-        size_t middle = (mapped + unmapped) / 2;
-        *(msync(top - middle * page, middle * page, MS_ASYNC) == 0 ? &mapped : &unmapped) = middle;
-    }
-    return JDI_MAX(top - mapped * page, low);
 }
 
 static bool is_main_stack(const char *low, const char *high)
@@ -59,9 +47,9 @@ char *jdi_stack_extent(char *low, char *high)
 {
     enum { POPULATE_READ = 22 }; /* fails at a guard page, and before Linux 5.14 */
     int saved = errno;
-    char *floor = jdi_stack_floor(low, high), *lowest = lowest_mapped(floor, high);
+    char *floor = jdi_stack_floor(low, high), *lowest = jdi_lowest_mapped(floor, high);
     if (lowest == floor && is_main_stack(low, high)) { /* its limit may have been higher once */
-        char *beyond = lowest_mapped(NULL, high);
+        char *beyond = jdi_lowest_mapped(NULL, high);
         if (beyond < floor && madvise(beyond, (size_t)(floor - beyond), POPULATE_READ) == 0)
             lowest = beyond;
     }

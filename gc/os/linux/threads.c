@@ -70,7 +70,7 @@ bool jdi_mutex_lock_within(pthread_mutex_t *mutex, uint64_t patience_ns)
     return pthread_mutex_timedlock(mutex, &deadline) == 0;
 }
 
-bool jdi_word_wait(unsigned *word, unsigned seen, uint64_t deadline)
+bool jdi_address_wait(unsigned *word, unsigned seen, uint64_t deadline)
 {
     int saved = errno;
     struct timespec until = {(time_t)(deadline / JDI_SECOND), (long)(deadline % JDI_SECOND)};
@@ -81,7 +81,7 @@ bool jdi_word_wait(unsigned *word, unsigned seen, uint64_t deadline)
     return in_time;
 }
 
-void jdi_word_wake(unsigned *word, bool all)
+void jdi_address_wake(unsigned *word, bool all)
 {
     int saved = errno;
     syscall(SYS_futex, word, WAKE_PRIVATE, all ? INT_MAX : 1, NULL, NULL, 0);

@@ -11,6 +11,7 @@
 #include "os/check.h"
 #include "os/process.h"
 #include "os/sync.h"
+#include "os/unix/unix.h"
 
 #define TIB (1024 * JDI_GIB)
 
@@ -82,8 +83,8 @@ static bool record_window(struct range window)
 /* Where a page lands that is asked for at `hint`; 0 if nowhere. */
 static uintptr_t landing_place(uintptr_t hint)
 {
-    void *page =
-        mmap((void *)hint, jdi_page_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (hint ? JDI_MAP_THERE : 0);
+    void *page = mmap((void *)hint, jdi_page_bytes(), PROT_NONE, flags, -1, 0);
     if (page == MAP_FAILED)
         return 0;
     munmap(page, jdi_page_bytes());

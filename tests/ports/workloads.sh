@@ -1,0 +1,48 @@
+#!/bin/bash
+# The workloads give libgc's checksums, built with $CC on the library in the current folder: by
+# turns shared and static, if both were built. WORKLOAD_STATIC_FLAGS=-static links libc in as well.
+# shellcheck disable=SC2317 # check calls the functions
+source=$(cd "$(dirname "$0")/../.." && pwd)
+# shellcheck source=tests/package/tap.sh
+. "$source/tests/package/tap.sh"
+
+read -ra cc <<<"${CC:-cc}"
+read -ra emulator <<<"${EMULATOR:-}"
+read -ra static <<<".libs/libjackdaw.a $(sed -n 's/^Libs.private://p' jackdaw.pc) ${WORKLOAD_STATIC_FLAGS:-}"
+shared=(-L.libs -ljackdaw) turn=0
+export LD_LIBRARY_PATH=$PWD/.libs DYLD_LIBRARY_PATH=$PWD/.libs WINEPATH="$PWD/.libs;${WINEPATH:-}"
+
+# runs CASE CHECKSUM FLAG...
+runs() {
+    local words options
+    read -ra words <<<"$1"
+    "${cc[@]}" -O1 -D_GNU_SOURCE -pthread -I"$source/include" \
+        "$source/bench/workloads/${words[0]}.c" -o "$scratch/workload.exe" "${@:3}"
+    for options in workers=0 workers=3,verify; do
+        JACKDAW_OPTIONS=$options,max-heap=32M,log timeout 120 "${emulator[@]}" \
+            "$scratch/workload.exe" "${words[@]:1}" 2>&1 | tee "$scratch/said"
+        [[ ${PIPESTATUS[0]} == 0 ]]
+        grep -qw "checksum=$2" "$scratch/said"
+        grep -q 'cycle 1' "$scratch/said"
+    done
+}
+
+# Built for libgc, with only its headers in sight of a compiler that has another C library.
+runs_on_dropin() {
+    mkdir -p "$scratch/libgc"
+    ln -sf /usr/include/gc.h /usr/include/gc "$scratch/libgc"
+    runs "$1" "$2" -DNO_INTERIOR -I"$scratch/libgc" .libs/libgc.so.1
+}
+
+while IFS=: read -r case checksum; do
+    if [[ -f .libs/libjackdaw.a ]] && ((turn++ % 2)); then
+        check "$case, static" runs "$case" "$checksum" -DJACKDAW "${static[@]}" </dev/null
+    else
+        check "$case, shared" runs "$case" "$checksum" -DJACKDAW "${shared[@]}" </dev/null
+    fi
+    if [[ -f .libs/libgc.so.1 && -f /usr/include/gc.h && $case =~ ^(trees|table|pipeline) ]]; then
+        check "$case, on the drop-in" runs_on_dropin "$case" "$checksum" </dev/null
+    fi
+done < <(sed -nE '/^CHECKSUMS/,/^}/s/ *"(.*)": ([0-9]+),/\1:\2/p' "$source/tests/api/builds.py")
+check "the checksums were found" test "$count" -gt 0
+finish

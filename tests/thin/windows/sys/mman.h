@@ -1,0 +1,2 @@
+/* Windows has no such header. */
+#include "../unix.h"
