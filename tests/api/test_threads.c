@@ -294,6 +294,7 @@ static void *store_and_exit(void *holder)
 static void *exit_thread(void *unused)
 {
     pthread_exit(unused);
+    return NULL; /* MinGW-w64 does not declare that it never returns */
 }
 
 static void *exit_while_blocked(void *unused)

@@ -6,6 +6,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __MINGW32__ /* where "printf" means Microsoft's, without %zu */
+#define PRINTF_STYLE gnu_printf
+#else
+#define PRINTF_STYLE printf
+#endif
+
 /* How an object holds references. Its first word never does. */
 enum shape {
     DATA,
@@ -74,7 +80,7 @@ extern const struct backend backend;
 
 /* What a back end may call. */
 void finalized(void *object, void *data);
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void fail(const char *format, ...) __attribute__((format(PRINTF_STYLE, 1, 2)));
 void *zeroed(size_t bytes);
 
 #endif

@@ -8,7 +8,7 @@ static void push(struct nodes *nodes, struct node *node)
 {
     if (nodes->count == nodes->capacity) {
         nodes->capacity = 2 * nodes->capacity + 64;
-        nodes->items = reallocarray(nodes->items, nodes->capacity, sizeof(struct node *));
+        nodes->items = realloc(nodes->items, nodes->capacity * sizeof(struct node *));
         if (!nodes->items)
             fail("no memory for the shadow graph");
     }
