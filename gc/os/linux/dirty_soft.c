@@ -69,12 +69,33 @@ static bool canary_reads(const struct jdi_dirty *dirty, bool written)
            ((entry & SOFT_DIRTY) != 0) == written;
 }
 
+/* A huge page has one bit for all of it. A new mapping reads as written together with any old one
+ * that it merges with, which the difference in advice prevents until now. And most kernels drop a
+ * page's bit when they share it with an equal page. All this may set bits, so clearing follows. */
+static void prepare_range(struct jdi_dirty *dirty)
+{
+    size_t page_bytes = jdi_page_bytes();
+    madvise((void *)dirty->start, dirty->bytes, MADV_NOHUGEPAGE);
+    madvise((void *)dirty->start, dirty->bytes, MADV_UNMERGEABLE);
+    for (size_t page = 0; page < dirty->bytes / page_bytes; page += GROUP_PAGES) {
+        struct group *group = group_of(dirty, page);
+        if (group->split)
+            continue;
+        /* Other advice for one page makes the kernel map the huge page around it by small ones. */
+        void *address = (void *)(dirty->start + page * page_bytes);
+        madvise(address, page_bytes, MADV_HUGEPAGE);
+        madvise(address, page_bytes, MADV_NOHUGEPAGE);
+        group->split = true;
+    }
+}
+
 /* The file is not kept open, because it stops working when the thread that it names exits. */
-static enum jdi_dirty_opening clear_bits(void)
+static enum jdi_dirty_opening clear_bits(struct jdi_dirty *dirty)
 {
     int file = open("/proc/thread-self/clear_refs", O_WRONLY | O_CLOEXEC);
     if (file < 0)
         return jdi_dirty_failure();
+    prepare_range(dirty);
     enum jdi_dirty_opening result = write(file, "4", 1) == 1 ? JDI_DIRTY_OPEN : jdi_dirty_failure();
     close(file);
     return result;
@@ -97,15 +118,6 @@ static long faults_of_other_threads(void)
     return all - own;
 }
 
-/* Just after a clearing. A huge page has one bit for all of it. And a new mapping reads as written
- * together with any old one that it merges with, which different advice prevents until now. Most
- * kernels also drop a page's bit when they merge it with an equal page. */
-static void advise_range(const struct jdi_dirty *dirty)
-{
-    madvise((void *)dirty->start, dirty->bytes, MADV_NOHUGEPAGE);
-    madvise((void *)dirty->start, dirty->bytes, MADV_UNMERGEABLE);
-}
-
 /* Some earlier kernels leave pages writable in the TLB when they clear the bits, so they miss a
  * write now and then. No probe would be sure to see that. */
 static bool kernel_is_5_12_or_later(void)
@@ -126,7 +138,7 @@ static enum jdi_dirty_opening open_record(struct jdi_dirty *dirty)
         return JDI_DIRTY_REFUSED;
     if (!grow_bitmap(dirty))
         return JDI_DIRTY_LATER;
-    enum jdi_dirty_opening result = clear_bits();
+    enum jdi_dirty_opening result = clear_bits(dirty);
     if (result != JDI_DIRTY_OPEN)
         return result;
     if (!canary_reads(dirty, false))
@@ -135,7 +147,6 @@ static enum jdi_dirty_opening open_record(struct jdi_dirty *dirty)
     *dirty->opened_here = true;
     if (faults_of(RUSAGE_THREAD) == faults || !canary_reads(dirty, true))
         return JDI_DIRTY_REFUSED;
-    advise_range(dirty);
     return JDI_DIRTY_OPEN;
 }
 
@@ -160,11 +171,9 @@ static bool take_bits(struct jdi_dirty *dirty, size_t pages)
             set++;
             *word &= ~bit;
         }
-        struct group *group = group_of(dirty, first);
         if (set == GROUP_PAGES && needless < GROUP_PAGES) /* it may have been mapped anew */
-            group->split = false;
-        bool huge = needless == GROUP_PAGES && !group->split; /* most likely */
-        dirty->needless_faults += huge ? 1 : needless;
+            group_of(dirty, first)->split = false;
+        dirty->needless_faults += needless;
     }
     return true;
 }
@@ -203,22 +212,13 @@ static enum jdi_dirty_scanned scan(struct jdi_dirty *dirty, size_t known_bytes,
         return JDI_DIRTY_LOST;
 
     /* If it has to wait, the bits stay set, and their pages are reported once more. */
-    enum jdi_dirty_opening cleared = clear_bits();
+    enum jdi_dirty_opening cleared = clear_bits(dirty);
     if (cleared == JDI_DIRTY_REFUSED)
         return JDI_DIRTY_LOST;
     *dirty->opened_here = true;
     bool raced = cleared == JDI_DIRTY_OPEN && faults_of_other_threads() != faults;
-    if (cleared == JDI_DIRTY_OPEN)
-        advise_range(dirty);
     report(dirty, pages, written, data);
     return raced ? JDI_DIRTY_RACED : JDI_DIRTY_COMPLETE;
-}
-
-/* Different advice for one page makes the kernel map the huge page around it by small ones. */
-static void split_huge_page(uintptr_t address)
-{
-    madvise((void *)address, jdi_page_bytes(), MADV_HUGEPAGE);
-    madvise((void *)address, jdi_page_bytes(), MADV_NOHUGEPAGE);
 }
 
 static void protect(struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
@@ -226,10 +226,6 @@ static void protect(struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
     size_t page_bytes = jdi_page_bytes();
     size_t page = (start - dirty->start) / page_bytes, end = page + bytes / page_bytes;
     while (page < end) {
-        struct group *group = group_of(dirty, page);
-        if (!group->split)
-            split_huge_page(dirty->start + page * page_bytes);
-        group->split = true;
         size_t count = JDI_MIN(WORD_BITS - page % WORD_BITS, end - page);
         *word_of(dirty, page) |= UINT64_MAX >> (WORD_BITS - count) << page % WORD_BITS;
         page += count;
