@@ -33,6 +33,8 @@ AM_CONDITIONAL([MACH_O], [test $host_vendor = apple])
 SYSTEM_LIBS=
 AS_IF([test $system = windows], [
   AC_DEFINE([_WIN32_WINNT], [0x0602], [Windows 8, for WaitOnAddress.])
+  dnl The DLL links the threads statically, and DLL_EXPORT would make their header import them.
+  lt_prog_compiler_pic=" -DPIC -DWINPTHREAD_STATIC"
   SYSTEM_LIBS=-lsynchronization])
 AC_SUBST([SYSTEM_LIBS])
 

@@ -1,6 +1,9 @@
 # The library. Tests and tools link the internal copy, in which the jdi_ names are reachable.
 noinst_LTLIBRARIES = libjackdaw-internal.la
-libjackdaw_internal_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-semantic-interposition
+libjackdaw_internal_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+if !MACH_O
+libjackdaw_internal_la_CFLAGS += -fno-semantic-interposition
+endif
 libjackdaw_internal_la_LIBADD = $(SYSTEM_LIBS)
 libjackdaw_internal_la_SOURCES =
 include gc/api/Makefile.inc

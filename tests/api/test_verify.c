@@ -36,8 +36,8 @@ static void assert_verify_says(void (*body)(void), const char *pattern)
 }
 
 #define MISSED_SECOND                                                                              \
-    "jackdaw: verify: missed object: slot 0x* (offset 8) of the pair object 0x* refers to the "    \
-    "young JD_DATA object 0x*, which was not marked. Missed write barrier? *jd_store*"
+    "jackdaw: verify: missed object: slot * (offset 8) of the pair object * refers to the "        \
+    "young JD_DATA object *, which was not marked. Missed write barrier? *jd_store*"
 
 APART void store_plainly(void)
 {
@@ -97,7 +97,7 @@ APART void make_unrooted(void)
 }
 
 #define DANGLING_FIRST                                                                             \
-    "jackdaw: verify: dangling reference: slot 0x* (offset 0) of the pair object 0x* holds 0x*, "  \
+    "jackdaw: verify: dangling reference: slot * (offset 0) of the pair object * holds *, "        \
     "which is not a live object.*no root reaches*"
 
 static void use_an_unrooted_reference(void)

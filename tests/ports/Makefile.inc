@@ -22,6 +22,7 @@ EXTRA_DIST += tests/ports/workloads.sh tests/ports/vendored.sh
 
 # What the tests need of a system beyond ISO C, where Check does not run them.
 if THIN_CHECK
+TESTS += tests/ports/workloads.sh
 thin_ldadd = tests/thin/libsystem.la $(CHECK_LIBS)
 check_LTLIBRARIES += tests/thin/libsystem.la
 tests_thin_libsystem_la_SOURCES = tests/thin/system.h

@@ -22,7 +22,7 @@ typedef struct TTest {
 #define START_TEST(name)                                                                           \
     static void name##_fn(int _i);                                                                 \
     static const TTest name##_ttest = {#name, name##_fn};                                          \
-    static const TTest *name = &name##_ttest;                                                      \
+    static const TTest *(name) = &name##_ttest;                                                    \
     static void name##_fn(int _i __attribute__((unused)))
 #define END_TEST
 

@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../harness.h"
+#include "check.h"
+
+Suite *test_suite(void);
 
 enum { MOST_CASES = 32, MOST_RUNS = 512, USUAL_SECONDS = 4 };
 

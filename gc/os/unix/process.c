@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#ifdef __APPLE__
+#if defined __APPLE__ || defined __FreeBSD__
 #include <xlocale.h>
 #endif
 

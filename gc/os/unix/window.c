@@ -83,7 +83,7 @@ static bool record_window(struct range window)
 /* Where a page lands that is asked for at `hint`; 0 if nowhere. */
 static uintptr_t landing_place(uintptr_t hint)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (hint ? JDI_MAP_THERE : 0);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | JDI_MAP_THERE * (hint != 0);
     void *page = mmap((void *)hint, jdi_page_bytes(), PROT_NONE, flags, -1, 0);
     if (page == MAP_FAILED)
         return 0;

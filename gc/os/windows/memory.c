@@ -5,11 +5,16 @@
 #include <string.h>
 
 #include "os/check.h"
+#include "os/sync.h"
 #include "os/system.h"
 #include "os/window.h"
 #include "os/windows/win32.h"
 
 #define DISCARD_STEP_BYTES (256 * JDI_KIB)
+#define ZONE_START ((size_t)16 << 40) /* where windows go */
+#define ZONE_BYTES ((size_t)64 << 40)
+
+enum { MOST_TRIES = 512 }; /* with ever longer strides, they go round the zone twice */
 
 size_t jdi_page_bytes(void)
 {
@@ -47,23 +52,28 @@ bool jdi_discard_pages(void *start, size_t bytes)
     return true;
 }
 
+/* Left to itself the system may pick low addresses, which look like small numbers. */
 void *jdi_window_claim(size_t bytes)
 {
-    if (bytes == 0 || bytes > SIZE_MAX - JDI_HUGE_PAGE_BYTES)
+    static AO_t offered_bytes; /* relaxed: the system keeps reservations apart */
+    if (bytes == 0 || bytes > ZONE_BYTES)
         return NULL;
-    char *wide =
-        VirtualAlloc(NULL, bytes + JDI_HUGE_PAGE_BYTES, MEM_RESERVE | MEM_TOP_DOWN, PAGE_NOACCESS);
-    if ((uintptr_t)wide >= 4 * JDI_GIB)
-        return (void *)jdi_round_up((uintptr_t)wide, JDI_HUGE_PAGE_BYTES);
-    jdi_unmap(wide, bytes);
+    AO_t step = jdi_round_up(bytes, JDI_HUGE_PAGE_BYTES);
+    AO_compare_and_swap(&offered_bytes, 0,
+                        (jdi_now() / 1024 % 65536 + 1) * 64 * JDI_HUGE_PAGE_BYTES);
+    for (AO_t tries = 0; tries < MOST_TRIES; tries++) {
+        AO_t offset = AO_fetch_and_add(&offered_bytes, step + tries * JDI_GIB) % ZONE_BYTES;
+        void *start =
+            VirtualAlloc((void *)(ZONE_START + offset), bytes, MEM_RESERVE, PAGE_NOACCESS);
+        if (start)
+            return start;
+    }
     return NULL;
 }
 
 void jdi_window_release(void *start, size_t bytes)
 {
-    MEMORY_BASIC_INFORMATION region;
-    JDI_CHECK(VirtualQuery(start, &region, sizeof region));
-    jdi_unmap(region.AllocationBase, bytes);
+    jdi_unmap(start, bytes);
 }
 
 enum jdi_mapping jdi_window_map(void *start, size_t bytes)
