@@ -91,10 +91,11 @@ static uintptr_t landing_place(uintptr_t hint)
     return (uintptr_t)page;
 }
 
+/* Only a long window is likely to run out of the addresses that exist. */
 static bool ends_are_free(uintptr_t start, size_t bytes)
 {
     uintptr_t last = start + bytes - JDI_HUGE_PAGE_BYTES;
-    return landing_place(start) == start && landing_place(last) == last;
+    return landing_place(start) == start && (bytes < JDI_GIB || landing_place(last) == last);
 }
 
 /* The lowest start in `within` that keeps clear of all windows and of `shunned`; 0 if none. */
