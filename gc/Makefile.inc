@@ -12,6 +12,7 @@ include gc/heap/Makefile.inc
 include gc/mutator/Makefile.inc
 include gc/observe/Makefile.inc
 include gc/os/Makefile.inc
+include gc/policy/Makefile.inc
 include gc/workers/Makefile.inc
 
 lib_LTLIBRARIES = libjackdaw.la

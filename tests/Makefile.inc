@@ -24,7 +24,6 @@ unit_tests = \
 	tests/test_moving \
 	tests/test_observer \
 	tests/test_options \
-	tests/test_pacer \
 	tests/test_pool \
 	tests/test_sgen_faults \
 	tests/test_space \
@@ -34,7 +33,7 @@ unit_tests = \
 	tests/test_window
 
 tests_test_faults_SOURCES = tests/test_faults.c tests/refuse_mremap.c
-tests_test_faults_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mmap,--wrap=munmap,--wrap=mprotect \
+tests_test_faults_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mmap,--wrap=munmap \
 	-Wl,--wrap=mremap \
 	-Wl,--wrap=malloc,--wrap=strdup,--wrap=free,--wrap=pthread_create,--wrap=pthread_join
 

@@ -4,6 +4,7 @@
 
 #include "api/options.h"
 #include "os/check.h"
+#include "os/file.h"
 #include "os/sync.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
@@ -26,6 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count)
     JDI_CHECK(options.pause_goal_ns <= 10 * JDI_SECOND);
     const char *paths[] = {options.trace, options.stats, options.snapshot, options.cgroup};
     for (size_t i = 0; i < sizeof paths / sizeof *paths; i++)
-        JDI_CHECK(strlen(paths[i]) < PATH_MAX);
+        JDI_CHECK(strlen(paths[i]) < JDI_PATH_BYTES);
+    jdi_options_free(&options);
     return 0;
 }

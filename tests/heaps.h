@@ -2,8 +2,11 @@
 #ifndef HEAPS_H
 #define HEAPS_H
 
-#include "collect/heap.h"
+#include "collect/cycle.h"
+#include "collect/pacer.h"
+#include "collect/pause.h"
 #include "concurrent.h"
+#include "mutator/thread.h"
 
 static jd_heap *heap;
 

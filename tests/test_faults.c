@@ -7,7 +7,7 @@
 
 #include "heaps.h"
 
-enum call { MMAP, MPROTECT, MALLOC, PTHREAD_CREATE, CALLS };
+enum call { MMAP, MALLOC, PTHREAD_CREATE, CALLS };
 
 static enum call faulty = CALLS;
 static size_t first_refused, last_refused;
@@ -38,7 +38,7 @@ WRAP(void *, mmap, void *start, size_t bytes, int protection, int flags, int fil
     if (refuses(MMAP))
         return MAP_FAILED;
     AO_fetch_and_add(&mapped_bytes, jdi_round_up(bytes, jdi_page_bytes()));
-    AO_fetch_and_add(&scratch_bytes, protection & PROT_WRITE ? bytes : 0);
+    AO_fetch_and_add(&scratch_bytes, !start && (protection & PROT_WRITE) ? bytes : 0);
     return __real_mmap(start, bytes, protection, flags, file, offset);
 }
 
@@ -46,11 +46,6 @@ WRAP(int, munmap, void *start, size_t bytes)
 {
     AO_fetch_and_add(&mapped_bytes, -jdi_round_up(bytes, jdi_page_bytes()));
     return __real_munmap(start, bytes);
-}
-
-WRAP(int, mprotect, void *start, size_t bytes, int protection)
-{
-    return refuses(MPROTECT) ? -1 : __real_mprotect(start, bytes, protection);
 }
 
 static void *list_block(void *block)
@@ -137,7 +132,7 @@ static void use_small_features(jd_thread *thread)
     worked(jd_listener_add(heap, JD_EVENT_CYCLE_END, ignore_events, NULL) == 0);
     worked(jd_fiber_new(thread, range, sizeof range));
     worked(jd_handle_new(thread, NULL));
-    worked(jd_alloc(thread, JD_DATA, 33 * JDI_MIB)); /* past what is committed at first */
+    worked(jd_alloc(thread, JD_DATA, 33 * JDI_MIB)); /* past what is mapped at first */
 }
 
 static void fill_and_collect(jd_thread *thread, struct link **wide, jd_ephemeron **ephemerons)
@@ -281,14 +276,18 @@ START_TEST(a_weak_read_is_safe_after_every_step_of_a_cycle)
 {
     jd_thread *thread = open_heap("workers=0,verify");
     open_table(thread, TARGETS);
-    for (size_t i = 0; i < TARGETS; i++)
+    for (size_t i = 0; i < TARGETS; i++) { /* they grow old first, or a minor pause would do */
         new_target(thread, i);
+        rescue(thread, i);
+    }
+    jd_collect(thread);
+    jd_fill(thread, table.strong, 0, TARGETS);
     size_t steps = 0, rescued_when_dry = 0, refused_when_clearing = 0;
     for (size_t cycle = jdi_cycle_request(heap, "test"); jdi_cycles_done(heap) < cycle; steps++) {
         scrub_stack();
         jdi_cycle_step(thread, cycle, 0);
         bool rescued = rescue(thread, steps + 1);
-        rescued_when_dry += rescued && AO_load(&heap->cycle.ran_dry);
+        rescued_when_dry += rescued && AO_load(&heap->cycle->ran_dry);
         refused_when_clearing += !rescued && jdi_phase(heap) == JDI_PHASE_CLEARING;
     }
     ck_assert_uint_gt(rescued_when_dry, 0);
@@ -357,7 +356,7 @@ static JDI_NOINLINE void doom_a_long_list(jd_thread *thread)
         list = link_new(thread, i, list);
     ck_assert_int_eq(jd_finalizer_add(thread, list, do_nothing, NULL), 0);
     jd_collect(thread);
-    doomed_offset = (uintptr_t)list - heap->space.start;
+    doomed_offset = (uintptr_t)list - heap->space->start;
 }
 
 START_TEST(the_verifier_excuses_a_stale_word_for_an_object_being_revived)
@@ -368,11 +367,11 @@ START_TEST(the_verifier_excuses_a_stale_word_for_an_object_being_revived)
     do {
         scrub_stack();
         jdi_cycle_step(thread, cycle, 0);
-    } while (jdi_mark(&heap->space, doomed_offset) != heap->space.colour);
+    } while (jdi_mark(heap->space, doomed_offset) != heap->space->colour);
     ck_assert_int_eq(jdi_phase(heap), JDI_PHASE_CLEARING);
 
-    volatile uintptr_t stale = heap->space.start + doomed_offset;
-    heap->pause.verify_ns = 0; /* so that it is due */
+    volatile uintptr_t stale = heap->space->start + doomed_offset;
+    heap->pause->verify_ns = 0; /* so that it is due */
     jdi_pause(thread, (struct jdi_pause_request){.cause = "test", .forced = true});
     jdi_cycle_await(thread, cycle);
     ck_assert(link_is(thread, (struct link *)stale, 200000 - 1));

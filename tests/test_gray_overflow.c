@@ -9,8 +9,10 @@ static const size_t sections[] = {1, 2, 8};
 static jd_thread *open_scarce_heap(int variant)
 {
     jd_thread *thread = open_heap(options[variant % LENGTH(options)]);
-    jdi_supply_limit(&heap->team.grays.supply,
+    jdi_supply_limit(&heap->team->grays.supply,
                      sections[variant / LENGTH(options)] * sizeof(struct jdi_section));
+    heap->pacer->pause.traced_bytes = heap->pacer->pause.nursery_bytes = 4 * JDI_MIB;
+    heap->world->nursery_limit = 4 * JDI_MIB; /* so that only the test pauses */
     return thread;
 }
 
@@ -36,7 +38,7 @@ START_TEST(a_full_log_loses_no_store)
         bool overflowed = false;
         for (size_t i = 0; i < WIDTH; i++) {
             jd_store(thread, &pairs[i], pair_new(thread, round + i));
-            overflowed |= AO_load(&heap->space.rescans[JDI_RESCAN_IN_PAUSE]);
+            overflowed |= AO_load(&heap->space->rescans[JDI_RESCAN_IN_PAUSE]);
         }
         ck_assert(overflowed);
         force_pause(thread);

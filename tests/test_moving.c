@@ -143,7 +143,7 @@ static void *stand_by(void *unused)
     AO_store(&bystander_ready, true);
     for (size_t seen = 0; !AO_load(&done);) {
         must_alloc(thread, JD_REFS, NODE_BYTES);
-        size_t scanned = AO_load(&heap->cycle.scanned_bytes);
+        size_t scanned = AO_load(&heap->cycle->scanned_bytes);
         advances += jdi_phase(heap) == JDI_PHASE_MARKING && seen > 0 && scanned > seen;
         seen = jdi_phase(heap) == JDI_PHASE_MARKING ? scanned : 0;
     }

@@ -62,9 +62,7 @@ START_TEST(producers_may_wake_at_once)
     run_threads(WORKERS, produce);
     jd_pool_join(pool);
     assert_exactly_once(JOBS);
-    int tokens;
-    sem_getvalue(&pool->waiting, &tokens);
-    ck_assert_int_eq(tokens, 0);
+    ck_assert_uint_eq(AO_int_load(&pool->waiting.tokens), 0);
     jd_pool_destroy(pool);
 }
 END_TEST

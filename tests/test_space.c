@@ -1,19 +1,26 @@
 /* Size classes, finding a cell from an address, and the block allocator. */
 #include "heaps.h"
 
-enum { LIMIT_BLOCKS = 1500 }; /* more than one step of committing */
+enum { LIMIT_BLOCKS = 1500 }; /* several steps of mapping */
 
 static struct jdi_space space;
 
 static void set_up(void)
 {
-    size_t bytes = (size_t)LIMIT_BLOCKS * JDI_BLOCK;
-    ck_assert(jdi_space_init(&space, bytes, 2 * bytes));
+    struct jdi_space_config config = {.limit_bytes = (size_t)LIMIT_BLOCKS * JDI_BLOCK};
+    ck_assert(jdi_space_init(&space, config));
 }
 
 static void tear_down(void)
 {
     jdi_space_destroy(&space);
+}
+
+static void free_blocks(size_t first, size_t count)
+{
+    struct jdi_blockset batch = {0};
+    jdi_blocks_retire(&space, &batch, first, count);
+    jdi_blockset_free(&space, &batch);
 }
 
 /* Counts both the rounding of a cell and the unused end of its span. */
@@ -49,8 +56,9 @@ START_TEST(every_granule_leads_to_its_cell)
 {
     for (unsigned number = 0; number < JDI_CLASSES; number++) {
         struct jdi_class size = space.classes[number];
-        size_t start = jdi_span_new(&space, JD_DATA, number) * JDI_BLOCK;
+        size_t start = jdi_blocks_take(&space, size.blocks, false) * JDI_BLOCK;
         ck_assert_uint_ne(start, 0);
+        jdi_span_begin(&space, start / JDI_BLOCK, JD_DATA, number);
         for (size_t into = JDI_GRANULE - 1; into < (size_t)size.blocks * JDI_BLOCK;
              into += JDI_GRANULE)
             JDI_CHECK(jdi_cell_start(&space, jdi_block_at(&space, start + into), start + into) ==
@@ -68,6 +76,8 @@ static bool taken[4 * LIMIT_BLOCKS] = {true};
 static size_t lowest_fit(size_t count)
 {
     for (size_t block = 0, free = 0; block < space.bytes / JDI_BLOCK; block++) {
+        if (count <= JDI_SHORT_RUN && block % JDI_REGION_BLOCKS == 0)
+            free = 0;
         free = taken[block] ? 0 : free + 1;
         if (free == count)
             return block + 1 - count;
@@ -84,14 +94,14 @@ START_TEST(blocks_are_taken_lowest_first_up_to_the_limit)
     for (size_t step = 0; step < scaled(20000, 4000); step++) {
         struct run *run = &runs[random_below(&random, LENGTH(runs))];
         if (run->first) {
-            jdi_blocks_free(&space, run->first, run->count);
+            free_blocks(run->first, run->count);
             memset(taken + run->first, false, run->count);
             used -= run->count;
             run->first = 0;
         } else {
-            run->count = 1 + random_below(&random, step % 8 ? JDI_SPAN_BLOCKS : 100);
+            run->count = 1 + random_below(&random, step % 8 ? 8 : 200);
             size_t expected = used + run->count > LIMIT_BLOCKS ? 0 : lowest_fit(run->count);
-            run->first = jdi_blocks_take(&space, run->count);
+            run->first = jdi_blocks_take(&space, run->count, false);
             JDI_CHECK(run->first == expected);
             refusals += !expected;
             memset(taken + run->first, true, expected ? run->count : 0);
@@ -111,13 +121,14 @@ START_TEST(a_large_object_is_zeroed_and_its_neighbours_are_not)
 {
     size_t bytes = 5 * JDI_BLOCK, heads[3];
     for (size_t i = 0; i < LENGTH(heads); i++) {
-        heads[i] = jdi_large_take(&space, JD_DATA, bytes);
+        heads[i] = jdi_blocks_take(&space, bytes / JDI_BLOCK, false);
         memset((char *)space.start + heads[i] * JDI_BLOCK, 0xff, bytes);
     }
-    jdi_blocks_free(&space, heads[1], bytes / JDI_BLOCK);
+    free_blocks(heads[1], bytes / JDI_BLOCK);
     AO_store(&space.keep_bytes, _i ? 0 : SIZE_MAX);
     ck_assert_uint_eq(jdi_blocks_trim(&space), _i ? bytes : 0);
-    ck_assert_uint_eq(jdi_large_take(&space, JD_REFS, bytes), heads[1]);
+    ck_assert_uint_eq(jdi_blocks_take(&space, bytes / JDI_BLOCK, false), heads[1]);
+    jdi_large_clear(&space, heads[1], bytes / JDI_BLOCK, JD_REFS);
     const unsigned char *memory = (unsigned char *)space.start + heads[0] * JDI_BLOCK;
     for (size_t i = 0; i < LENGTH(heads) * bytes; i++)
         JDI_CHECK(memory[i] == (i / bytes == 1 ? 0 : 0xff));
@@ -130,7 +141,7 @@ static void *take_and_free(void *number)
 {
     uint64_t random = (uintptr_t)number;
     for (size_t step = 0; step < scaled(5000, 1000); step++) {
-        size_t count = 1 + random_below(&random, 12), first = jdi_blocks_take(&space, count);
+        size_t count = 1 + random_below(&random, 12), first = jdi_blocks_take(&space, count, false);
         JDI_CHECK(first);
         AO_t *word = (AO_t *)(space.start + first * JDI_BLOCK);
         *word = (AO_t)&random;
@@ -140,7 +151,7 @@ static void *take_and_free(void *number)
         for (size_t block = first; block < first + count; block++)
             AO_fetch_and_sub1(&owners[block]);
         JDI_CHECK(AO_load(word) == (AO_t)&random);
-        jdi_blocks_free(&space, first, count);
+        free_blocks(first, count);
     }
     return NULL;
 }

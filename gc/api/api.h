@@ -3,6 +3,7 @@
 #define JDI_API_H
 
 #include "collect/heap.h"
+#include "mutator/thread.h"
 
 /* False, with a message that names `call`, if the argument is NULL, or unless the thread is the
  * caller's and is running. A call with no way to fail is `loud`: it prints the message too. */
@@ -14,6 +15,9 @@ size_t jdi_object_offset(const jd_thread *thread, const void *object, const char
 
 /* jd_alloc without its checks and its profile. */
 void *jdi_alloc_sized(jd_thread *thread, jd_kind kind, size_t bytes);
+
+/* Leaves the free handles of a thread that detaches to others. No pause can be under way. */
+void jdi_handles_give_back(jd_thread *thread);
 
 jd_thread *jdi_attach(jd_heap *heap, void *client);
 void jdi_detach(jd_thread *thread); /* one of the caller's, running or blocked */

@@ -1,6 +1,11 @@
 /* Steering a heap, and watching it. */
 #include "api/api.h"
 
+#include "collect/cycle.h"
+#include "collect/idle.h"
+#include "collect/pacer.h"
+#include "collect/shortage.h"
+
 void jd_collect(jd_thread *thread)
 {
     if (jdi_thread_usable(thread, "jd_collect", true))
@@ -23,29 +28,18 @@ void jd_external_add(jd_heap *heap, ptrdiff_t bytes)
 {
     if (!jdi_given(heap, "jd_external_add", "heap", true))
         return;
-    AO_t before, after, floor;
-    do {
-        before = AO_load(&heap->external);
-        after = bytes < 0 && -(size_t)bytes > before ? 0 : before + (size_t)bytes;
-    } while (!AO_compare_and_swap(&heap->external, before, after));
-    while ((floor = AO_load(&heap->external_floor)) > after &&
-           !AO_compare_and_swap(&heap->external_floor, floor, after))
-        continue;
-    if (bytes > 0 && jdi_cycle_due(heap, 0))
+    if (jdi_pacer_add_external(heap, jdi_attachment(heap), bytes))
         start_cycle(heap, "external memory");
-    jd_thread *thread = bytes > 0 ? jdi_attachment(heap) : NULL;
-    if (thread)
-        jdi_overdraft_add(thread, (size_t)bytes);
 }
 
 void jd_on_exhausted(jd_heap *heap, jd_exhausted_fn *hook, void *data)
 {
     if (!jdi_given(heap, "jd_on_exhausted", "heap", true))
         return;
-    pthread_mutex_lock(&heap->lock);
-    heap->exhausted = hook;
-    heap->exhausted_data = data;
-    pthread_mutex_unlock(&heap->lock);
+    pthread_mutex_lock(&heap->shortage->lock);
+    heap->shortage->exhausted = hook;
+    heap->shortage->exhausted_data = data;
+    pthread_mutex_unlock(&heap->shortage->lock);
 }
 
 struct listening {

@@ -6,9 +6,10 @@
 
 #include "api/options.h"
 #include "api/watch.h"
+#include "collect/client.h"
+#include "inspect/verify.h"
 #include "os/process.h"
 #include "os/sanitizer.h"
-#include "workers/controller.h"
 
 /* Taken before any heap's lock, and only by threads that are not running in a heap. */
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -27,76 +28,42 @@ static void *lock_worlds(void *unused)
 {
     pthread_mutex_lock(&list_lock);
     for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap))
-        pthread_mutex_lock(&heap->world.lock);
+        pthread_mutex_lock(&heap->world->lock);
     return unused;
 }
 
-/* The locks that a thread may hold without running in the heap. */
-static void each_leaf_lock(jd_heap *heap, int (*change)(pthread_mutex_t *))
-{
-    change(&heap->roots.lock);
-    change(&heap->space.kinds.lock);
-    change(&heap->space.lock);
-    change(&heap->lock);
-    change(&jdi_watch_of(heap)->profile.lock);
-}
-
-/* Every other thread stops at a safepoint, so the child inherits a heap that is at rest. */
 static void before_fork(void)
 {
     jdi_outside_heaps(lock_worlds, NULL);
-    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
-        jd_pool_park(heap->pool);
-        if (heap->client) /* its threads must not be stopped inside malloc, which fork locks */
-            heap->client->hold_for_fork();
-        else
-            jdi_world_stop(&heap->world, jdi_attachment(heap), JDI_NEVER);
-    }
-    /* Only now: a thread that runs in one heap may need another's lock to reach a safepoint. */
     for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap))
-        each_leaf_lock(heap, pthread_mutex_lock);
+        jdi_heap_stop_for_fork(heap, jdi_attachment(heap));
+    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
+        jdi_heap_lock_for_fork(heap);
+        pthread_mutex_lock(&heap->watch->profile.lock);
+    }
+}
+
+static void after_fork(bool in_child)
+{
+    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
+        pthread_mutex_unlock(&heap->watch->profile.lock);
+        if (in_child)
+            jdi_heap_resume_in_child(heap, jdi_attachment(heap));
+        else
+            jdi_heap_resume_in_parent(heap);
+        pthread_mutex_unlock(&heap->world->lock);
+    }
+    pthread_mutex_unlock(&list_lock);
 }
 
 static void after_fork_in_parent(void)
 {
-    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
-        each_leaf_lock(heap, pthread_mutex_unlock);
-        jdi_world_resume(&heap->world);
-        jd_pool_unpark(heap->pool);
-        pthread_mutex_unlock(&heap->world.lock);
-    }
-    pthread_mutex_unlock(&list_lock);
-}
-
-static void drop_other_threads(jd_heap *heap)
-{
-    struct jdi_world *world = &heap->world;
-    for (jd_thread *thread = world->threads, *next; thread; thread = next) {
-        next = thread->next;
-        if (thread != heap->janitor && thread != jdi_attachment(heap)) {
-            jdi_world_remove(world, thread);
-            jdi_thread_free(thread);
-        }
-    }
-    AO_store(&heap->janitor->state, JDI_BLOCKED);
-    world->arrived = world->called = (struct jdi_event){0};
-    AO_store(&heap->starving, 0);
-    AO_store(&heap->idle.stirred, false);
+    after_fork(false);
 }
 
 static void after_fork_in_child(void)
 {
-    for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
-        each_leaf_lock(heap, pthread_mutex_unlock);
-        drop_other_threads(heap);
-        jdi_observer_after_fork(heap->observer);
-        jdi_controller_after_fork(heap->controller);
-        jdi_pool_after_fork(heap->pool);
-        jdi_team_after_fork(&heap->team);
-        jdi_world_resume(&heap->world);
-        pthread_mutex_unlock(&heap->world.lock);
-    }
-    pthread_mutex_unlock(&list_lock);
+    after_fork(true);
 }
 
 /* LeakSanitizer does not look into mapped memory, and would report all that a live heap holds. It
@@ -106,11 +73,11 @@ static void show_to_leak_checker(void)
     if (pthread_mutex_trylock(&list_lock) != 0)
         return;
     for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
-        __lsan_register_root_region(heap, sizeof *heap);
-        __lsan_register_root_region((void *)heap->space.start, jdi_space_frontier(&heap->space));
-        pthread_mutex_lock(&heap->fibers.lock);
-        __lsan_register_root_region(heap->fibers.all.items, heap->fibers.all.mapped_bytes);
-        pthread_mutex_unlock(&heap->fibers.lock);
+        __lsan_register_root_region(heap, (size_t)((char *)(heap->space + 1) - (char *)heap));
+        __lsan_register_root_region((void *)heap->space->start, jdi_space_frontier(heap->space));
+        pthread_mutex_lock(&heap->fibers->lock);
+        __lsan_register_root_region(heap->fibers->all.items, heap->fibers->all.mapped_bytes);
+        pthread_mutex_unlock(&heap->fibers->lock);
     }
     pthread_mutex_unlock(&list_lock);
 }
@@ -134,15 +101,37 @@ __attribute__((constructor(101))) static void set_fork_handlers_once(void)
     pthread_once(&once, set_fork_handlers);
 }
 
+/* One fork at a time gets as far as the handlers that the program set before its first heap. These
+ * may take a plain lock, and a second thread that waited for it would never reach a safepoint. */
+static pthread_mutex_t fork_turn = PTHREAD_MUTEX_INITIALIZER;
+
+static void *lock_turn(void *unused)
+{
+    pthread_mutex_lock(&fork_turn);
+    return unused;
+}
+
+static void await_turn(void)
+{
+    jdi_outside_heaps(lock_turn, NULL);
+}
+
+static void end_turn(void)
+{
+    pthread_mutex_unlock(&fork_turn);
+}
+
 static void *enter_list(void *heap)
 {
-    static bool exit_handlers_set;
+    static bool later_handlers_set;
     set_fork_handlers_once(); /* for a heap that an earlier constructor makes */
     pthread_mutex_lock(&list_lock);
-    if (!exit_handlers_set)
-        exit_handlers_set = jdi_threads_init() &&
-                            (!__lsan_register_root_region || atexit(show_to_leak_checker) == 0);
-    bool entered = fork_handlers_set && exit_handlers_set && jdi_table_add(&heaps, (uintptr_t)heap);
+    if (!later_handlers_set)
+        later_handlers_set = jdi_threads_init() &&
+                             (!__lsan_register_root_region || atexit(show_to_leak_checker) == 0) &&
+                             jdi_on_fork(await_turn, end_turn, end_turn);
+    bool entered =
+        fork_handlers_set && later_handlers_set && jdi_table_add(&heaps, (uintptr_t)heap);
     pthread_mutex_unlock(&list_lock);
     return entered ? heap : NULL;
 }
@@ -150,8 +139,9 @@ static void *enter_list(void *heap)
 static void free_heap(jd_heap *heap)
 {
     struct jdi_options options = heap->options;
+    struct jdi_watch *watch = heap->watch;
     jdi_heap_free(heap);
-    jdi_watch_close(options.watch);
+    jdi_watch_close(watch);
     jdi_options_free(&options);
 }
 
@@ -164,6 +154,7 @@ jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *cli
         jdi_options_free(options);
         return NULL;
     }
+    heap->verify = heap->options.verify ? jdi_verify : NULL;
     if (jdi_watch_open(heap)) {
         if (jdi_outside_heaps(enter_list, heap))
             return heap;
@@ -184,7 +175,7 @@ jd_heap *jd_abi_create(const char *text, unsigned abi)
     struct jdi_options options;
     jdi_options_default(&options);
     if (jdi_options_parse(&options, text, "jd_heap_create") == 0)
-        return jdi_heap_open(&options, NULL);
+        return jdi_heap_open(&options, &jdi_native_client);
     jdi_options_free(&options);
     return NULL;
 }
@@ -202,7 +193,7 @@ static void *close_heap(void *argument)
     jd_heap *heap = argument;
     pthread_mutex_lock(&list_lock);
     struct jdi_pair *entry = jdi_table_find(&heaps, (uintptr_t)heap);
-    size_t attached = entry ? AO_load(&heap->world.thread_count) - 1 : 0; /* less the janitor */
+    size_t attached = entry ? AO_load(&heap->world->thread_count) - 1 : 0; /* and the controller */
     bool closes = entry && attached == 0;
     if (closes)
         jdi_table_remove(&heaps, entry);
@@ -232,8 +223,8 @@ void jd_heap_destroy(jd_heap *heap)
 
 static bool pauses_end(jd_heap *heap)
 {
-    return jdi_world_lock_within(&heap->world, JDI_EXIT_PATIENCE) &&
-           pthread_mutex_unlock(&heap->world.lock) == 0;
+    return jdi_mutex_lock_within(&heap->world->lock, JDI_EXIT_PATIENCE) &&
+           pthread_mutex_unlock(&heap->world->lock) == 0;
 }
 
 /* If a thread never stops, a pause never ends. The caller then stays blocked, or it would wait. */

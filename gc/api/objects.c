@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+#include "collect/alloc.h"
+#include "mutator/log.h"
+
 enum { SLICE_WORDS = 1024 }; /* between the safepoints of a bulk operation */
 
 static bool can_allocate(const jd_thread *thread, jd_kind kind)
@@ -18,7 +21,7 @@ static bool can_allocate(const jd_thread *thread, jd_kind kind)
 
 static bool is_profiled(const jd_thread *thread)
 {
-    return jdi_watch_of(thread->heap)->profile.every != 0;
+    return thread->heap->watch->profile.every != 0;
 }
 
 static JDI_NOINLINE void *refill(jd_thread *thread, size_t index)
@@ -66,31 +69,37 @@ bool jd_compare_and_swap(jd_thread *thread, void *slot, uintptr_t expected, uint
     AO_nop_full();
     bool swapped = AO_compare_and_swap_full((AO_t *)slot, expected, desired);
     AO_nop_full();
-    size_t offset = (uintptr_t)slot - thread->abi.heap_start;
-    if (swapped && offset < thread->abi.heap_bytes &&
-        (AO_char_load(&thread->space->armed[offset / JDI_ARMED_SHARE]) >> offset / 8 % 8 & 1))
-        jd_abi_barrier(thread, slot, desired);
+    if (swapped)
+        jdi_log_slots(thread, slot, 1);
     return swapped;
 }
 
-/* The loops' pointers may come to rest one past an object's end, so the starts are kept too. */
-static void poll_keeping(jd_thread *thread, size_t done, const void *first, const void *second)
+/* Between two slices. The pointers may come to rest one past an object's end, so the starts are
+ * kept too. */
+static void poll_keeping(jd_thread *thread, size_t left, const void *first, const void *second)
 {
-    if (done % SLICE_WORDS == SLICE_WORDS - 1)
+    if (left > 0)
         jd_safepoint(thread);
     jd_keep_alive(first);
     jd_keep_alive(second);
 }
 
+/* Word by word, since markers read meanwhile; with release, as in jd_store. */
 void jd_copy(jd_thread *thread, void *slots, const void *source, size_t count)
 {
     if (!jdi_thread_usable(thread, "jd_copy", true))
         return;
     bool backwards = (uintptr_t)slots - (uintptr_t)source < count * sizeof(uintptr_t);
-    for (size_t done = 0; done < count; done++) {
-        size_t i = backwards ? count - 1 - done : done;
-        jd_store_word(thread, (uintptr_t *)slots + i, AO_load((const AO_t *)source + i));
-        poll_keeping(thread, done, slots, source);
+    for (size_t left = count, step; left > 0; poll_keeping(thread, left -= step, slots, source)) {
+        step = JDI_MIN(left, SLICE_WORDS);
+        size_t first = backwards ? left - step : count - left;
+        AO_t *to = (AO_t *)slots + first;
+        const AO_t *from = (const AO_t *)source + first;
+        for (size_t i = 0; !backwards && i < step; i++)
+            AO_store_release(to + i, AO_load(from + i));
+        for (size_t i = step; backwards && i-- > 0;)
+            AO_store_release(to + i, AO_load(from + i));
+        jdi_log_slots(thread, (uintptr_t *)to, step);
     }
 }
 
@@ -98,9 +107,13 @@ void jd_fill(jd_thread *thread, void *slots, uintptr_t word, size_t count)
 {
     if (!jdi_thread_usable(thread, "jd_fill", true))
         return;
-    for (size_t i = 0; i < count; i++) {
-        jd_store_word(thread, (uintptr_t *)slots + i, word);
-        poll_keeping(thread, i, slots, NULL);
+    for (size_t left = count, step; left > 0; poll_keeping(thread, left -= step, slots, NULL)) {
+        step = JDI_MIN(left, SLICE_WORDS);
+        AO_t *to = (AO_t *)slots + (count - left);
+        for (size_t i = 0; i < step; i++)
+            AO_store_release(to + i, word);
+        if (word)
+            jdi_log_slots(thread, (uintptr_t *)to, step);
     }
 }
 
@@ -129,8 +142,7 @@ static size_t find_live(const jd_thread *thread, const void *pointer, const char
     const struct jdi_space *space = thread->space;
     size_t offset =
         jdi_thread_usable(thread, call, false) ? jdi_space_find(space, (uintptr_t)pointer) : 0;
-    bool dead =
-        jdi_phase(thread->heap) != JDI_PHASE_MARKING && jdi_mark(space, offset) == jdi_stale(space);
+    bool dead = !space->marking && jdi_mark(space, offset) == jdi_stale(space);
     return dead ? 0 : offset;
 }
 
@@ -173,7 +185,7 @@ static jd_kind define(jd_heap *heap, const char *call, const char *name, const j
         fault = "by these tags no word is a reference (low tags take 1 to 4 bits, a NaN prefix "
                 "16, and tag_shift goes up to 60)";
     if (heap && !fault)
-        return jdi_kinds_add(&heap->space.kinds, call, name, kind);
+        return jdi_kinds_add(&heap->space->kinds, call, name, kind);
     jdi_error("%s: %s.", call, heap ? fault : "the heap is NULL");
     return JD_NO_KIND;
 }

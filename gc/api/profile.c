@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "collect/pacer.h"
 #include "observe/output.h"
 
 /* The windows that were cut short, as kind * JD_ABI_RUNS + class. Few are at once, and a collision
@@ -43,7 +44,7 @@ static void waste_cells(const struct window *window, size_t count)
 /* Apart, so that other allocations do not need the room for a stack. */
 static JDI_NOINLINE void *alloc_sample(jd_thread *thread, jd_kind kind, size_t bytes)
 {
-    struct jdi_profile *profile = &jdi_watch_of(thread->heap)->profile;
+    struct jdi_profile *profile = &thread->heap->watch->profile;
     struct jdi_profile_stack stack;
     int saved = errno;
     jdi_profile_take_stack(profile, thread, &stack);
@@ -56,7 +57,7 @@ static JDI_NOINLINE void *alloc_sample(jd_thread *thread, jd_kind kind, size_t b
 
 static void *alloc_small(jd_thread *thread, jd_kind kind, unsigned size_class)
 {
-    const struct jdi_profile *profile = &jdi_watch_of(thread->heap)->profile;
+    const struct jdi_profile *profile = &thread->heap->watch->profile;
     struct window window = {&thread->abi.runs[kind][size_class],
                             jdi_cursor_of(&thread->allocator, kind, size_class),
                             ((size_t)size_class + 1) * JDI_GRANULE};
@@ -86,7 +87,7 @@ void *jdi_alloc_profiled(jd_thread *thread, jd_kind kind, size_t bytes)
 {
     if (bytes <= JD_SMALL_MAX)
         return alloc_small(thread, kind, jdi_class_of(JDI_MAX(bytes, 1)));
-    if (jdi_profile_draw(&jdi_watch_of(thread->heap)->profile, bytes, 1) == 0)
+    if (jdi_profile_draw(&thread->heap->watch->profile, bytes, 1) == 0)
         return alloc_sample(thread, kind, bytes);
     return jdi_alloc_sized(thread, kind, bytes);
 }
@@ -98,7 +99,7 @@ void jd_profile_frames(jd_heap *heap,
 {
     if (!jdi_given(heap, "jd_profile_frames", "heap", true))
         return;
-    struct jdi_profile *profile = &jdi_watch_of(heap)->profile;
+    struct jdi_profile *profile = &heap->watch->profile;
     pthread_mutex_lock(&profile->lock);
     profile->hook = (struct jdi_frames_hook){frames, data};
     pthread_mutex_unlock(&profile->lock);
@@ -130,7 +131,7 @@ int jd_profile_write(jd_thread *thread, const char *path)
     if (!jdi_thread_usable(thread, "jd_profile_write", false) ||
         !jdi_given(path, "jd_profile_write", "path", false))
         return -1;
-    struct jdi_profile *profile = &jdi_watch_of(thread->heap)->profile;
+    struct jdi_profile *profile = &thread->heap->watch->profile;
     if (!profile->every)
         return jdi_error("jd_profile_write: the heap was made without the option profile=FILE.");
     struct writing writing = {.path = path, .every = profile->every};

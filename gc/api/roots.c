@@ -2,8 +2,10 @@
  *
  * A handle is a slot of a heap object, and the chunks of such slots hang from one root. So the
  * write barrier does for handles what it does for any slot, and an unchanged one costs a pause
- * nothing. */
+ * nothing. Each thread keeps some free slots at hand, and seldom takes the lock. */
 #include "api/api.h"
+
+#include "mutator/roots.h"
 
 enum { CHUNK_SLOTS = JD_SMALL_MAX / sizeof(void *) };
 
@@ -15,8 +17,8 @@ static struct jdi_roots *lock_roots(jd_heap *heap, const char *call)
 {
     if (!jdi_given(heap, call, "heap", false))
         return NULL;
-    pthread_mutex_lock(&heap->roots.lock);
-    return &heap->roots;
+    pthread_mutex_lock(&heap->roots->lock);
+    return heap->roots;
 }
 
 static int unlock_roots(struct jdi_roots *roots, int status)
@@ -74,35 +76,61 @@ int jd_root_callback_remove(jd_heap *heap, jd_roots_fn *callback, void *data)
                                                "that function and data."));
 }
 
-/* With the heap's lock. A free slot holds the next one's address, tagged so that it is ignored. */
-static void free_slot(jd_thread *thread, void *slot)
+/* A free slot holds the next one's address, tagged so that it is ignored. */
+static void push_slot(uintptr_t *list, void *slot)
 {
-    jd_store_word(thread, slot, thread->heap->free_handle | FREE_TAG);
-    thread->heap->free_handle = (uintptr_t)slot;
+    AO_store((AO_t *)slot, *list | FREE_TAG);
+    *list = (uintptr_t)slot;
+}
+
+static void *pop_slot(uintptr_t *list)
+{
+    AO_t *slot = (AO_t *)*list;
+    *list = AO_load(slot) - FREE_TAG;
+    return slot;
+}
+
+static void keep_at_most(jd_thread *thread, size_t kept)
+{
+    struct jdi_roots *roots = lock_roots(thread->heap, "jd_handle_free");
+    for (; thread->free_handle_count > kept; thread->free_handle_count--)
+        push_slot(&roots->free_handles, pop_slot(&thread->free_handles));
+    unlock_roots(roots, 0);
+}
+
+void jdi_handles_give_back(jd_thread *thread)
+{
+    keep_at_most(thread, 0);
+}
+
+static bool get_free_slots(jd_thread *thread)
+{
+    struct jdi_roots *roots = lock_roots(thread->heap, "jd_handle_new");
+    for (; roots->free_handles && thread->free_handle_count < CHUNK_SLOTS;
+         thread->free_handle_count++)
+        push_slot(&thread->free_handles, pop_slot(&roots->free_handles));
+    unlock_roots(roots, 0);
+    void **chunk = thread->free_handles ? NULL : jd_alloc(thread, JD_REFS, JD_SMALL_MAX);
+    if (!chunk)
+        return thread->free_handles;
+    for (size_t i = CHUNK_SLOTS - 1; i > 0; i--, thread->free_handle_count++)
+        push_slot(&thread->free_handles, &chunk[i]);
+    lock_roots(thread->heap, "jd_handle_new");
+    chunk[0] = roots->handle_chunks;
+    roots->handle_chunks = chunk;
+    unlock_roots(roots, 0);
+    return true;
 }
 
 jd_handle *jd_handle_new(jd_thread *thread, void *object)
 {
-    if (!jdi_thread_usable(thread, "jd_handle_new", false))
+    if (!jdi_thread_usable(thread, "jd_handle_new", false) ||
+        (!thread->free_handles && !get_free_slots(thread)))
         return NULL;
-    jd_heap *heap = thread->heap;
-    pthread_mutex_lock(&heap->lock);
-    if (!heap->free_handle) {
-        pthread_mutex_unlock(&heap->lock);
-        void **chunk = jd_alloc(thread, JD_REFS, CHUNK_SLOTS * sizeof *chunk);
-        if (!chunk)
-            return NULL;
-        pthread_mutex_lock(&heap->lock);
-        chunk[0] = heap->handle_chunks;
-        heap->handle_chunks = chunk;
-        for (size_t i = CHUNK_SLOTS - 1; i > 0; i--)
-            free_slot(thread, &chunk[i]);
-    }
-    AO_t *slot = (AO_t *)heap->free_handle;
-    heap->free_handle = AO_load(slot) - FREE_TAG;
-    pthread_mutex_unlock(&heap->lock);
-    jd_store(thread, slot, object);
-    return (jd_handle *)slot;
+    thread->free_handle_count--;
+    jd_handle *handle = pop_slot(&thread->free_handles);
+    jd_store(thread, handle, object);
+    return handle;
 }
 
 void *jd_handle_get(jd_thread *thread, const jd_handle *handle)
@@ -130,7 +158,7 @@ void jd_handle_free(jd_thread *thread, jd_handle *handle)
         jdi_warn("%s", jdi_error_text());
         return;
     }
-    pthread_mutex_lock(&thread->heap->lock);
-    free_slot(thread, handle);
-    pthread_mutex_unlock(&thread->heap->lock);
+    push_slot(&thread->free_handles, handle);
+    if (++thread->free_handle_count > 2 * (size_t)CHUNK_SLOTS)
+        keep_at_most(thread, CHUNK_SLOTS);
 }

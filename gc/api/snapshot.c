@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "api/watch.h"
+#include "collect/pause.h"
 #include "observe/output.h"
 
 struct snapshot {
@@ -21,16 +22,16 @@ void jd_snapshot_names(jd_heap *heap,
 {
     if (!jdi_given(heap, "jd_snapshot_names", "heap", true))
         return;
-    pthread_mutex_lock(&heap->lock);
-    jdi_watch_of(heap)->namer = (struct jdi_namer){name, data};
-    pthread_mutex_unlock(&heap->lock);
+    pthread_mutex_lock(&heap->watch->profile.lock);
+    heap->watch->namer = (struct jdi_namer){name, data};
+    pthread_mutex_unlock(&heap->watch->profile.lock);
 }
 
 static struct jdi_graph named_graph(jd_heap *heap)
 {
-    pthread_mutex_lock(&heap->lock);
-    struct jdi_graph graph = {.namer = jdi_watch_of(heap)->namer};
-    pthread_mutex_unlock(&heap->lock);
+    pthread_mutex_lock(&heap->watch->profile.lock);
+    struct jdi_graph graph = {.namer = heap->watch->namer};
+    pthread_mutex_unlock(&heap->watch->profile.lock);
     return graph;
 }
 

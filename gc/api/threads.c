@@ -1,6 +1,9 @@
 /* Attaching, detaching, blocking and fibers. */
 #include "api/api.h"
 
+#include "collect/idle.h"
+#include "collect/pacer.h"
+
 static _Thread_local jd_thread *attachments;
 static pthread_key_t exit_key;
 
@@ -70,7 +73,8 @@ void jdi_detach(jd_thread *thread)
         jdi_thread_block(thread);
     }
     pthread_mutex_lock(&thread->world->lock);
-    jdi_idle_stir(thread->heap);
+    jdi_handles_give_back(thread);
+    jdi_idle_note_activity(thread->heap, false);
     jdi_world_remove(thread->world, thread);
     pthread_mutex_unlock(&thread->world->lock);
     *link = thread->next_attachment;
@@ -100,7 +104,7 @@ bool jdi_threads_init(void)
 
 jd_thread *jdi_attach(jd_heap *heap, void *client)
 {
-    jd_thread *thread = jdi_thread_new(heap, &heap->world, &heap->space);
+    jd_thread *thread = jdi_thread_new(heap, heap->world, heap->space);
     if (!thread || !jdi_thread_stack(&thread->stacks.own.low, &thread->stacks.own.high) ||
         pthread_setspecific(exit_key, thread) != 0) {
         jdi_thread_free(thread);
@@ -116,10 +120,10 @@ jd_thread *jdi_attach(jd_heap *heap, void *client)
     attachments = thread;
     jdi_observe_thread(heap->observer);
 
-    pthread_mutex_lock(&heap->world.lock);
-    jdi_world_add(&heap->world, thread);
+    pthread_mutex_lock(&heap->world->lock);
+    jdi_world_add(heap->world, thread);
     jdi_thread_unblock(thread);
-    pthread_mutex_unlock(&heap->world.lock);
+    pthread_mutex_unlock(&heap->world->lock);
     return thread;
 }
 
@@ -155,7 +159,7 @@ void *jd_blocking(jd_thread *thread, void *(*call)(void *), void *argument)
     if (thread && jdi_thread_running(thread)) {
         if (!jdi_thread_usable(thread, "jd_blocking", true))
             return call(argument);
-        jdi_idle_stir(thread->heap);
+        jdi_idle_note_activity(thread->heap, false);
     }
     return jdi_blocking(thread, call, argument);
 }
@@ -174,7 +178,7 @@ jd_fiber *jd_fiber_new(jd_thread *thread, void *stack, size_t bytes)
     if (!jdi_thread_usable(thread, "jd_fiber_new", false))
         return NULL;
     bool valid = stack && bytes > 0 && bytes <= UINTPTR_MAX - (uintptr_t)stack;
-    jd_fiber *fiber = valid ? jdi_fiber_new(&thread->heap->fibers, stack, bytes) : NULL;
+    jd_fiber *fiber = valid ? jdi_fiber_new(thread->heap->fibers, stack, bytes) : NULL;
     if (!fiber)
         jdi_error("jd_fiber_new: %s.",
                   valid ? "the system refused memory" : "the stack is NULL, empty or too long");
@@ -187,7 +191,7 @@ void jd_fiber_free(jd_thread *thread, jd_fiber *fiber)
         return;
     if (fiber->running)
         jdi_die("jd_fiber_free: the fiber is running");
-    jdi_fiber_free(&thread->heap->fibers, fiber);
+    jdi_fiber_free(thread->heap->fibers, fiber);
 }
 
 jd_thread *jd_fiber_switch(jd_thread *thread, jd_fiber *target, void (*transfer)(void *),
@@ -195,11 +199,10 @@ jd_thread *jd_fiber_switch(jd_thread *thread, jd_fiber *target, void (*transfer)
 {
     if (!jdi_thread_usable(thread, "jd_fiber_switch", false))
         return NULL;
-    struct jdi_stacks *host =
-        jdi_fiber_switch(&thread->heap->fibers, &thread->stacks,
-                         target ? target : &thread->stacks.own, transfer, argument);
+    jd_thread *host = jdi_fiber_switch(thread->heap->fibers, thread,
+                                       target ? target : &thread->stacks.own, transfer, argument);
     if (host)
-        return (jd_thread *)((char *)host - offsetof(jd_thread, stacks));
+        return host;
     jdi_error("jd_fiber_switch: the target is running already.");
     return NULL;
 }

@@ -51,7 +51,7 @@ bool jdi_watch_open(jd_heap *heap)
     if (!watch)
         return refuse_memory();
     *watch = (struct jdi_watch){0};
-    heap->options.watch = watch;
+    heap->watch = watch;
     const struct jdi_options *options = &heap->options;
     jdi_profile_init(&watch->profile, heap, *options->profile ? options->profile_every : 0);
     if (watch->profile.every)
@@ -76,7 +76,7 @@ static void finish_profile(struct jdi_watch *watch)
 
 bool jdi_watch_finish(jd_heap *heap)
 {
-    struct jdi_watch *watch = jdi_watch_of(heap);
+    struct jdi_watch *watch = heap->watch;
     finish_profile(watch);
     FILE *file = take_last(&watch->snapshot, "snapshot");
     if (!file)

@@ -22,13 +22,8 @@ struct jdi_last_file {
 struct jdi_watch {
     struct jdi_last_file snapshot, last_profile;
     struct jdi_profile profile;
-    struct jdi_namer namer; /* under the heap's lock */
+    struct jdi_namer namer; /* under the profile's lock */
 };
-
-static inline struct jdi_watch *jdi_watch_of(const jd_heap *heap)
-{
-    return heap->options.watch;
-}
 
 /* watch.c. Opening fails with jd_last_error set. Closing accepts NULL. */
 bool jdi_watch_open(jd_heap *heap);

@@ -3,6 +3,11 @@
 
 #include <string.h>
 
+#include "collect/alloc.h"
+#include "collect/finalize.h"
+#include "collect/pacer.h"
+#include "collect/weak.h"
+
 static void *new_weak(jd_thread *thread, jd_kind kind, size_t bytes, void *key, const char *call)
 {
     jd_weak *weak = jdi_object_offset(thread, key, call)
@@ -10,8 +15,11 @@ static void *new_weak(jd_thread *thread, jd_kind kind, size_t bytes, void *key, 
                         : NULL;
     if (!weak)
         return NULL;
-    if (!AO_load(&thread->heap->weaks.used))
-        AO_store(&thread->heap->weaks.used, true);
+    struct jdi_weaks *weaks = thread->heap->weaks;
+    if (!AO_load(&weaks->has_young)) {
+        AO_store(&weaks->used, true);
+        AO_store(&weaks->has_young, true);
+    }
     memset(weak, 0, jdi_round_up(bytes, JDI_GRANULE));
     AO_store(&weak->key, (AO_t)key);
     return weak;
@@ -63,12 +71,11 @@ int jd_finalizer_add(jd_thread *thread, void *object, jd_finalizer_fn *finalizer
         return -1;
     if (!finalizer)
         return jdi_error("jd_finalizer_add: the finalizer is NULL.");
-    /* Only major cycles look for dead finalizable objects, so a young one has to become old. */
-    bool kept =
-        jdi_mark(thread->space, offset) || jdi_log(thread, (uintptr_t)object | JDI_ENTRY_KEEP, 0);
-    if (!kept || !jdi_finalizers_add(&thread->heap->finalizers,
-                                     (struct jdi_finalizer){object, finalizer, data}))
+    struct jdi_finalizer record = {
+        .object = offset, .call = (void (*)(void))finalizer, .data = data};
+    if (!jdi_finalizers_add(thread->heap->finalizers, record))
         return jdi_error("jd_finalizer_add: the system refused memory.");
+    jdi_pacer_count_finalizer(thread);
     return 0;
 }
 
@@ -77,10 +84,11 @@ size_t jd_finalizers_run(jd_thread *thread)
     size_t count = 0;
     if (!jdi_thread_usable(thread, "jd_finalizers_run", true))
         return 0;
-    for (struct jdi_finalizer finalizer; jdi_finalizers_take(&thread->heap->finalizers, &finalizer);
+    for (struct jdi_finalizer finalizer; jdi_finalizers_take(thread->heap->finalizers, &finalizer);
          count++) {
-        finalizer.call(thread, finalizer.object, finalizer.data);
-        jd_keep_alive(finalizer.object); /* it lives until the call returns */
+        void *object = (void *)(thread->space->start + finalizer.object);
+        ((jd_finalizer_fn *)finalizer.call)(thread, object, finalizer.data);
+        jd_keep_alive(object); /* it lives until the call returns */
         jd_safepoint(thread);
     }
     return count;

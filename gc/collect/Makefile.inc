@@ -1,20 +1,30 @@
 libjackdaw_internal_la_SOURCES += \
-	gc/collect/all_roots.c \
 	gc/collect/alloc.c \
-	gc/collect/assist.c \
+	gc/collect/alloc.h \
+	gc/collect/await.c \
+	gc/collect/client.c \
+	gc/collect/client.h \
 	gc/collect/cycle.c \
+	gc/collect/cycle.h \
 	gc/collect/finalize.c \
 	gc/collect/finalize.h \
 	gc/collect/heap.c \
 	gc/collect/heap.h \
 	gc/collect/idle.c \
+	gc/collect/idle.h \
 	gc/collect/mark.c \
 	gc/collect/mark.h \
-	gc/collect/minor.c \
 	gc/collect/options.h \
 	gc/collect/pacer.c \
 	gc/collect/pacer.h \
 	gc/collect/pause.c \
+	gc/collect/pause.h \
+	gc/collect/rootset.c \
+	gc/collect/rootset.h \
 	gc/collect/scan.c \
+	gc/collect/shortage.c \
+	gc/collect/shortage.h \
+	gc/collect/teamwork.c \
+	gc/collect/teamwork.h \
 	gc/collect/weak.c \
 	gc/collect/weak.h

@@ -1,133 +1,100 @@
-/* Allocation's slow path: claiming nursery, finding a span, and what happens when there is none. */
-#include "collect/heap.h"
+/* Allocation's slow path: ask the pacer, then get room from the heap, or else wait for some. */
+#include "collect/alloc.h"
 
-struct need {
-    jd_thread *thread;
-    jd_kind kind;
-    unsigned size_class;
-    size_t bytes;
-};
+#include "collect/client.h"
+#include "collect/cycle.h"
+#include "collect/idle.h"
+#include "collect/pacer.h"
+#include "collect/pause.h"
+#include "collect/shortage.h"
+#include "mutator/thread.h"
 
-void jdi_safepoint(jd_thread *thread)
+/* The program may leave most pages of such an object untouched. */
+static bool is_sparse(const struct jdi_need *need)
 {
-    jdi_thread_poll(thread);
-    if (jdi_pause_due(thread->heap)) /* a long log asks this way */
-        jdi_pause_soon(thread);
-    jdi_overdraft_repay(thread);
+    return need->kind == JD_DATA && need->bytes > 2 * (size_t)JDI_BLOCK;
 }
 
-/* Before `young` bytes go to the nursery and `old` bytes past it. */
-static void pace(jd_thread *thread, size_t young, size_t old)
+static void *take_long_run(void *argument)
 {
-    jd_heap *heap = thread->heap;
-    if (jdi_pause_due(heap))
-        jdi_pause_soon(thread);
-    if (old && jdi_cycle_due(heap, old) && !jdi_held_back(heap, true)) {
-        jdi_cycle_request(heap, "large object");
-        jdi_pause_soon(thread);
-    }
-    if (jdi_phase(heap) != JDI_PHASE_IDLE || AO_load(&heap->cycle.trimming))
-        jdi_assist_for(thread, young + old);
-    AO_fetch_and_add(&heap->world.nursery_used, young);
+    const struct jdi_need *need = argument;
+    return (void *)jdi_blocks_take(need->thread->space, need->blocks, is_sparse(need));
 }
 
-static void *take_large(void *argument)
+static size_t reuse_span(const struct jdi_need *need)
 {
-    const struct need *need = argument;
-    return (void *)jdi_large_take(need->thread->space, need->kind, need->bytes);
+    return need->size_class == JDI_LARGE
+               ? 0
+               : jdi_span_reuse(need->thread->space, need->kind, need->size_class);
 }
 
-/* The first block of a span; 0 if the heap has no room as it is. */
-static size_t try_span(struct need *need)
+/* A span to reuse, or the first of some free blocks; 0 if the heap has no room as it is. */
+static size_t try_room(struct jdi_need *need)
 {
-    jd_heap *heap = need->thread->heap;
-    struct jdi_space *space = &heap->space;
-    if (need->size_class == JDI_LARGE)
-        return (size_t)jdi_blocking(need->thread, take_large, need);
+    jd_thread *thread = need->thread;
+    struct jdi_space *space = thread->space;
+    if (need->blocks > JDI_SHORT_RUN) /* it may return other memory first, which takes long */
+        return (size_t)jdi_blocking(thread, take_long_run, need);
 
-    size_t head = jdi_span_reuse(space, need->kind, need->size_class);
+    size_t head = reuse_span(need);
     /* One slice of sweeping may spare the heap from growing; more would stall this allocation. */
-    if (!head && jdi_phase(heap) == JDI_PHASE_SWEEPING &&
-        jdi_space_resident(space) <= jdi_space_used(space) && jdi_assist(heap))
-        head = jdi_span_reuse(space, need->kind, need->size_class);
-    return head ? head : jdi_span_new(space, need->kind, need->size_class);
+    if (!head && !thread->allocator.reserve.bits && jdi_phase(thread->heap) == JDI_PHASE_SWEEPING &&
+        jdi_space_resident(space) < jdi_space_used(space) + JDI_REGION && jdi_assist(thread->heap))
+        head = reuse_span(need);
+    return head ? head
+                : jdi_allocator_take(space, &thread->allocator, need->blocks, is_sparse(need));
 }
 
-/* While a thread starves, the others queue up behind it, so that they cannot take the room that
- * its cycle makes, and so that its failure means that the heap is really full. */
-static size_t starve(struct need *need)
+static size_t get_room(struct jdi_need *need)
 {
-    jd_heap *heap = need->thread->heap;
-    AO_fetch_and_add1(&heap->starving);
-    jdi_cycle_await(need->thread, jdi_cycle_request(heap, "heap full"));
-    size_t head = try_span(need);
-    AO_fetch_and_sub1(&heap->starving);
-    return head;
+    size_t head = jdi_shortage_waiting(need->thread->heap->shortage) ? 0 : try_room(need);
+    return head ? head : jdi_shortage_await(need, try_room);
 }
 
-static bool hook_says_retry(const struct need *need)
+static void tell_client(const jd_thread *thread, size_t head, size_t blocks)
 {
-    jd_heap *heap = need->thread->heap;
-    pthread_mutex_lock(&heap->lock);
-    jd_exhausted_fn *hook = heap->exhausted;
-    void *data = heap->exhausted_data;
-    pthread_mutex_unlock(&heap->lock);
-    return hook && hook(need->thread, need->bytes, data);
+    if (thread->heap->client->taken)
+        thread->heap->client->taken(head, blocks);
 }
 
-static size_t make_room(struct need *need)
+static void claim_nursery(jd_thread *thread, size_t bytes)
 {
-    jd_thread *thread = need->thread;
-    jd_heap *heap = thread->heap;
-    size_t head = 0;
-    if (!jdi_held_back(heap, false)) {
-        jdi_pause(thread,
-                  (struct jdi_pause_request){.cause = "heap full", .forced = true, .frugal = true});
-        if (!AO_load(&heap->starving) && !(head = try_span(need))) {
-            jdi_cycle_await(thread, jdi_cycles_started(heap));
-            head = try_span(need);
-        }
-        while (!head && !(head = starve(need)) && hook_says_retry(need))
-            continue;
-    }
-    size_t used = jdi_space_used(&heap->space), limit = jdi_space_limit(&heap->space);
-    if (!head)
-        jdi_error("jd_alloc: out of memory for %zu bytes: %zu are in use, max-heap is %zu%s.",
-                  need->bytes, used, limit,
-                  used + need->bytes + JDI_MIB < limit         ? ", and the system refused more"
-                  : heap->space.bytes < heap->options.max_heap ? ", as a ulimit leaves no more"
-                                                               : "");
-    return head;
+    if (jdi_blocks_want_preparing(thread->space))
+        jdi_idle_prepare_memory(thread);
+    bytes = JDI_MAX(thread->heap->pacer->pause.claim_bytes, bytes);
+    jdi_pace(thread, bytes, 0);
+    thread->claimed += bytes;
+    thread->credit += bytes;
 }
 
-static size_t obtain_span(struct need *need)
+static void count_opened(jd_thread *thread, size_t bytes)
 {
-    jd_heap *heap = need->thread->heap;
-    size_t head = AO_load(&heap->starving) ? 0 : try_span(need);
-    if (!head)
-        head = make_room(need);
-    if (head && heap->client)
-        heap->client->taken(head, jdi_span_blocks(&heap->space, need->size_class, need->bytes));
-    return head;
+    thread->credit -= JDI_MIN(bytes, thread->credit);
+    thread->allocator.opened_bytes += bytes;
 }
 
-static bool open_window(struct need *need, struct jdi_cursor *cursor, jd_abi_run *run)
+static bool open_window(jd_thread *thread, jd_kind kind, unsigned size_class,
+                        struct jdi_cursor *cursor, jd_abi_run *run)
 {
-    jd_thread *thread = need->thread;
-    size_t quantum = AO_load(&thread->heap->quantum), opened;
-    if (thread->credit < need->bytes) {
-        size_t claim = JDI_MAX(quantum, need->bytes);
-        pace(thread, claim, 0);
-        thread->credit += claim;
-    }
-    while (!(opened = jdi_cursor_open(thread->space, cursor, run, quantum / 4))) {
-        size_t head = obtain_span(need);
+    struct jdi_space *space = thread->space;
+    const struct jdi_class *size = &space->classes[size_class];
+    if (thread->credit < size->cell_bytes)
+        claim_nursery(thread, size->cell_bytes);
+    size_t opened, most = thread->heap->pacer->pause.claim_bytes / 2;
+    while (!(opened =
+                 jdi_cursor_open(space, cursor, run, JDI_MIN(most, thread->credit + JDI_BLOCK)))) {
+        struct jdi_need need = {thread, kind, size_class, size->cell_bytes, .blocks = size->blocks};
+        size_t head = get_room(&need);
         if (!head)
             return false;
-        jdi_cursor_give(thread->space, &thread->allocator, cursor, head);
+        tell_client(thread, head,
+                    jdi_cursor_give(space, &thread->allocator, kind, size_class, head));
     }
-    thread->credit -= JDI_MIN(opened, thread->credit);
-    thread->allocator.opened_bytes += opened;
+    if (opened > thread->credit) { /* a window is not cut to fit the claim */
+        AO_fetch_and_add(&thread->world->nursery_used, opened - thread->credit);
+        thread->claimed += opened - thread->credit;
+    }
+    count_opened(thread, opened);
     return true;
 }
 
@@ -135,15 +102,29 @@ void *jdi_alloc_cell(jd_thread *thread, jd_kind kind, unsigned size_class)
 {
     struct jdi_cursor *cursor = jdi_cursor_of(&thread->allocator, kind, size_class);
     jd_abi_run *run = size_class < JD_ABI_RUNS ? &thread->abi.runs[kind][size_class] : NULL;
-    struct need need = {thread, kind, size_class, thread->space->classes[size_class].cell_bytes};
     if (jdi_thread_polled(thread))
         jdi_safepoint(thread);
-    if (!cursor->holes && !(run && run->cursor < run->limit) && !open_window(&need, cursor, run))
+    if (!cursor->holes && !(run && run->cursor < run->limit) &&
+        !open_window(thread, kind, size_class, cursor, run))
         return NULL;
     if (cursor->holes || !run)
         return (void *)jdi_cursor_pop(cursor);
-    run->cursor += need.bytes;
-    return (void *)(run->cursor - need.bytes);
+    run->cursor += cursor->cell_bytes;
+    return (void *)(run->cursor - cursor->cell_bytes);
+}
+
+static void *clear_large(void *argument)
+{
+    const struct jdi_need *need = argument;
+    jdi_large_clear(need->thread->space, need->head, need->blocks, need->kind);
+    return NULL;
+}
+
+/* [logged]: an old object needs the barrier at once, and only a pause can widen its range. */
+static void cover_with_barrier(jd_thread *thread, size_t end)
+{
+    while (thread->abi.heap_bytes && thread->abi.heap_bytes < end)
+        jdi_pause(thread, (struct jdi_pause_request){.cause = "heap mapped", .forced = true});
 }
 
 void *jdi_alloc_large(jd_thread *thread, jd_kind kind, size_t bytes)
@@ -154,15 +135,33 @@ void *jdi_alloc_large(jd_thread *thread, jd_kind kind, size_t bytes)
                   jdi_space_limit(space));
         return NULL;
     }
-    bool young = space->kinds.of[kind].layout == JDI_NO_REFERENCES;
-    pace(thread, young ? bytes : 0, young ? 0 : bytes);
-    size_t head = obtain_span(&(struct need){thread, kind, JDI_LARGE, bytes});
-    if (!head)
+    struct jdi_need need = {thread, kind, JDI_LARGE, bytes,
+                            .blocks = jdi_round_up(bytes, JDI_BLOCK) / JDI_BLOCK};
+    size_t whole = need.blocks * JDI_BLOCK;
+    bool old = jdi_born_old(space, kind, whole);
+    if (jdi_thread_polled(thread))
+        jdi_safepoint(thread);
+    if (old)
+        jdi_pace(thread, 0, whole);
+    else if (thread->credit < whole)
+        claim_nursery(thread, whole - thread->credit);
+    if (!(need.head = get_room(&need)))
         return NULL;
+
+    tell_client(thread, need.head, need.blocks);
+    if (need.blocks > JDI_SHORT_RUN && kind != JD_DATA)
+        jdi_blocking(thread, clear_large, &need);
+    else
+        clear_large(&need);
+    if (old)
+        cover_with_barrier(thread, need.head * JDI_BLOCK + whole);
     JDI_DELICATE();
-    jdi_large_publish(space, head, kind, bytes);
-    if (young)
-        jdi_span_link(space, &thread->allocator.spans, head);
-    thread->allocator.opened_bytes += bytes;
-    return (void *)(space->start + head * JDI_BLOCK);
+    jdi_large_publish(space, need.head, need.blocks, kind);
+    if (old) {
+        thread->old_bytes += whole;
+    } else {
+        jdi_allocator_add(space, &thread->allocator, need.head);
+        count_opened(thread, whole);
+    }
+    return (void *)(space->start + need.head * JDI_BLOCK);
 }

@@ -1,21 +1,129 @@
-/* Selecting, reviving and queueing finalizers. */
+/* Keeping, selecting, reviving and queueing finalizers. */
 #include "collect/finalize.h"
 
-enum { SLICE_RECORDS = 1024 };
+#include "collect/heap.h"
 
-static struct jdi_finalizer *records(const struct jdi_finalizers *finalizers)
+enum {
+    CHUNK_RECORDS = 8192,
+    CHUNK_BYTES = CHUNK_RECORDS * sizeof(struct jdi_finalizer),
+    SLICE_RECORDS = 2048,
+};
+
+void jdi_finalizers_init(struct jdi_finalizers *finalizers, struct jdi_space *space)
 {
-    return finalizers->all.items;
+    finalizers->space = space;
+    pthread_mutex_init(&finalizers->lock, NULL);
+    for (size_t i = 0; i < JDI_FINALIZER_STRIPES; i++)
+        pthread_mutex_init(&finalizers->stripes[i].lock, NULL);
+}
+
+void jdi_finalizers_destroy(struct jdi_finalizers *finalizers)
+{
+    for (size_t i = 0; i < JDI_FINALIZER_STRIPES; i++) {
+        for (struct jdi_finalizer *chunk = finalizers->stripes[i].chunks, *next; chunk;
+             chunk = next) {
+            next = chunk->next;
+            jdi_unmap(chunk, CHUNK_BYTES);
+        }
+    }
+}
+
+static struct jdi_finalizer_stripe *lock_stripe(struct jdi_finalizers *finalizers, size_t head)
+{
+    struct jdi_finalizer_stripe *stripe =
+        &finalizers->stripes[head / JDI_REGION_BLOCKS % JDI_FINALIZER_STRIPES];
+    pthread_mutex_lock(&stripe->lock);
+    return stripe;
+}
+
+static struct jdi_finalizer *new_record(struct jdi_finalizer_stripe *stripe)
+{
+    struct jdi_finalizer *record = stripe->free;
+    if (record) {
+        stripe->free = record->next;
+        return record;
+    }
+    if (!stripe->fresh) {
+        if (!(record = jdi_map(CHUNK_BYTES)))
+            return NULL;
+        record->next = stripe->chunks;
+        stripe->chunks = record;
+        stripe->fresh = CHUNK_RECORDS - 1;
+    }
+    return stripe->chunks + CHUNK_RECORDS - stripe->fresh--;
+}
+
+static void free_record(struct jdi_finalizer_stripe *stripe, struct jdi_finalizer *record)
+{
+    record->next = stripe->free;
+    stripe->free = record;
+}
+
+/* A span's list is read and written through a record that stands before its first. */
+static struct jdi_finalizer list_of(const struct jdi_finalizers *finalizers, size_t head)
+{
+    AO_t first = AO_load(&finalizers->space->spans[head].finalizers);
+    return (struct jdi_finalizer){.next = (struct jdi_finalizer *)first};
+}
+
+static void put_back(struct jdi_finalizers *finalizers, size_t head, struct jdi_finalizer list,
+                     struct jdi_finalizer_stripe *stripe)
+{
+    AO_store(&finalizers->space->spans[head].finalizers, (AO_t)list.next);
+    pthread_mutex_unlock(&stripe->lock);
+}
+
+/* The last record that lies above `object`. */
+static struct jdi_finalizer *before(struct jdi_finalizer *list, size_t object)
+{
+    while (list->next && list->next->object > object)
+        list = list->next;
+    return list;
+}
+
+static void raise_flag(AO_t *flag)
+{
+    if (!AO_load(flag))
+        AO_store(flag, true);
 }
 
 bool jdi_finalizers_add(struct jdi_finalizers *finalizers, struct jdi_finalizer finalizer)
 {
-    pthread_mutex_lock(&finalizers->lock);
-    struct jdi_finalizer *record = jdi_vector_add(&finalizers->all, sizeof *record);
-    if (record)
+    size_t head = jdi_block_at(finalizers->space, finalizer.object).head;
+    raise_flag(&finalizers->used);
+    if (!jdi_mark(finalizers->space, finalizer.object))
+        raise_flag(&finalizers->has_young);
+    struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, head);
+    struct jdi_finalizer list = list_of(finalizers, head), *record = new_record(stripe);
+    if (record) {
+        struct jdi_finalizer *previous = before(&list, finalizer.object);
         *record = finalizer;
-    pthread_mutex_unlock(&finalizers->lock);
+        record->next = previous->next;
+        previous->next = record;
+    }
+    put_back(finalizers, head, list, stripe);
     return record != NULL;
+}
+
+bool jdi_finalizers_remove(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer)
+{
+    size_t object = finalizer->object, head = jdi_block_at(finalizers->space, object).head;
+    if (!list_of(finalizers, head).next)
+        return false;
+    struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, head);
+    struct jdi_finalizer list = list_of(finalizers, head), *previous = before(&list, object),
+                         *record;
+    while ((record = previous->next) && record->object == object && finalizer->call &&
+           record->call != finalizer->call)
+        previous = record;
+    bool found = record && record->object == object;
+    if (found) {
+        *finalizer = *record;
+        previous->next = record->next;
+        free_record(stripe, record);
+    }
+    put_back(finalizers, head, list, stripe);
+    return found;
 }
 
 bool jdi_finalizers_take(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer)
@@ -23,89 +131,119 @@ bool jdi_finalizers_take(struct jdi_finalizers *finalizers, struct jdi_finalizer
     if (AO_load(&finalizers->queued) == 0)
         return false;
     pthread_mutex_lock(&finalizers->lock);
-    struct jdi_finalizer *all = records(finalizers);
-    bool found = finalizers->ready > 0;
-    if (found) {
-        *finalizer = all[--finalizers->ready];
-        all[finalizers->ready] = all[--finalizers->selected];
-        all[finalizers->selected] = all[--finalizers->all.count];
-        AO_store(&finalizers->queued, finalizers->ready);
+    struct jdi_finalizer *record = finalizers->queue.first;
+    if (record) {
+        finalizers->queue.first = record->next;
+        if (finalizers->unmarked == record)
+            finalizers->unmarked = record->next;
+        AO_store(&finalizers->queued, --finalizers->queue.count);
     }
     pthread_mutex_unlock(&finalizers->lock);
-    return found;
+    if (!record)
+        return false;
+    *finalizer = *record;
+    struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, record->object / JDI_BLOCK);
+    free_record(stripe, record);
+    pthread_mutex_unlock(&stripe->lock);
+    return true;
 }
 
-void jdi_finalizers_begin_cycle(struct jdi_finalizers *finalizers)
+static void append(struct jdi_finalizer_list *list, struct jdi_finalizer_list more)
 {
-    finalizers->cursor = finalizers->ready;
+    *(list->first ? &list->last->next : &list->first) = more.first;
+    list->last = more.last;
+    list->last->next = NULL;
+    list->count += more.count;
 }
 
-bool jdi_finalizers_begin_selecting(struct jdi_finalizers *finalizers)
+size_t jdi_finalizers_select(struct jdi_finalizers *finalizers, size_t head, jdi_choose_fn *choose,
+                             void *argument, struct jdi_finalizer_list *chosen)
 {
-    finalizers->cursor = finalizers->all.count;
-    finalizers->reviving = false;
-    return finalizers->all.count > finalizers->selected;
+    size_t shown = 0;
+    if (!list_of(finalizers, head).next)
+        return 0;
+    struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, head);
+    struct jdi_finalizer list = list_of(finalizers, head);
+    for (struct jdi_finalizer *previous = &list, *record; (record = previous->next); shown++) {
+        if (choose(record, argument)) {
+            previous->next = record->next;
+            append(chosen, (struct jdi_finalizer_list){record, record, 1});
+        } else {
+            previous = record;
+        }
+    }
+    put_back(finalizers, head, list, stripe);
+    return shown;
 }
 
-void jdi_finalizers_trace_ready(const struct jdi_finalizers *finalizers, jd_tracer *tracer)
+bool jdi_finalizers_queue(struct jdi_finalizers *finalizers, struct jdi_finalizer_list *list)
 {
-    for (size_t i = 0; i < finalizers->ready; i++)
-        jd_trace(tracer, records(finalizers)[i].object);
-}
-
-/* Shades the objects below the cursor, from `end` down to `first`. Unlocks. */
-static bool shade_some(struct jdi_finalizers *finalizers, jd_tracer *tracer, size_t first,
-                       size_t end)
-{
-    finalizers->cursor = JDI_MIN(finalizers->cursor, end);
-    for (size_t left = SLICE_RECORDS; left > 0 && finalizers->cursor > first; left--)
-        jd_trace(tracer, records(finalizers)[--finalizers->cursor].object);
-    bool more = finalizers->cursor > first;
+    if (!list->first)
+        return false;
+    pthread_mutex_lock(&finalizers->lock);
+    append(&finalizers->queue, *list);
+    AO_store(&finalizers->queued, finalizers->queue.count);
     pthread_mutex_unlock(&finalizers->lock);
-    return more;
+    *list = (struct jdi_finalizer_list){0};
+    return true;
+}
+
+/* Shades the objects of up to `most` records, and returns the record after them. */
+static struct jdi_finalizer *shade(struct jdi_finalizer *record, size_t most, jd_tracer *tracer)
+{
+    for (; record && most > 0; record = record->next, most--)
+        jdi_reach(tracer, NULL, tracer->space->start + record->object, JDI_EXACT);
+    return record;
+}
+
+void jdi_finalizers_trace_queue(const struct jdi_finalizers *finalizers, jd_tracer *tracer)
+{
+    shade(finalizers->queue.first, SIZE_MAX, tracer);
+}
+
+static bool is_young(const struct jdi_finalizer *finalizer, void *space)
+{
+    return !jdi_mark(space, finalizer->object);
+}
+
+static bool is_stale(const struct jdi_finalizer *finalizer, void *space)
+{
+    return jdi_mark(space, finalizer->object) == jdi_stale(space);
+}
+
+void jdi_finalizers_select_young(jd_tracer *tracer, size_t head)
+{
+    struct jdi_finalizers *finalizers = tracer->heap->finalizers;
+    jdi_finalizers_select(finalizers, head, is_young, tracer->space, &finalizers->young);
+}
+
+bool jdi_finalizers_queue_young(jd_tracer *tracer)
+{
+    struct jdi_finalizers *finalizers = tracer->heap->finalizers;
+    shade(finalizers->young.first, SIZE_MAX, tracer);
+    return jdi_finalizers_queue(finalizers, &finalizers->young);
 }
 
 bool jdi_finalizers_mark_some(struct jdi_finalizers *finalizers, jd_tracer *tracer)
 {
     pthread_mutex_lock(&finalizers->lock);
-    return shade_some(finalizers, tracer, 0, finalizers->ready);
-}
-
-bool jdi_finalizers_select_some(struct jdi_finalizers *finalizers, const struct jdi_space *space)
-{
-    pthread_mutex_lock(&finalizers->lock);
-    struct jdi_finalizer *all = records(finalizers);
-    finalizers->cursor = JDI_MIN(finalizers->cursor, finalizers->all.count);
-    for (size_t left = SLICE_RECORDS; left > 0 && finalizers->cursor > finalizers->selected;
-         left--) {
-        struct jdi_finalizer record = all[finalizers->cursor - 1];
-        if (jdi_mark(space, (uintptr_t)record.object - space->start) == jdi_stale(space)) {
-            all[finalizers->cursor - 1] = all[finalizers->selected];
-            all[finalizers->selected++] = record;
-        } else {
-            finalizers->cursor--;
-        }
-    }
-    bool more = finalizers->cursor > finalizers->selected;
+    bool more = (finalizers->unmarked = shade(finalizers->unmarked, SLICE_RECORDS, tracer));
     pthread_mutex_unlock(&finalizers->lock);
     return more;
 }
 
-bool jdi_finalizers_revive_some(struct jdi_finalizers *finalizers, jd_tracer *tracer)
+bool jdi_finalizers_select_some(struct jdi_finalizers *finalizers)
 {
-    pthread_mutex_lock(&finalizers->lock);
-    if (!finalizers->reviving)
-        finalizers->cursor = finalizers->selected;
-    finalizers->reviving = true;
-    return shade_some(finalizers, tracer, finalizers->ready, finalizers->selected);
+    struct jdi_space *space = finalizers->space;
+    size_t end = AO_load(&finalizers->used) ? AO_load(&space->frontier) : 0;
+    for (size_t work = 0; work < 4 * (size_t)SLICE_RECORDS && finalizers->cursor < end; work++)
+        work += jdi_finalizers_select(finalizers, finalizers->cursor++, is_stale, space,
+                                      &finalizers->selected);
+    finalizers->unrevived = finalizers->selected.first;
+    return finalizers->cursor < end;
 }
 
-bool jdi_finalizers_queue(struct jdi_finalizers *finalizers)
+bool jdi_finalizers_revive_some(struct jdi_finalizers *finalizers, jd_tracer *tracer)
 {
-    pthread_mutex_lock(&finalizers->lock);
-    bool any = finalizers->selected > finalizers->ready;
-    finalizers->ready = finalizers->selected;
-    AO_store(&finalizers->queued, finalizers->ready);
-    pthread_mutex_unlock(&finalizers->lock);
-    return any;
+    return (finalizers->unrevived = shade(finalizers->unrevived, SLICE_RECORDS, tracer));
 }

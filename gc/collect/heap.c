@@ -1,39 +1,89 @@
-/* Building and tearing down a heap, and reading its figures. */
+/* Building a heap from its parts, tearing it down, taking it through a fork, and its figures. */
 #include "collect/heap.h"
 
+#include "collect/client.h"
+#include "collect/cycle.h"
+#include "collect/finalize.h"
+#include "collect/idle.h"
+#include "collect/pacer.h"
+#include "collect/pause.h"
+#include "collect/shortage.h"
+#include "collect/teamwork.h"
+#include "collect/weak.h"
+#include "mutator/log.h"
+#include "mutator/roots.h"
 #include "os/limits.h"
+#include "workers/controller.h"
+#include "workers/pool.h"
 
-/* The heap that fits into `bytes` together with its side tables, which take up to a twelfth. */
-static size_t less_tables(size_t bytes)
+/* One mapping. The large parts come last, and a small heap never touches most of their pages. */
+struct whole_heap {
+    jd_heap heap;
+    struct jdi_world world;
+    struct jdi_roots roots;
+    struct jdi_fibers fibers;
+    struct jdi_team team;
+    struct jdi_cycle cycle;
+    struct jdi_pacer pacer;
+    struct jdi_shortage shortage;
+    struct jdi_weaks weaks;
+    struct jdi_finalizers finalizers;
+    struct jdi_idle idle;
+    struct jdi_pause pause;
+    struct jdi_space space;
+};
+
+static jd_heap *name_parts(struct whole_heap *whole)
 {
-    return bytes - bytes / 12;
+    whole->heap = (jd_heap){.space = &whole->space,
+                            .world = &whole->world,
+                            .roots = &whole->roots,
+                            .fibers = &whole->fibers,
+                            .team = &whole->team,
+                            .pause = &whole->pause,
+                            .cycle = &whole->cycle,
+                            .pacer = &whole->pacer,
+                            .shortage = &whole->shortage,
+                            .weaks = &whole->weaks,
+                            .finalizers = &whole->finalizers,
+                            .idle = &whole->idle};
+    pthread_mutex_t *locks[] = {&whole->world.lock, &whole->roots.lock, &whole->fibers.lock,
+                                &whole->shortage.lock};
+    for (size_t i = 0; i < sizeof locks / sizeof *locks; i++)
+        pthread_mutex_init(locks[i], NULL);
+    jdi_finalizers_init(&whole->finalizers, &whole->space);
+    return &whole->heap;
 }
 
-/* Under a cgroup's limit, an eighth is left for the rest of the process. */
+/* Under a cgroup's limit, an eighth is left for the rest of the process. The side tables take up to
+ * a twelfth. */
 static size_t default_max_heap(struct jdi_limits limits)
 {
     size_t bytes = JDI_MIN(limits.physical_bytes, limits.cgroup_bytes - limits.cgroup_bytes / 8);
-    return JDI_MAX(JDI_MIN(less_tables(bytes), JDI_HEAP_MAX), JDI_HEAP_MIN);
+    return JDI_MAX(JDI_MIN(bytes - bytes / 12, JDI_HEAP_MAX), JDI_HEAP_MIN);
 }
 
 static bool build_space(jd_heap *heap, struct jdi_limits limits)
 {
-    size_t limit = heap->options.max_heap ? heap->options.max_heap : default_max_heap(limits);
-    /* Twice the limit, so that gaps between large objects use up addresses and not the limit.
-     * Under `ulimit -v`, a third is left to the program. */
-    size_t reserve = JDI_MIN(2 * limit, less_tables(limits.address_bytes / 3 * 2));
-    if (!jdi_space_init(&heap->space, JDI_MIN(limit, reserve), JDI_MAX(reserve, JDI_HEAP_MIN)))
-        return false;
-    size_t granules = heap->space.bytes / JDI_GRANULE;
-    return !heap->options.verify ||
-           ((heap->dangling = jdi_reserve(granules)) && jdi_commit(heap->dangling, granules));
+    const struct jdi_options *options = &heap->options;
+    struct jdi_space_config config = {
+        .limit_bytes = options->max_heap ? options->max_heap : default_max_heap(limits),
+        .huge_pages = options->huge_pages == JDI_HUGE_OFF  ? JDI_HUGE_NEVER
+                      : options->huge_pages == JDI_HUGE_ON ? JDI_HUGE_ALWAYS
+                                                           : JDI_HUGE_WHERE_DENSE,
+        .unarmed = heap->client->recorder != JDI_BY_BARRIER,
+        .verified = options->verify,
+        .client_bytes = heap->client->roots != NULL,
+    };
+    return jdi_space_init(heap->space, config) &&
+           (!options->verify || (heap->dangling = jdi_map(heap->space->bytes / JDI_GRANULE)));
 }
 
 static bool valid_entry(void *context, uintptr_t entry)
 {
     const jd_heap *heap = context;
     return (entry & JDI_ENTRY_TAGS) != JDI_ENTRY_OBJECT ||
-           jdi_space_find(&heap->space, entry) == entry - heap->space.start;
+           jdi_space_find(heap->space, entry) == entry - heap->space->start;
 }
 
 static bool build_workers(jd_heap *heap)
@@ -44,39 +94,38 @@ static bool build_workers(jd_heap *heap)
         .workers = workers == JDI_WORKERS_AUTO ? team_size - 1 : (unsigned)workers,
         .most_awake = JDI_MAX(heap->cpus, 2), /* more would only take turns */
         .seats = team_size + 2,
-        .drain = jdi_mark_slice,
+        .drain = jdi_cycle_mark_slice,
         .check = valid_entry,
         .context = heap,
     };
     heap->pool = jd_pool_create(&config, sizeof config);
     heap->controller = jd_controller_create(jdi_idle_serve, heap);
-    if (!heap->pool || !heap->controller || !jdi_team_init(&heap->team, team_size))
+    if (!heap->pool || !heap->controller || !jdi_team_init(heap->team, team_size))
         return false;
-    heap->pool->grays.observer = heap->team.grays.observer = heap->observer;
-    heap->team.grays.check = valid_entry;
-    heap->team.grays.context = heap;
+    heap->pool->withheld = workers == JDI_WORKERS_AUTO && !heap->options.stress;
+    heap->pool->grays.observer = heap->team->grays.observer = heap->observer;
+    heap->team->grays.check = valid_entry;
+    heap->team->grays.context = heap;
     for (unsigned rank = 0; rank < team_size; rank++)
-        heap->pause.shaded[rank].supply = &heap->pool->grays.supply;
+        heap->pause->shaded[rank].supply = &heap->pool->grays.supply;
     return true;
 }
 
 static bool build_world(jd_heap *heap)
 {
-    struct jdi_world *world = &heap->world;
-    world->logs = &heap->team.grays;
-    world->help = jdi_minor_help;
+    struct jdi_world *world = heap->world;
+    world->logs = &heap->team->grays;
+    world->help = jdi_teamwork_join;
     world->context = heap;
+    world->observer = heap->observer;
     world->cpus = heap->cpus;
-    heap->janitor = jdi_thread_new(heap, world, &heap->space);
-    if (!heap->janitor)
+    world->barrier_bytes = heap->space->config.unarmed ? 0 : jdi_space_mapped(heap->space);
+    heap->controller_thread = jdi_thread_new(heap, world, heap->space);
+    if (!heap->controller_thread)
         return false;
-    jdi_world_add(world, heap->janitor);
-
-    heap->pause.last_end_ns = heap->created_ns;
-    heap->pause.nursery.bytes = JDI_MIN(JDI_NURSERY_FIRST, jdi_space_limit(&heap->space) / 8);
-    jdi_nursery_resize(heap,
-                       heap->options.stress ? jdi_stress_nursery(0, 0) : heap->pause.nursery.bytes);
+    jdi_world_add(world, heap->controller_thread);
     jdi_cycle_init(heap);
+    jdi_pacer_init(heap);
     return true;
 }
 
@@ -93,20 +142,16 @@ static bool read_worker(void *heap, unsigned worker, jd_worker_stats *stats)
 jd_heap *jdi_heap_new(const struct jdi_options *options, const struct jdi_client *client)
 {
     struct jdi_limits limits = jdi_limits_read(options->cgroup);
-    jd_heap *heap = jdi_map(sizeof *heap);
-    if (!heap) {
+    struct whole_heap *whole = jdi_map(sizeof *whole);
+    if (!whole) {
         jdi_error("jd_heap_create: the system refused memory for the heap.");
         return NULL;
     }
+    jd_heap *heap = name_parts(whole);
     heap->options = *options;
     heap->client = client;
-    heap->space.unarmed = client != NULL;
     heap->cpus = limits.cpus;
     heap->created_ns = jdi_now();
-    pthread_mutex_t *locks[] = {&heap->lock, &heap->world.lock, &heap->roots.lock,
-                                &heap->fibers.lock, &heap->finalizers.lock};
-    for (size_t i = 0; i < sizeof locks / sizeof *locks; i++)
-        pthread_mutex_init(locks[i], NULL);
 
     heap->observer = jdi_observer_create(&(struct jdi_observer_config){
         options->log, heap->options.trace, heap->options.stats, read_stats, read_worker, heap});
@@ -124,33 +169,71 @@ void jdi_heap_free(jd_heap *heap)
     if (heap->pool)
         jd_pool_stop(heap->pool);
     jd_controller_destroy(heap->controller);
-    if (heap->janitor)
+    if (heap->controller_thread)
         jdi_observer_finish(heap->observer);
     jd_pool_destroy(heap->pool);
     jdi_observer_destroy(heap->observer);
 
-    jdi_thread_free(heap->janitor);
-    jdi_team_destroy(&heap->team);
-    jdi_roots_destroy(&heap->roots);
-    jdi_fibers_destroy(&heap->fibers);
-    jdi_table_free(&heap->weaks.waiting);
-    jdi_vector_free(&heap->finalizers.all);
-    jdi_vector_free(&heap->cycle.held);
-    jdi_unmap(heap->dangling, heap->space.bytes / JDI_GRANULE);
-    jdi_space_destroy(&heap->space);
-    jdi_unmap(heap, sizeof *heap);
+    jdi_thread_free(heap->controller_thread);
+    jdi_team_destroy(heap->team);
+    jdi_roots_destroy(heap->roots);
+    jdi_fibers_destroy(heap->fibers);
+    jdi_weaks_destroy(heap->weaks);
+    jdi_finalizers_destroy(heap->finalizers);
+    jdi_vector_free(&heap->cycle->held);
+    jdi_unmap(heap->dangling, heap->space->bytes / JDI_GRANULE);
+    jdi_space_destroy(heap->space);
+    jdi_unmap(heap, sizeof(struct whole_heap));
 }
 
-void jdi_heap_announce(jd_heap *heap, unsigned events)
+void jdi_heap_stop_for_fork(jd_heap *heap, jd_thread *self)
 {
-    AO_or(&heap->events, events);
-    if (heap->pause.active)
-        return;
-    AO_t raised;
-    do
-        raised = AO_load(&heap->events);
-    while (!AO_compare_and_swap(&heap->events, raised, 0));
-    jd_controller_announce(heap->controller, (unsigned)raised);
+    jd_pool_park(heap->pool);
+    jdi_pool_await_overruns(heap->pool); /* the child could not finish their slices */
+    heap->client->stop_for_fork(heap, self);
+}
+
+/* The locks that a thread may hold without running in the heap. */
+static void each_leaf_lock(jd_heap *heap, int (*change)(pthread_mutex_t *))
+{
+    change(&heap->roots->lock);
+    change(&heap->space->kinds.lock);
+    change(&heap->shortage->lock);
+    change(&heap->space->lock);
+}
+
+void jdi_heap_lock_for_fork(jd_heap *heap)
+{
+    each_leaf_lock(heap, pthread_mutex_lock);
+}
+
+void jdi_heap_resume_in_parent(jd_heap *heap)
+{
+    each_leaf_lock(heap, pthread_mutex_unlock);
+    jdi_world_resume(heap->world);
+    jd_pool_unpark(heap->pool);
+}
+
+void jdi_heap_resume_in_child(jd_heap *heap, const jd_thread *self)
+{
+    struct jdi_world *world = heap->world;
+    each_leaf_lock(heap, pthread_mutex_unlock);
+    for (jd_thread *thread = world->threads, *next; thread; thread = next) {
+        next = thread->next;
+        if (thread != heap->controller_thread && thread != self) {
+            jdi_world_remove(world, thread);
+            jdi_thread_free(thread);
+        }
+    }
+    AO_store(&heap->controller_thread->state, JDI_BLOCKED);
+    world->arrived = world->called = (struct jdi_event){0};
+    jdi_shortage_after_fork(heap->shortage);
+    jdi_idle_forget_requests(heap->idle);
+    jdi_observer_after_fork(heap->observer);
+    jdi_controller_after_fork(heap->controller);
+    jdi_pool_after_fork(heap->pool);
+    jdi_team_after_fork(heap->team);
+    jdi_world_resume(world);
 }
 
 void jdi_heap_work_stats(jd_heap *heap, jd_stats *stats)
@@ -166,20 +249,21 @@ void jdi_heap_work_stats(jd_heap *heap, jd_stats *stats)
 
 void jdi_heap_stats(jd_heap *heap, jd_stats *stats)
 {
-    const struct jdi_space *space = &heap->space;
+    const struct jdi_space *space = heap->space;
+    struct jdi_cycle_plan plan = jdi_pacer_cycle_plan(heap);
     *stats = (jd_stats){
-        .live_bytes = AO_load(&heap->cycle.live_bytes),
+        .live_bytes = plan.live_bytes,
         .used_bytes = jdi_space_used(space),
         .resident_bytes = jdi_space_resident(space),
         .peak_resident_bytes = AO_load(&space->peak_resident_blocks) * JDI_BLOCK,
-        .goal_bytes = AO_load(&heap->cycle.goal),
+        .goal_bytes = plan.goal,
         .max_heap_bytes = jdi_space_limit(space),
-        .external_bytes = AO_load(&heap->external),
+        .external_bytes = AO_load(&heap->pacer->external),
         .cycles = jdi_cycles_done(heap),
-        .worker_marked_bytes = AO_load(&heap->cycle.worker_bytes),
-        .assist_marked_bytes = AO_load(&heap->cycle.assist_bytes),
+        .worker_marked_bytes = AO_load(&heap->cycle->worker_bytes),
+        .assist_marked_bytes = AO_load(&heap->cycle->assist_bytes),
         .workers = jdi_pool_word(heap->pool).workers,
-        .finalizers_queued = AO_load(&heap->finalizers.queued),
+        .finalizers_queued = AO_load(&heap->finalizers->queued),
     };
     jdi_heap_work_stats(heap, stats);
     jdi_observer_read(heap->observer, stats);

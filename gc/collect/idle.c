@@ -1,116 +1,125 @@
-/* The controller's work: cycles that were hinted, and what a program that goes quiet leaves behind.
- *
- * The light request looks whether the program is quiet, and if so returns free memory. If much is
- * still in use it escalates to the heavy one, a whole cycle. The timer is armed only while one of
- * them has something to gain, so an idle heap ends up using no CPU. */
-#include "collect/heap.h"
+/* The light request looks whether the program is quiet, and may escalate to the heavy one, a whole
+ * cycle. The timer is armed only while one of them has something to gain, so an idle heap ends up
+ * using no CPU. */
+#include "collect/idle.h"
 
-#define QUIET_NS JDI_SECOND
+#include "collect/cycle.h"
+#include "collect/pacer.h"
+#include "mutator/thread.h"
+#include "workers/pool.h"
+
 #define PATIENCE_NS (20 * JDI_MILLISECOND) /* a thread that takes longer to stop is not idle */
-#define WORTH_BYTES (16 * JDI_MIB)         /* a smaller heap is left alone */
 
-static size_t held_bytes(const jd_heap *heap)
+void jdi_idle_note_activity(jd_heap *heap, bool paused)
 {
-    return jdi_space_used(&heap->space) + AO_load(&heap->external);
-}
-
-static void look_again(jd_heap *heap, uint64_t delay_ns)
-{
-    jd_controller_request_after(heap->controller, JDI_ASK_LIGHT, delay_ns);
-}
-
-void jdi_idle_stir(jd_heap *heap)
-{
-    if (AO_load(&heap->idle.stirred) ||
-        jdi_space_resident(&heap->space) + AO_load(&heap->external) < WORTH_BYTES)
+    struct jdi_idle *idle = heap->idle;
+    if (paused)
+        AO_store(&idle->paused, true);
+    if (AO_load(&idle->woke))
         return;
-    AO_store(&heap->idle.stirred, true);
-    if (jd_controller_request_after(heap->controller, JDI_ASK_LIGHT, QUIET_NS) != 0)
-        AO_store(&heap->idle.stirred, false);
+    uint64_t delay =
+        jdi_idle_delay(jdi_space_resident(heap->space) + AO_load(&heap->pacer->external));
+    /* A program that is interrupted, and has asked for no workers, gets no thread at all. */
+    if (!delay || (heap->world->interrupt && heap->pool->config.workers == 0))
+        return;
+    AO_store(&idle->woke, true);
+    if (jd_controller_request_after(heap->controller, JDI_ASK_LIGHT, delay) != 0)
+        AO_store(&idle->woke, false);
 }
 
-/* Without workers, nobody else would run what is queued. */
-static void run_jobs(jd_heap *heap)
+static void *prepare_page(void *argument)
 {
+    struct jdi_space *space = argument;
+    return jdi_blocks_prepare(space, jdi_pages_ahead(jdi_space_resident(space))) ? space : NULL;
+}
+
+void jdi_idle_prepare_memory(jd_thread *thread)
+{
+    jd_heap *heap = thread->heap;
+    if (jdi_pool_word(heap->pool).workers > 0 &&
+        (!AO_compare_and_swap(&heap->idle->wants_pages, false, true) ||
+         jd_controller_request(heap->controller, JDI_ASK_PAGES) == 0))
+        return;
+    uint64_t begun = jdi_stall_begin(thread);
+    jdi_blocking(thread, prepare_page, heap->space);
+    jdi_stall_end(thread, JDI_STALL_PAGES, begun);
+    AO_store(&heap->idle->wants_pages, false);
+}
+
+void jdi_idle_forget_requests(struct jdi_idle *idle)
+{
+    AO_store(&idle->woke, false);
+    AO_store(&idle->wants_pages, false);
+}
+
+static struct jdi_idle_facts gather(const jd_heap *heap)
+{
+    return (struct jdi_idle_facts){
+        .now_ns = jdi_now(),
+        .held_bytes = jdi_space_used(heap->space) + AO_load(&heap->pacer->external),
+        /* Programs without safepoints are only ever stopped from their own calls. */
+        .can_be_paused = !heap->world->interrupt,
+    };
+}
+
+static void carry_out(jd_heap *heap, struct jdi_idle_order order)
+{
+    if (order.return_memory) {
+        AO_store(&heap->space->keep_bytes, 0);
+        jdi_cycle_trim(heap);
+    }
+    /* Without workers, nobody else would run what is queued. */
     while (jdi_pool_word(heap->pool).workers == 0 && jdi_assist(heap))
-        if (jdi_thread_polled(heap->janitor))
-            jdi_thread_poll(heap->janitor);
+        if (jdi_thread_polled(heap->controller_thread))
+            jdi_thread_poll(heap->controller_thread);
+    if (order.collect)
+        jdi_cycle_request_shrinking(heap, "idle");
+    if (order.look_again_ns)
+        jd_controller_request_after(heap->controller, JDI_ASK_LIGHT, order.look_again_ns);
 }
 
 static unsigned serve_light(jd_heap *heap)
 {
-    struct jdi_idle *idle = &heap->idle;
-    uint64_t now = jdi_now();
-    idle->dirty |= AO_compare_and_swap(&idle->stirred, true, false);
-    if (AO_compare_and_swap(&idle->busy, true, false)) {
-        look_again(heap, QUIET_NS);
-        return 0;
-    }
-    jdi_cycle_trim(heap, 0);
-    run_jobs(heap);
-    /* Programs without safepoints are only ever stopped from their own calls. */
-    if (heap->client)
-        return 0;
-    if (!idle->dirty || held_bytes(heap) < WORTH_BYTES) /* but a cycle that gave up goes on */
-        return jdi_cycles_done(heap) < AO_load(&heap->cycle.wanted) ? JDI_ASK_HEAVY : 0;
-    if (now < idle->not_before_ns && held_bytes(heap) < idle->held_after + idle->held_after / 2) {
-        look_again(heap, idle->not_before_ns - now);
-        return 0;
-    }
-    idle->dirty = false;
-    idle->started_ns = now;
-    idle->held_before = held_bytes(heap);
-    jdi_cycle_request_shrinking(heap, "idle");
-    return JDI_ASK_HEAVY;
+    struct jdi_idle_facts facts = gather(heap);
+    facts.woke = AO_compare_and_swap(&heap->idle->woke, true, false);
+    facts.paused = AO_compare_and_swap(&heap->idle->paused, true, false);
+    struct jdi_idle_order order = jdi_decide_idle(&heap->idle->plan, facts);
+    carry_out(heap, order);
+    /* That includes a cycle that was given up on, or that the program has left half done. */
+    return facts.can_be_paused && !order.look_again_ns && jdi_cycle_is_wanted(heap) ? JDI_ASK_HEAVY
+                                                                                    : 0;
 }
 
-/* An idle collection that gains little doubles the wait for the next. */
-static void rest(jd_heap *heap, bool gained)
-{
-    struct jdi_idle *idle = &heap->idle;
-    uint64_t now = jdi_now(), least = JDI_MAX(4 * (now - idle->started_ns), QUIET_NS);
-    idle->backoff_ns = gained ? least : JDI_MAX(2 * idle->backoff_ns, least);
-    idle->not_before_ns = now + idle->backoff_ns;
-    idle->held_after = held_bytes(heap);
-    idle->started_ns = 0;
-}
-
+/* A cycle that is given up on stays wanted, so the program goes on with it if it allocates. */
 static unsigned serve_heavy(jd_heap *heap)
 {
-    struct jdi_idle *idle = &heap->idle;
-    size_t wanted = AO_load(&heap->cycle.wanted);
-    if (!jdi_cycle_step(heap->janitor, wanted, PATIENCE_NS)) {
-        /* The cycle stays wanted, so the program goes on with it if it allocates. */
-        idle->started_ns = jdi_now();
-        idle->dirty = true;
-        rest(heap, false);
-        look_again(heap, idle->backoff_ns);
-        return 0;
-    }
-    if (jdi_cycles_done(heap) < wanted)
+    size_t wanted = AO_load(&heap->cycle->wanted);
+    bool gave_up = !jdi_cycle_step(heap->controller_thread, wanted, PATIENCE_NS);
+    if (!gave_up && jdi_cycles_done(heap) < wanted)
         return JDI_ASK_HEAVY;
-    if (idle->started_ns) {
-        rest(heap, held_bytes(heap) < idle->held_before - idle->held_before / 8);
-        jdi_cycle_trim(heap, 0);
-    }
-    run_jobs(heap);
+    carry_out(heap, jdi_decide_after_idle(&heap->idle->plan, gather(heap), gave_up));
     return 0;
 }
 
 unsigned jdi_idle_serve(unsigned requests, void *argument)
 {
     jd_heap *heap = argument;
+    unsigned next = 0;
     if (requests & JDI_ASK_FLUSH)
         jdi_observer_flush(heap->observer);
+    if (requests & JDI_ASK_PAGES) {
+        next = prepare_page(heap->space) ? JDI_ASK_PAGES : 0;
+        AO_store(&heap->idle->wants_pages, next != 0);
+    }
     if (!(requests & (JDI_ASK_LIGHT | JDI_ASK_HEAVY)))
-        return 0;
+        return next;
     static _Thread_local bool named;
     if (!named)
         jdi_observe_thread(heap->observer);
     named = true;
-    jdi_thread_unblock(heap->janitor);
-    unsigned next = requests & JDI_ASK_LIGHT ? serve_light(heap) : 0;
+    jdi_thread_unblock(heap->controller_thread);
+    next |= requests & JDI_ASK_LIGHT ? serve_light(heap) : 0;
     next |= requests & JDI_ASK_HEAVY ? serve_heavy(heap) : 0;
-    jdi_thread_block(heap->janitor);
+    jdi_thread_block(heap->controller_thread);
     return next;
 }

@@ -1,7 +1,11 @@
 /* The marking loop. Entries leave the stack in batches, and one batch is prefetched while the one
  * before it is scanned. Small objects, arrays and logged slots are scanned here, by loops that keep
- * everything in registers; the rest go to scan.c. Objects without references are only marked. */
+ * everything in registers; the rest go to scan.c. Objects without references are only marked.
+ * The tracer's aim is a constant in each copy of the loop. */
+#include "collect/mark.h"
+
 #include "collect/heap.h"
+#include "mutator/log.h"
 
 enum {
     BATCH = 16,        /* scanning this many takes about as long as a miss to memory */
@@ -11,17 +15,16 @@ enum {
     ENTRY_COST = 32,   /* the budget is in bytes scanned; an entry counts as this many more */
 };
 
-jd_tracer jdi_tracer(jd_heap *heap)
+jd_tracer jdi_tracer(jd_heap *heap, enum jdi_aim aim)
 {
-    struct jdi_space *space = &heap->space;
     return (jd_tracer){.heap = heap,
-                       .space = space,
-                       .bound = heap->dangling ? space->bytes : jdi_space_frontier(space),
-                       .tags = &jdi_plain_tags};
+                       .space = heap->space,
+                       .aim = aim,
+                       .in_pause = aim == JDI_AIM_VISIT,
+                       .bound = jdi_space_frontier(heap->space),
+                       .tags = &jdi_plain_tags,
+                       .long_from = SIZE_MAX};
 }
-
-/* What a batch is scanned for. It is a constant in each copy of the loop. */
-enum aim { OLD_OBJECTS, YOUNG_OBJECTS, ALL_OBJECTS };
 
 /* Copies that the compiler can keep in registers across the stores of marks. */
 struct view {
@@ -52,7 +55,7 @@ static JDI_NOINLINE void shade_old(jd_tracer *tracer, size_t granule)
 }
 
 JDI_ALWAYS_INLINE uintptr_t *follow(jd_tracer *tracer, struct view view, uintptr_t *top,
-                                    uintptr_t word, enum aim aim, bool conservative)
+                                    uintptr_t word, enum jdi_aim aim, bool conservative)
 {
     /* Rotating makes a misaligned word huge, so one comparison rejects all but objects. */
     size_t offset = word - view.start;
@@ -70,18 +73,18 @@ JDI_ALWAYS_INLINE uintptr_t *follow(jd_tracer *tracer, struct view view, uintptr
             offset = jdi_cell_start(space, block, offset);
             granule = offset / JDI_GRANULE;
             mark = AO_char_load(&view.marks[granule]);
-            if (mark == view.colour || (aim != OLD_OBJECTS && mark == 0 &&
-                                        offset >= AO_load(&space->spans[block.head].watermark)))
+            if (mark == view.colour ||
+                (aim != JDI_AIM_OLD && mark == 0 && !jdi_below_watermark(space, offset)))
                 return top;
         }
         word = view.start + granule * JDI_GRANULE;
     }
 
-    if (JDI_LIKELY(aim == ALL_OBJECTS || (aim == OLD_OBJECTS) == (mark != 0))) {
+    if (JDI_LIKELY(aim == JDI_AIM_ALL || (aim == JDI_AIM_OLD) == (mark != 0))) {
         AO_char_store(&view.marks[granule], view.colour);
         if (JDI_LIKELY(block_of(view, word).route != JDI_ROUTE_NONE))
             *top++ = word;
-    } else if (aim == YOUNG_OBJECTS) {
+    } else if (aim == JDI_AIM_YOUNG) {
         shade_old(tracer, granule);
     }
     return top;
@@ -90,7 +93,7 @@ JDI_ALWAYS_INLINE uintptr_t *follow(jd_tracer *tracer, struct view view, uintptr
 /* The elements of an array lead all over the heap, or nowhere. So each step picks out those that
  * point into the heap, without a branch, and prefetches their marks before it follows them. */
 JDI_ALWAYS_INLINE size_t scan_array(jd_tracer *tracer, const uintptr_t *words, size_t count,
-                                    enum aim aim, bool conservative)
+                                    enum jdi_aim aim, bool conservative)
 {
     const struct view view = view_of(tracer);
     jd_gray *gray = tracer->gray;
@@ -117,20 +120,21 @@ JDI_ALWAYS_INLINE size_t scan_array(jd_tracer *tracer, const uintptr_t *words, s
 
 size_t jdi_mark_array(jd_tracer *tracer, const uintptr_t *words, size_t count, bool conservative)
 {
-    bool whole = tracer->old == tracer->young;
-    if (tracer->visit || (conservative ? tracer->heap->dangling != NULL : whole))
+    enum jdi_aim aim = tracer->aim;
+    if (aim == JDI_AIM_VISIT ||
+        (conservative ? tracer->heap->dangling != NULL : aim == JDI_AIM_ALL))
         return 0;
     if (!conservative)
-        return tracer->young ? scan_array(tracer, words, count, YOUNG_OBJECTS, false)
-                             : scan_array(tracer, words, count, OLD_OBJECTS, false);
-    return whole           ? scan_array(tracer, words, count, ALL_OBJECTS, true)
-           : tracer->young ? scan_array(tracer, words, count, YOUNG_OBJECTS, true)
-                           : scan_array(tracer, words, count, OLD_OBJECTS, true);
+        return aim == JDI_AIM_YOUNG ? scan_array(tracer, words, count, JDI_AIM_YOUNG, false)
+                                    : scan_array(tracer, words, count, JDI_AIM_OLD, false);
+    return aim == JDI_AIM_ALL     ? scan_array(tracer, words, count, JDI_AIM_ALL, true)
+           : aim == JDI_AIM_YOUNG ? scan_array(tracer, words, count, JDI_AIM_YOUNG, true)
+                                  : scan_array(tracer, words, count, JDI_AIM_OLD, true);
 }
 
 JDI_ALWAYS_INLINE uintptr_t *scan_pairs(jd_tracer *tracer, struct view view, uintptr_t *top,
-                                        const uintptr_t *word, const uintptr_t *end, enum aim aim,
-                                        bool conservative)
+                                        const uintptr_t *word, const uintptr_t *end,
+                                        enum jdi_aim aim, bool conservative)
 {
     do {
         top = follow(tracer, view, top, jdi_load_word(word), aim, conservative);
@@ -141,8 +145,8 @@ JDI_ALWAYS_INLINE uintptr_t *scan_pairs(jd_tracer *tracer, struct view view, uin
 }
 
 JDI_ALWAYS_INLINE uintptr_t *scan_precise(jd_tracer *tracer, struct view view, uintptr_t *top,
-                                          const uintptr_t *word, const uintptr_t *end, enum aim aim,
-                                          const struct jdi_kind *kind)
+                                          const uintptr_t *word, const uintptr_t *end,
+                                          enum jdi_aim aim, const struct jdi_kind *kind)
 {
     const jd_tags tags = kind->tags;
     for (uint64_t bits = kind->first_words; word < end; word++, bits >>= 1)
@@ -160,20 +164,20 @@ struct progress {
 /* The quick ways need room in the stack's section for all that they may push. Under `verify`,
  * conservative words go to scan.c, which notes those that dangle. */
 JDI_ALWAYS_INLINE struct progress scan(jd_tracer *tracer, struct view view, struct progress at,
-                                       uintptr_t entry, enum aim aim)
+                                       uintptr_t entry, enum jdi_aim aim)
 {
     jdi_block block = JDI_LIKELY(entry % JDI_GRANULE == 0) ? block_of(view, entry) : (jdi_block){0};
     size_t bytes = (size_t)block.granules * JDI_GRANULE;
     const uintptr_t *words = (const uintptr_t *)entry, *end = (const uintptr_t *)(entry + bytes);
     bool room = (uintptr_t)at.top + bytes <= (uintptr_t)tracer->gray->ceiling;
-    if (JDI_LIKELY(aim != ALL_OBJECTS && block.route == JDI_ROUTE_REFS && room)) {
+    if (JDI_LIKELY(aim != JDI_AIM_ALL && block.route == JDI_ROUTE_REFS && room)) {
         at.top = scan_pairs(tracer, view, at.top, words, end, aim, false);
     } else if (block.route == JDI_ROUTE_CONSERVATIVE && room && !tracer->heap->dangling) {
         at.top = scan_pairs(tracer, view, at.top, words, end, aim, true);
-    } else if (aim != ALL_OBJECTS && block.route == JDI_ROUTE_PRECISE && room) {
+    } else if (aim != JDI_AIM_ALL && block.route == JDI_ROUTE_PRECISE && room) {
         at.top = scan_precise(tracer, view, at.top, words, end, aim,
                               &tracer->space->kinds.of[block.kind]);
-    } else if (aim == YOUNG_OBJECTS && (entry & JDI_ENTRY_TAGS) == JDI_ENTRY_SLOT &&
+    } else if (aim == JDI_AIM_YOUNG && (entry & JDI_ENTRY_TAGS) == JDI_ENTRY_SLOT &&
                block_of(view, entry).kind == JD_REFS && at.top != tracer->gray->ceiling) {
         uintptr_t word = jdi_take_logged_slot(tracer->space, entry - JDI_ENTRY_SLOT);
         at.top = follow(tracer, view, at.top, word, aim, false);
@@ -188,7 +192,7 @@ JDI_ALWAYS_INLINE struct progress scan(jd_tracer *tracer, struct view view, stru
 
 /* Along a list there is nothing to scan while the next cell is fetched, so batches only cost time.
  * Returns how many entries it scanned. */
-JDI_ALWAYS_INLINE size_t scan_narrow(jd_tracer *tracer, enum aim aim)
+JDI_ALWAYS_INLINE size_t scan_narrow(jd_tracer *tracer, enum jdi_aim aim)
 {
     const struct view view = view_of(tracer);
     struct progress at = {tracer->gray->top, 0};
@@ -203,11 +207,11 @@ JDI_ALWAYS_INLINE size_t scan_narrow(jd_tracer *tracer, enum aim aim)
 }
 
 /* Out of line, so that it takes no registers from the loop over batches. */
-static JDI_NOINLINE size_t drain_narrow(jd_tracer *tracer, enum aim aim)
+static JDI_NOINLINE size_t drain_narrow(jd_tracer *tracer, enum jdi_aim aim)
 {
-    return aim == OLD_OBJECTS     ? scan_narrow(tracer, OLD_OBJECTS)
-           : aim == YOUNG_OBJECTS ? scan_narrow(tracer, YOUNG_OBJECTS)
-                                  : scan_narrow(tracer, ALL_OBJECTS);
+    return aim == JDI_AIM_OLD     ? scan_narrow(tracer, JDI_AIM_OLD)
+           : aim == JDI_AIM_YOUNG ? scan_narrow(tracer, JDI_AIM_YOUNG)
+                                  : scan_narrow(tracer, JDI_AIM_ALL);
 }
 
 /* Moves `count` entries from below `top` to a batch, and returns the new top. */
@@ -228,7 +232,7 @@ JDI_ALWAYS_INLINE uintptr_t *take_batch(struct view view, uintptr_t *top, uintpt
     return top;
 }
 
-JDI_ALWAYS_INLINE void drain(jd_tracer *tracer, size_t limit, enum aim aim)
+JDI_ALWAYS_INLINE void drain(jd_tracer *tracer, size_t limit, enum jdi_aim aim)
 {
     const struct view view = view_of(tracer);
     jd_gray *gray = tracer->gray;
@@ -264,32 +268,11 @@ JDI_ALWAYS_INLINE void drain(jd_tracer *tracer, size_t limit, enum aim aim)
 
 void jdi_mark_drain(jd_tracer *tracer, size_t limit)
 {
-    JDI_DEBUG_CHECK(tracer->gray);
-    if (tracer->old == tracer->young)
-        drain(tracer, limit, ALL_OBJECTS);
-    else if (tracer->young)
-        drain(tracer, limit, YOUNG_OBJECTS);
+    JDI_CHECK(tracer->gray && tracer->aim != JDI_AIM_VISIT);
+    if (tracer->aim == JDI_AIM_ALL)
+        drain(tracer, limit, JDI_AIM_ALL);
+    else if (tracer->aim == JDI_AIM_YOUNG)
+        drain(tracer, limit, JDI_AIM_YOUNG);
     else
-        drain(tracer, limit, OLD_OBJECTS);
-}
-
-jd_tracer jdi_major_tracer(jd_worker *worker)
-{
-    jd_tracer tracer = jdi_tracer(jd_worker_context(worker));
-    tracer.gray = tracer.old = jd_worker_gray(worker);
-    return tracer;
-}
-
-void jdi_mark_slice(jd_worker *worker, jd_gray *gray, size_t limit)
-{
-    (void)gray;
-    jd_tracer tracer = jdi_major_tracer(worker);
-    jdi_mark_drain(&tracer, limit);
-
-    struct jdi_cycle *cycle = &tracer.heap->cycle;
-    AO_fetch_and_add(&cycle->scanned_bytes, tracer.scanned_bytes);
-    if (!tracer.heap->pause.active)
-        AO_fetch_and_add(jd_pool_on_worker(tracer.heap->pool) ? &cycle->worker_bytes
-                                                              : &cycle->assist_bytes,
-                         tracer.scanned_bytes);
+        drain(tracer, limit, JDI_AIM_OLD);
 }

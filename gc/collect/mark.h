@@ -15,15 +15,36 @@ enum jdi_edge {
     JDI_WEAK_EDGE,
 };
 
+/* Which objects a tracer marks and scans. */
+enum jdi_aim {
+    JDI_AIM_OLD,   /* stale ones, for a major cycle */
+    JDI_AIM_YOUNG, /* young ones; while a cycle marks, it also shades the stale ones that it meets
+                    */
+    JDI_AIM_ALL,
+    JDI_AIM_VISIT, /* none */
+};
+
+enum { JDI_MOST_AVOIDED = 4 };
+
 struct jd_tracer {
     jd_heap *heap;
     struct jdi_space *space;
+    enum jdi_aim aim;
+    bool in_pause;
     size_t bound;        /* no object lies at or beyond this offset */
     jd_gray *gray;       /* the stack that is being drained */
-    jd_gray *young;      /* where young objects go; NULL ignores them, as major marking does */
+    jd_gray *young;      /* where young objects go; NULL ignores them */
     jd_gray *old;        /* where stale objects go; NULL ignores them */
     const jd_tags *tags; /* for jd_trace_slot */
-    size_t scanned_bytes;
+    size_t scanned_bytes, root_bytes;
+    uint64_t root_ns; /* spent on entries that stand for roots */
+
+    /* A trace function cannot be cut into slices. A worker overruns its slice for a long one, and
+     * other threads leave such objects to the workers. */
+    jd_worker *worker;
+    bool avoids_long_traces;
+    size_t calls, long_from; /* references reported; from how many on this function's run is long */
+    size_t avoided[JDI_MOST_AVOIDED], avoided_count;
 
     /* A visiting tracer marks nothing, and is told of every word that points into the heap. `slot`
      * is NULL if it is unknown. */
@@ -34,7 +55,7 @@ struct jd_tracer {
 };
 
 /* Sets neither the stacks nor `visit`. */
-jd_tracer jdi_tracer(jd_heap *heap);
+jd_tracer jdi_tracer(jd_heap *heap, enum jdi_aim aim);
 
 /* Pops and scans about `limit` entries. */
 void jdi_mark_drain(jd_tracer *tracer, size_t limit);
@@ -42,22 +63,24 @@ void jdi_mark_drain(jd_tracer *tracer, size_t limit);
 /* Follows JD_REFS or conservative words quickly, as far as it can. Returns how many that was. */
 size_t jdi_mark_array(jd_tracer *tracer, const uintptr_t *words, size_t count, bool conservative);
 
-/* The pool's drain function. */
-void jdi_mark_slice(jd_worker *worker, jd_gray *gray, size_t limit);
-jd_tracer jdi_major_tracer(jd_worker *worker);
-
 /* scan.c: the general case. */
 void jdi_scan_entry(jd_tracer *tracer, uintptr_t entry);
 void jdi_scan_object(jd_tracer *tracer, size_t object);
 void jdi_reach(jd_tracer *tracer, const void *slot, uintptr_t address, enum jdi_edge edge);
 void jdi_shade(jd_tracer *tracer, jd_gray *gray, size_t object); /* marks it, and queues its scan */
 
-/* Queues the words of old JDI_WORDS objects that lie in the 4 KiB from `offset`, for the pause. */
-void jdi_push_written(jd_tracer *tracer, size_t offset);
-enum { JDI_SLICE_BYTES = 4096 };
+void jdi_push_or_scan(jd_tracer *tracer, uintptr_t entry);
+void jdi_requeue_avoided(jd_tracer *tracer); /* after a slice */
 
-/* Queues one span that was flagged; false if none is. `cursor` starts at 0. */
-bool jdi_rescan_one(jd_tracer *tracer, unsigned when, size_t *cursor);
+/* Words `first` up to `end` of an object whose layout is JDI_WORDS. */
+void jdi_scan_words(jd_tracer *tracer, const struct jdi_kind *kind, size_t object, size_t first,
+                    size_t end);
+
+/* As jd_trace_range, for memory that stays as it is until the pause ends. The team shares it. */
+void jdi_trace_roots(jd_tracer *tracer, const void *start, size_t bytes);
+
+/* Queues some spans that were flagged; false if none is. `cursor` starts at 0. */
+bool jdi_rescan_some(jd_tracer *tracer, unsigned when, size_t *cursor);
 
 /* Races by design: the program may be writing this word, through the barrier if it matters. */
 JDI_UNSANITIZED static inline uintptr_t jdi_load_word(const void *slot)

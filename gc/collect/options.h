@@ -26,8 +26,6 @@ struct jdi_options {
     const char *trace, *stats, *snapshot, *profile;
     const char *cgroup; /* where the cgroups are mounted */
     struct jdi_kept_text *kept;
-
-    struct jdi_watch *watch; /* what gc/api keeps for the heap; no option sets it */
 };
 
 #endif

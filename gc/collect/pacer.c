@@ -1,101 +1,247 @@
-/* The pacer. */
+/* Asking gc/policy/, and carrying out its orders to a thread that allocates. */
 #include "collect/pacer.h"
 
-#include "os/check.h"
+#include "collect/client.h"
+#include "collect/cycle.h"
+#include "collect/pause.h"
+#include "mutator/thread.h"
+#include "workers/pool.h"
 
-#define LEAST_HEADROOM (8 * JDI_MIB)    /* keeps a small heap from collecting all the time */
-#define BALANCE_BYTES (256.0 * JDI_MIB) /* the price of memory in the square-root rule */
-#define GOAL_LAPSE_NS 2e9
-#define OVERDUE_GOALS 16 /* cycles this rare cost little beside the allocation */
-#define NURSERY_LEAST (256 * JDI_KIB)
-#define NURSERY_MOST (4 * JDI_MIB) /* for each thread: more falls out of the caches and the TLB */
+#define BRAKE_NS (200 * JDI_MICROSECOND) /* between two looks at the progress of other threads */
 
-static size_t clamp(double value, size_t least, size_t most)
+enum {
+    FINALIZERS_PER_REPORT = 32,
+    EXTERNAL_PER_REPORT = 64 << 10, /* bytes */
+};
+
+struct jdi_settings jdi_pacer_settings(const jd_heap *heap)
 {
-    return value >= (double)most   ? most
-           : value > (double)least ? (size_t)value
-                                   : JDI_MIN(least, most);
+    const struct jdi_pacer *pacer = heap->pacer;
+    enum jdi_recorder recorder = (enum jdi_recorder)AO_load(&pacer->recorder);
+    return (struct jdi_settings){
+        .pause_goal_ns = AO_load(&pacer->pause_goal_ns),
+        .min_heap = AO_load(&pacer->min_heap),
+        .max_heap = jdi_space_limit(heap->space),
+        .cpus = heap->cpus,
+        .headroom_scale = (double)AO_load(&pacer->headroom_percent) / 100,
+        .recorder = recorder,
+        .stress = heap->options.stress,
+        .always_trace =
+            (heap->options.stress || heap->options.verify) && recorder == JDI_BY_BARRIER,
+    };
 }
 
-/* Newton's method, since sqrt would need libm. */
-static double square_root(double value)
+static struct jdi_cycle_plan read_plan(const jd_heap *heap, const struct jdi_settings *settings)
 {
-    double root = value / 2 + 1;
-    for (int i = 0; i < 64; i++)
-        root = (root + value / root) / 2;
-    return root;
+    const struct jdi_pacer *pacer = heap->pacer;
+    struct jdi_cycle_plan plan = {.live_bytes = AO_load(&pacer->live_bytes),
+                                  .trigger = AO_load(&pacer->trigger),
+                                  .goal = AO_load(&pacer->goal)};
+    plan.goal = JDI_MAX(plan.goal, plan.live_bytes); /* the three may be of two plans */
+    return jdi_plan_within(settings, plan);
 }
 
-static size_t least_headroom(size_t held_bytes)
+struct jdi_cycle_plan jdi_pacer_cycle_plan(const jd_heap *heap)
 {
-    return LEAST_HEADROOM + held_bytes / 4;
+    struct jdi_settings settings = jdi_pacer_settings(heap);
+    return read_plan(heap, &settings);
 }
 
-struct jdi_plan jdi_plan_cycle(struct jdi_rates rates)
+void jdi_pacer_set_recorder(jd_heap *heap, enum jdi_recorder recorder)
 {
-    /* What the program promotes in the time that one thread needs for a cycle. Headroom in
-     * proportion to its square root minimises the sum of time and memory (MemBalancer); but
-     * with less than a few times the amount itself, one cycle would follow on the last. */
-    double per_cycle = rates.promoted_per_ns * (double)rates.work_ns;
-    size_t base = rates.live_bytes - JDI_MIN(rates.floating_bytes, rates.live_bytes);
-    size_t least = least_headroom(base + rates.external_bytes);
-    double wanted = JDI_MAX(square_root(per_cycle * BALANCE_BYTES), 2.5 * per_cycle);
-    size_t most = least + JDI_MIN(rates.scanned_bytes, base) / 5 * 2;
-    size_t headroom = rates.roomy ? most : clamp(wanted, least, most);
-
-    size_t goal = JDI_MAX(base + headroom, rates.live_bytes + headroom / 2);
-    /* A live size that fell may soon rise again, and the memory is there. So the goal falls slowly,
-     * which spares a heap that swings many cycles and page faults, and raises no peak. */
-    double lapsed = (double)rates.last_goal_age_ns / GOAL_LAPSE_NS;
-    goal = clamp((double)rates.last_goal * (1 - lapsed), goal, SIZE_MAX);
-    size_t room = rates.max_heap - JDI_MIN(rates.live_bytes, rates.max_heap);
-    goal = JDI_MIN(JDI_MAX(goal, rates.min_heap), rates.live_bytes + room / 4 * 3);
-
-    /* Without workers the program does all the marking, and a late start floats less garbage. */
-    size_t growth = goal - rates.live_bytes;
-    size_t runway =
-        clamp(rates.workers ? 1.25 * per_cycle / rates.workers : 0, growth / 8, growth / 8 * 7);
-    return (struct jdi_plan){.trigger = JDI_MAX(goal - runway, rates.live_bytes + 1), .goal = goal};
+    AO_store(&heap->pacer->recorder, recorder);
 }
 
-bool jdi_cycle_overdue(size_t allocated_since_cycle, size_t goal)
+size_t jdi_pacer_pressure(const jd_heap *heap)
 {
-    return allocated_since_cycle / OVERDUE_GOALS > goal;
+    size_t external = AO_load(&heap->pacer->external);
+    size_t floor = AO_load(&heap->pacer->external_floor);
+    return AO_load(&heap->space->old_bytes) + (external > floor ? external - floor : 0);
 }
 
-bool jdi_marking_behind(size_t scanned, size_t expected, size_t start, size_t now, size_t goal)
+/* Completes `demand`, and asks for the cycle that the order calls for. */
+static struct jdi_order decide(jd_heap *heap, struct jdi_demand demand)
 {
-    if (now >= goal)
-        return true;
-    return now > start &&
-           (double)scanned * (double)(goal - start) < (double)expected * (double)(now - start);
+    const struct jdi_pacer *pacer = heap->pacer;
+    const struct jdi_cycle *cycle = heap->cycle;
+    struct jdi_settings settings = jdi_pacer_settings(heap);
+    AO_t stage = AO_load_acquire(&cycle->stage);
+    demand.young_bytes = AO_load(&heap->world->nursery_used);
+    demand.finalizers = AO_load(&pacer->finalizers);
+    demand.old_bytes = jdi_pacer_pressure(heap);
+    demand.allocated_since_cycle = pacer->total_allocated - pacer->allocated_at_cycle;
+    demand.phase = (enum jdi_phase)(stage % JDI_PHASES);
+    demand.cycle_requested = stage / JDI_PHASES < AO_load(&cycle->wanted);
+    demand.marking_ran_dry = AO_load(&cycle->ran_dry);
+    demand.start_bytes = cycle->start_pressure;
+    demand.scanned_bytes = AO_load(&cycle->scanned_bytes);
+    demand.expected_scan = cycle->expected_scan;
+    demand.workers = jdi_pool_word(heap->pool).workers;
+    demand.threads = JDI_MAX(heap->pause->stopped_threads, 1);
+
+    struct jdi_order order =
+        jdi_decide(&settings, &pacer->pause, read_plan(heap, &settings), &demand);
+    if (order.cycle && !demand.cycle_requested && !heap->client->forbids(heap, true))
+        jdi_cycle_want(heap, stage / JDI_PHASES + 1, order.cycle);
+    return order;
 }
 
-struct jdi_nursery jdi_plan_nursery(struct jdi_nursery last, struct jdi_pause_cost cost,
-                                    uint64_t pause_goal_ns, size_t max_heap)
+const char *jdi_pause_due(jd_heap *heap)
 {
-    if (cost.nursery_bytes < last.bytes / 2) /* an early pause says little about a full one */
-        return last;
-
-    /* Quick to believe a dear pause, slow to forget it. */
-    double measured = (double)cost.trace_ns / (double)cost.nursery_bytes;
-    double weight = measured > last.ns_per_byte ? 0.5 : 0.1;
-    double ns_per_byte = last.ns_per_byte + weight * (measured - last.ns_per_byte);
-    double bytes = 0.6 * (double)pause_goal_ns / (ns_per_byte + 1e-9);
-
-    /* Whatever the goal, the fixed part of pauses should take under a tenth of the time, if the
-     * memory for that is in proportion to the heap. */
-    double worthwhile =
-        10.0 * (double)cost.fixed_ns * (double)cost.nursery_bytes / (double)(cost.mutator_ns + 1);
-    size_t most = NURSERY_MOST * cost.threads * JDI_MAX(pause_goal_ns / 1000000, 1);
-    worthwhile = JDI_MIN(worthwhile, (double)(most + least_headroom(cost.old_bytes)));
-    bytes = JDI_MAX(JDI_MIN(bytes, (double)most), JDI_MIN(worthwhile, 1.25 * (double)last.bytes));
-    return (struct jdi_nursery){
-        .bytes = clamp(bytes, NURSERY_LEAST, JDI_MIN(2 * last.bytes, max_heap / 8)),
-        .ns_per_byte = ns_per_byte};
+    return decide(heap, (struct jdi_demand){0}).pause;
 }
 
-size_t jdi_stress_nursery(size_t allocated_bytes, size_t old_bytes)
+/* Pays off debt with the cycle's progress, whoever makes it. One marker may hold all the work, as
+ * along a list, so a thread that is told to brake waits for that. */
+static void pay(jd_thread *thread, struct jdi_order order)
 {
-    return JDI_MAX(clamp((double)allocated_bytes / 1024, 16, 64 * JDI_KIB), old_bytes / 32);
+    jd_heap *heap = thread->heap;
+    const AO_t *progress = &heap->cycle->progress;
+    size_t number = jdi_cycles_started(heap), seen = AO_load(progress);
+    uint64_t begun = jdi_stall_begin(thread), start = jdi_now(), spent = 0;
+    enum jdi_stall cause = JDI_STALL_ASSIST;
+    thread->debt = order.debt;
+    while (thread->debt && spent < order.help_ns && jdi_cycles_done(heap) < number) {
+        if (AO_load(&heap->cycle->ran_dry) && !jdi_pause_soon(thread, "marking ran dry"))
+            break;
+        if (!jdi_assist(heap) && !order.brake) {
+            thread->debt = 0;
+        } else if (order.brake && AO_load(progress) == seen && jdi_cycles_done(heap) < number) {
+            cause = JDI_STALL_BRAKE;
+            jdi_cycle_wait(thread, jdi_event_read(&heap->pool->progress), jdi_now() + BRAKE_NS);
+        }
+        size_t now = AO_load(progress);
+        thread->debt -= JDI_MIN(now - seen, thread->debt);
+        seen = now;
+        if (jdi_thread_polled(thread))
+            jdi_thread_poll(thread);
+        spent = jdi_now() - start;
+    }
+    jdi_stall_end(thread, cause, begun);
+}
+
+void jdi_pace(jd_thread *thread, size_t young, size_t old)
+{
+    jd_heap *heap = thread->heap;
+    struct jdi_order order = decide(
+        heap,
+        (struct jdi_demand){.young_request = young, .old_request = old, .debt = thread->debt});
+    if (order.pause)
+        jdi_pause_soon(thread, order.pause);
+    if (order.debt && young + old)
+        pay(thread, order);
+    else if (!order.debt)
+        thread->debt = 0;
+    if (jdi_pool_word(heap->pool).workers == 0 && AO_load(&heap->cycle->trimming))
+        jdi_assist(heap);
+    if (young)
+        AO_fetch_and_add(&heap->world->nursery_used, young);
+}
+
+void jdi_safepoint(jd_thread *thread)
+{
+    jdi_thread_poll(thread);
+    size_t external = thread->external_bytes;
+    thread->external_bytes = 0;
+    jdi_pace(thread, 0, external);
+}
+
+void jdi_pacer_consider_cycle(jd_heap *heap, size_t allocated_bytes)
+{
+    struct jdi_pacer *pacer = heap->pacer;
+    pacer->total_allocated += allocated_bytes;
+    if (jdi_phase(heap) != JDI_PHASE_IDLE)
+        pacer->allocated_at_cycle = pacer->total_allocated;
+    AO_store(&heap->world->nursery_used, 0);
+    AO_store(&pacer->finalizers, 0);
+    decide(heap, (struct jdi_demand){0});
+}
+
+static void keep_for_next_cycle(jd_heap *heap)
+{
+    size_t goal = jdi_pacer_cycle_plan(heap).goal;
+    size_t keep = jdi_bytes_to_keep(goal, JDI_MIN(heap->pacer->pause.nursery_bytes, 8 * goal));
+    bool all_young_count = heap->pacer->pause.mode == JDI_WHOLE; /* towards the goal */
+    AO_store(&heap->space->keep_bytes, JDI_MIN(all_young_count ? jdi_bytes_to_keep(goal, 0) : keep,
+                                               jdi_space_limit(heap->space)));
+}
+
+void jdi_pacer_after_pause(jd_heap *heap, struct jdi_pause_cost *cost)
+{
+    struct jdi_pacer *pacer = heap->pacer;
+    struct jdi_settings settings = jdi_pacer_settings(heap);
+    pacer->root_bytes = cost->root_bytes ? cost->root_bytes : pacer->root_bytes;
+    cost->root_bytes = pacer->root_bytes; /* a pause that only promotes does not scan them */
+    cost->marking = jdi_phase(heap) == JDI_PHASE_MARKING;
+    cost->old_bytes = AO_load(&heap->space->old_bytes);
+    cost->total_allocated = pacer->total_allocated;
+    cost->cycle = read_plan(heap, &settings);
+    cost->cycle_scanned_bytes = heap->cycle->last_scanned_bytes;
+    cost->cycle_work_ns = heap->cycle->work_ns;
+    pacer->pause = jdi_plan_pause(&settings, &pacer->pause, cost);
+    AO_store(&heap->world->nursery_limit, pacer->pause.nursery_bytes);
+    keep_for_next_cycle(heap);
+    if (jdi_worth_workers(cost->old_bytes + cost->root_bytes) && AO_load(&heap->pool->withheld))
+        AO_store(&heap->pool->withheld, false);
+}
+
+void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost)
+{
+    struct jdi_pacer *pacer = heap->pacer;
+    struct jdi_settings settings = jdi_pacer_settings(heap);
+    bool beside = !jdi_marking_is_urgent(&settings, &pacer->pause);
+    cost->workers = beside ? JDI_MIN(jdi_pool_word(heap->pool).workers, heap->cpus - 1) : 0;
+    cost->root_bytes = pacer->root_bytes;
+    cost->total_allocated = pacer->total_allocated;
+    cost->external_bytes = JDI_MIN(AO_load(&pacer->external), cost->external_bytes);
+    AO_store(&pacer->external_floor, cost->external_bytes);
+
+    struct jdi_cycle_plan plan = jdi_plan_cycle(&settings, cost);
+    AO_store(&pacer->live_bytes, plan.live_bytes);
+    AO_store(&pacer->trigger, plan.trigger);
+    AO_store(&pacer->goal, plan.goal);
+    AO_store(&heap->space->use_every_cell, plan.short_of_room);
+    keep_for_next_cycle(heap);
+}
+
+void jdi_pacer_init(jd_heap *heap)
+{
+    struct jdi_pacer *pacer = heap->pacer;
+    pacer->min_heap = heap->options.min_heap;
+    pacer->pause_goal_ns = heap->options.pause_goal_ns;
+    pacer->headroom_percent = 100;
+    pacer->recorder = heap->client->recorder;
+    struct jdi_settings settings = jdi_pacer_settings(heap);
+    pacer->pause = jdi_plan_first_pause(&settings);
+    heap->world->nursery_limit = pacer->pause.nursery_bytes;
+    jdi_pacer_after_cycle(heap, &(struct jdi_cycle_cost){0});
+}
+
+/* A thread may add external memory far faster than it allocates, and where it cannot stop. So it is
+ * paced for that at its next safepoint. */
+bool jdi_pacer_add_external(jd_heap *heap, jd_thread *thread, ptrdiff_t bytes)
+{
+    struct jdi_pacer *pacer = heap->pacer;
+    AO_t before, after, floor;
+    do {
+        before = AO_load(&pacer->external);
+        after = bytes < 0 && -(size_t)bytes > before ? 0 : before + (size_t)bytes;
+    } while (!AO_compare_and_swap(&pacer->external, before, after));
+    while ((floor = AO_load(&pacer->external_floor)) > after &&
+           !AO_compare_and_swap(&pacer->external_floor, floor, after))
+        continue;
+
+    bool due = bytes > 0 && jdi_pacer_pressure(heap) >= jdi_pacer_cycle_plan(heap).trigger;
+    if (due && thread && jdi_thread_running(thread) &&
+        (thread->external_bytes += (size_t)bytes) >= EXTERNAL_PER_REPORT)
+        jdi_thread_poke(thread, true);
+    return due && jdi_phase(heap) == JDI_PHASE_IDLE;
+}
+
+void jdi_pacer_count_finalizer(jd_thread *thread)
+{
+    if (++thread->finalizers % FINALIZERS_PER_REPORT != 0)
+        return;
+    AO_fetch_and_add(&thread->heap->pacer->finalizers, FINALIZERS_PER_REPORT);
+    jdi_thread_poke(thread, true); /* its next safepoint asks whether a pause is due */
 }

@@ -1,61 +1,57 @@
-/* Policy, as pure functions of what was measured: when to collect, and how much to help. */
+/* The link to gc/policy/: gathers the facts, keeps the plans, and does what it is told. */
 #ifndef JDI_PACER_H
 #define JDI_PACER_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <atomic_ops.h>
 
-/* What a major cycle measured. */
-struct jdi_rates {
-    size_t live_bytes;     /* left after its sweep */
-    size_t floating_bytes; /* of those, promoted while it marked: perhaps dead already */
-    size_t scanned_bytes;  /* objects without references cost marking almost nothing */
-    size_t external_bytes;
-    double promoted_per_ns; /* of the program's running time */
-    uint64_t work_ns;       /* marking and sweeping, on all threads together */
-    unsigned workers;       /* that can run beside the program */
-    bool roomy; /* a cycle costs the program more than its work, so take all the headroom */
-    size_t min_heap, max_heap;
-    size_t last_goal; /* 0 if it is to be forgotten */
-    uint64_t last_goal_age_ns;
+#include "collect/heap.h"
+#include "policy/policy.h"
+
+struct jdi_pacer {
+    /* These change only in a pause, so a running thread may read them. */
+    struct jdi_pause_plan pause;
+    size_t total_allocated, allocated_at_cycle; /* ever, and until a cycle was last under way */
+    size_t root_bytes;
+
+    /* The rest is atomic. */
+    AO_t live_bytes, trigger, goal; /* the cycle's plan; jdi_pacer_cycle_plan reads it */
+    AO_t min_heap, pause_goal_ns, recorder, headroom_percent;
+    AO_t external, external_floor; /* the floor is the least since the last cycle began */
+    AO_t finalizers; /* registered since the last pause, as far as threads have said */
 };
 
-/* The next cycle starts when the old objects reach `trigger`, and should end by `goal`. */
-struct jdi_plan {
-    size_t trigger, goal;
-};
+void jdi_pacer_init(jd_heap *heap);
+struct jdi_settings jdi_pacer_settings(const jd_heap *heap);
+struct jdi_cycle_plan jdi_pacer_cycle_plan(const jd_heap *heap);
 
-struct jdi_plan jdi_plan_cycle(struct jdi_rates rates);
+/* For a client whose way of recording stores comes and goes. It counts from the next pause's end.
+ */
+void jdi_pacer_set_recorder(jd_heap *heap, enum jdi_recorder recorder);
 
-/* A busy program that promotes nothing never reaches the trigger, and yet may have dropped old
- * objects that hold memory or wait for their finalizers. */
-bool jdi_cycle_overdue(size_t allocated_since_cycle, size_t goal);
+/* What the plans steer: old objects, and the growth of external memory. */
+size_t jdi_pacer_pressure(const jd_heap *heap);
 
-/* Has marking done a smaller share of its work than the heap has used of its room? */
-bool jdi_marking_behind(size_t scanned, size_t expected, size_t start, size_t now, size_t goal);
+/* Before a running thread adds `young` bytes to the nursery and `old` bytes past it: pauses, helps
+ * the cycle and waits, as far as each is due. */
+void jdi_pace(jd_thread *thread, size_t young, size_t old);
 
-struct jdi_nursery {
-    size_t bytes;
-    double ns_per_byte; /* what tracing cost lately for each byte allocated */
-};
+/* The slow path of a safepoint. */
+void jdi_safepoint(jd_thread *thread);
 
-/* What a pause measured. */
-struct jdi_pause_cost {
-    size_t nursery_bytes; /* that it found used */
-    uint64_t mutator_ns;  /* since the previous one */
-    uint64_t fixed_ns;    /* stopping and roots, which a smaller nursery would not shorten */
-    uint64_t trace_ns;
-    size_t old_bytes;
-    unsigned threads; /* that were allocating, up to a few for each CPU */
-};
+/* For a running thread, or with the world's lock: the cause of a pause that is due, or NULL. */
+const char *jdi_pause_due(jd_heap *heap);
 
-struct jdi_nursery jdi_plan_nursery(struct jdi_nursery last, struct jdi_pause_cost cost,
-                                    uint64_t pause_goal_ns, size_t max_heap);
+/* In a pause whose young objects are dealt with: asks for a cycle if one is due. */
+void jdi_pacer_consider_cycle(jd_heap *heap, size_t allocated_bytes);
 
-/* Under `stress`: a pause for each allocation at first, thinning out so that a long run ends. */
-size_t jdi_stress_nursery(size_t allocated_bytes, size_t old_bytes);
+/* These two complete the cost with what the pacer knows, and adopt the next plan. */
+void jdi_pacer_after_pause(jd_heap *heap, struct jdi_pause_cost *cost);
+void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost);
 
-#define JDI_NURSERY_FIRST ((size_t)1 << 20)
+/* The program has added or freed external memory; `thread` is the caller's record, or NULL. Returns
+ * whether a cycle is due. */
+bool jdi_pacer_add_external(jd_heap *heap, jd_thread *thread, ptrdiff_t bytes);
+
+void jdi_pacer_count_finalizer(jd_thread *thread);
 
 #endif

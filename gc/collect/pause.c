@@ -1,9 +1,16 @@
 /* A pause from the outside: park the workers, stop the threads, collect, resume, report. */
-#include "collect/heap.h"
+#include "collect/pause.h"
 
 #include <errno.h>
 
-#define QUANTUM_MOST (64 * JDI_KIB)
+#include "collect/client.h"
+#include "collect/cycle.h"
+#include "collect/idle.h"
+#include "collect/pacer.h"
+#include "collect/teamwork.h"
+#include "mutator/log.h"
+#include "mutator/roots.h"
+#include "workers/pool.h"
 
 struct attempt {
     jd_thread *thread;
@@ -12,103 +19,99 @@ struct attempt {
     bool stopped;
 };
 
-bool jdi_pause_due(const jd_heap *heap)
+/* Takes every thread's windows and log. Returns the bytes that were born old. */
+static size_t close_threads(jd_heap *heap, struct jdi_pause_cost *cost)
 {
-    const struct jdi_world *world = &heap->world;
-    return AO_load(&world->nursery_used) >= AO_load(&world->nursery_limit) ||
-           AO_load(&heap->cycle.ran_dry) || jdi_cycle_due(heap, 0);
+    size_t born_old = 0;
+    cost->claimed_bytes = AO_load(&heap->world->nursery_used);
+    cost->allocated_bytes = heap->world->orphan_bytes;
+    for (jd_thread *thread = heap->world->threads; thread; thread = thread->next) {
+        struct jdi_allocator *allocator = &thread->allocator;
+        jdi_allocator_close(heap->space, allocator, &thread->abi);
+        jdi_log_publish(thread);
+        cost->allocated_bytes += allocator->opened_bytes;
+        cost->unfilled_bytes += thread->claimed - JDI_MIN(allocator->opened_bytes, thread->claimed);
+        cost->finalizers += thread->finalizers;
+        born_old += thread->old_bytes;
+        allocator->opened_bytes = thread->old_bytes = 0;
+        thread->claimed = thread->credit = thread->finalizers = 0;
+    }
+    cost->unfilled_bytes = JDI_MIN(cost->unfilled_bytes, cost->claimed_bytes);
+    return born_old;
 }
 
-void jdi_nursery_resize(jd_heap *heap, size_t bytes)
+static void begin_cycle_if_wanted(jd_heap *heap)
 {
-    /* Small against the nursery, since each thread leaves a part of each window unused. */
-    size_t quantum = bytes / 32 / JDI_MAX(heap->pause.stopped_threads, 1);
-    AO_store(&heap->quantum, JDI_MAX(JDI_MIN(quantum, QUANTUM_MOST), JDI_GRANULE));
-    AO_store(&heap->world.nursery_limit, bytes);
-}
-
-static void plan_nursery(jd_heap *heap, const struct jdi_pause_facts *facts)
-{
-    struct jdi_pause *pause = &heap->pause;
-    struct jdi_pause_cost cost = {
-        .nursery_bytes = AO_load(&heap->world.nursery_used),
-        .mutator_ns = facts->start_ns - pause->last_end_ns,
-        .fixed_ns = facts->stopped_ns - facts->start_ns + pause->roots_ns,
-        .trace_ns = pause->trace_ns,
-        .old_bytes = facts->old_bytes,
-        .threads = JDI_MIN(pause->stopped_threads, 2 * heap->cpus),
-    };
-    pause->nursery = jdi_plan_nursery(pause->nursery, cost, heap->options.pause_goal_ns,
-                                      jdi_space_limit(&heap->space));
-    jdi_nursery_resize(heap, heap->options.stress
-                                 ? jdi_stress_nursery(pause->allocated_bytes, facts->old_bytes)
-                                 : pause->nursery.bytes);
-    AO_store(&heap->world.nursery_used, 0);
+    if (jdi_phase(heap) == JDI_PHASE_IDLE && jdi_cycle_is_wanted(heap)) {
+        jdi_cycle_begin(heap);
+        jdi_teamwork_shade_roots(heap);
+    }
 }
 
 /* All threads are stopped. */
-static void collect(struct attempt *attempt)
+static void collect(jd_heap *heap, struct jdi_pause_facts *facts)
 {
-    jd_heap *heap = attempt->thread->heap;
-    struct jdi_pause *pause = &heap->pause;
-    struct jdi_pause_facts *facts = &attempt->facts;
-    pause->active = true;
-    pause->inspect = attempt->request.inspect;
-    pause->argument = attempt->request.argument;
-    pause->whole = heap->client && heap->client->blind() && jdi_phase(heap) == JDI_PHASE_IDLE;
-    pause->finishing = AO_load(&heap->cycle.ran_dry);
+    struct jdi_pause *pause = heap->pause;
+    struct jdi_pause_cost *cost = &pause->cost;
+    pause->mode = heap->pacer->pause.mode;
+    if (pause->mode == JDI_WHOLE && jdi_phase(heap) != JDI_PHASE_IDLE)
+        pause->mode = JDI_PROMOTE; /* it came right after another, which is still being swept */
+    /* [logged] */
+    JDI_CHECK(pause->mode == JDI_MINOR || jdi_phase(heap) != JDI_PHASE_MARKING);
+    pause->finishing = AO_load(&heap->cycle->ran_dry);
     pause->marked = false;
-    pthread_mutex_lock(&heap->roots.lock);
+    *cost = (struct jdi_pause_cost){.threads = pause->stopped_threads,
+                                    .mutator_ns = facts->start_ns - pause->last_end_ns,
+                                    .fixed_ns = facts->stopped_ns - facts->start_ns};
+    facts->allocated_bytes = close_threads(heap, cost);
+    facts->allocated_bytes += cost->allocated_bytes;
 
-    if (pause->whole)
+    if (pause->mode == JDI_WHOLE)
         jdi_cycle_begin(heap);
-    jdi_minor_collect(heap, facts);
-    pause->allocated_bytes += facts->allocated_bytes;
-    if (jdi_phase(heap) != JDI_PHASE_IDLE)
-        pause->allocated_by_cycle = pause->allocated_bytes;
-    else if (jdi_cycle_overdue(pause->allocated_bytes - pause->allocated_by_cycle,
-                               AO_load(&heap->cycle.goal)))
-        jdi_cycle_request(heap, "much allocated");
-    if (pause->marked) {
+    facts->threads = jdi_teamwork_collect(heap);
+    if (pause->marked)
         jdi_cycle_end_marking(heap);
-    } else if (jdi_cycle_due(heap, 0)) {
-        jdi_cycle_begin(heap);
-        jdi_shade_roots(heap);
-    }
-    if (attempt->request.frugal || AO_load(&heap->starving))
-        jdi_spans_free_ready(&heap->space);
+    jdi_pacer_consider_cycle(heap, facts->allocated_bytes);
+    if (!pause->marked && heap->pacer->pause.mode != JDI_WHOLE)
+        begin_cycle_if_wanted(heap);
 
-    facts->used_bytes = jdi_space_used(&heap->space);
-    facts->old_bytes = AO_load(&heap->space.old_bytes);
-    facts->goal_bytes = AO_load(&heap->cycle.goal);
-    size_t claimed = AO_load(&heap->world.nursery_used);
-    plan_nursery(heap, facts);
-    if (heap->client)
-        heap->client->settled(facts, claimed);
-    pthread_mutex_unlock(&heap->roots.lock);
-    pause->active = false;
+    cost->recording_ns = pause->recording_ns;
+    jdi_pacer_after_pause(heap, cost);
+    pause->recording_ns = heap->client->record(heap, heap->pacer->pause.mode == JDI_MINOR);
+    facts->promoted_bytes = cost->survived_bytes;
+    facts->used_bytes = jdi_space_used(heap->space);
+    facts->old_bytes = cost->old_bytes;
+    facts->goal_bytes = cost->cycle.goal;
 }
 
 static void stop_and_collect(void *argument)
 {
     struct attempt *attempt = argument;
     jd_heap *heap = attempt->thread->heap;
+    struct jdi_pause *pause = heap->pause;
     struct jdi_pause_facts *facts = &attempt->facts;
-    /* Signals stop anyone who has not blocked them, which only a snapshot at exit allows for. */
-    uint64_t patience = heap->client && !attempt->request.inspect ? 0 : attempt->request.patience;
+    /* An interrupt stops any thread that has not blocked it, which only an inspection allows for.
+     */
+    bool sure = heap->world->interrupt && !attempt->request.inspect;
+    uint64_t patience = sure || !attempt->request.patience ? JDI_NEVER : attempt->request.patience;
 
     facts->start_ns = jdi_now();
-    heap->pause.stopped_threads =
-        jdi_world_stop(&heap->world, attempt->thread, patience ? patience : JDI_NEVER);
-    attempt->stopped = heap->pause.stopped_threads > 0;
+    unsigned running = jdi_world_stop(heap->world, attempt->thread, patience);
+    attempt->stopped = running > 0;
     if (!attempt->stopped)
         return;
     facts->stopped_ns = jdi_now();
     jdi_observe(heap->observer, JDI_STOPPING, facts->start_ns, facts->stopped_ns, 0);
-    collect(attempt);
-    facts->end_ns = heap->pause.last_end_ns = jdi_now();
-    heap->pause.total_ns += facts->end_ns - facts->start_ns;
-    jdi_world_resume(&heap->world);
+    pause->stopped_threads = running;
+    pause->request = attempt->request;
+    pause->active = true;
+    pthread_mutex_lock(&heap->roots->lock);
+    collect(heap, facts);
+    pthread_mutex_unlock(&heap->roots->lock);
+    pause->active = false;
+    facts->end_ns = pause->last_end_ns = jdi_now();
+    pause->total_ns += facts->end_ns - facts->start_ns;
+    jdi_world_resume(heap->world);
 }
 
 /* The leader's stacks are recorded. */
@@ -120,10 +123,7 @@ static void lead(void *argument)
     jd_pool_park(heap->pool);
     jdi_observe(heap->observer, JDI_PARKING, start, jdi_now(), 0);
     JDI_DELICATE();
-    if (heap->client)
-        heap->client->around(stop_and_collect, attempt);
-    else
-        stop_and_collect(attempt);
+    heap->client->around(stop_and_collect, attempt);
     jd_pool_unpark(heap->pool);
 }
 
@@ -134,68 +134,91 @@ static bool run(jd_thread *thread, struct jdi_pause_request request)
     int saved = errno;
     struct attempt attempt = {thread, request, {.cause = request.cause}, true};
     if (request.forced || jdi_pause_due(heap)) {
+        uint64_t begun = jdi_stall_begin(thread);
         attempt.stopped = false;
         jdi_stacks_record(&thread->stacks, lead, &attempt);
-        if (heap->pause.wants_workers)
+        if (heap->pause->wants_workers)
             jdi_pool_start_threads(heap->pool);
         if (attempt.stopped) {
             jdi_observe_pause(heap->observer, &attempt.facts);
-            jdi_heap_announce(heap, JD_EVENT_PAUSE);
+            jdi_announce(heap, JD_EVENT_PAUSE);
             jdi_event_signal(&heap->pool->progress);
         }
-        if (thread != heap->janitor) {
-            AO_store(&heap->idle.busy, true);
-            jdi_idle_stir(heap);
-        }
+        if (thread != heap->controller_thread)
+            jdi_idle_note_activity(heap, true);
         if (jdi_observer_wants_flush(heap->observer))
             jd_controller_request(heap->controller, JDI_ASK_FLUSH);
+        jdi_stall_end(thread, JDI_STALL_PAUSE, begun);
     }
-    pthread_mutex_unlock(&heap->world.lock);
+    pthread_mutex_unlock(&heap->world->lock);
     errno = saved;
     return attempt.stopped;
 }
 
-/* A pause that cannot learn of stores marks the whole heap, so the last sweep must have ended. */
+/* A pause that marks the whole heap needs the last sweep to have ended. */
 static bool must_finish_sweep(const jd_heap *heap)
 {
-    return heap->client && heap->client->blind() && jdi_phase(heap) > JDI_PHASE_MARKING;
+    return heap->pacer->pause.mode == JDI_WHOLE && jdi_phase(heap) != JDI_PHASE_IDLE;
+}
+
+static void *lock_and_run(void *argument)
+{
+    struct attempt *attempt = argument;
+    jdi_world_lock(attempt->thread);
+    attempt->stopped = run(attempt->thread, attempt->request);
+    return NULL;
 }
 
 bool jdi_pause(jd_thread *thread, struct jdi_pause_request request)
 {
     if (must_finish_sweep(thread->heap))
         jdi_cycle_await(thread, jdi_cycles_started(thread->heap));
-    jdi_world_lock(thread);
-    return run(thread, request);
+    struct attempt attempt = {.thread = thread, .request = request};
+    if (thread->heap->client->around_lock)
+        thread->heap->client->around_lock(thread, lock_and_run, &attempt);
+    else
+        lock_and_run(&attempt);
+    return attempt.stopped;
 }
 
 bool jdi_pause_from_outside(jd_heap *heap, struct jdi_pause_request request)
 {
-    jd_thread *guest = jdi_thread_new(heap, &heap->world, &heap->space); /* in no list */
-    bool stopped = guest && jdi_world_lock_within(&heap->world, request.patience);
+    jd_thread *guest = jdi_thread_new(heap, heap->world, heap->space); /* in no list */
+    bool stopped = guest && jdi_mutex_lock_within(&heap->world->lock, request.patience);
     if (stopped && must_finish_sweep(heap))
         jd_pool_join(heap->pool);
     stopped = stopped && run(guest, request);
     if (!stopped)
         jdi_error("%s: %s.", request.cause,
-                  !guest                       ? "the system refused memory"
-                  : jdi_held_back(heap, false) ? "the program has disabled collection"
-                                               : "a thread did not reach a safepoint");
+                  !guest                               ? "the system refused memory"
+                  : heap->client->forbids(heap, false) ? "the program has disabled collection"
+                                                       : "a thread did not reach a safepoint");
     jdi_thread_free(guest);
     return stopped;
 }
 
-void jdi_pause_soon(jd_thread *thread)
+bool jdi_pause_soon(jd_thread *thread, const char *cause)
 {
     jd_heap *heap = thread->heap;
-    size_t used = AO_load(&heap->world.nursery_used), limit = AO_load(&heap->world.nursery_limit);
-    struct jdi_pause_request request = {.cause = used >= limit                   ? "nursery full"
-                                                 : AO_load(&heap->cycle.ran_dry) ? "marking ran dry"
-                                                                                 : "cycle due"};
-    if (jdi_held_back(heap, true))
-        return;
-    if (used / 2 > limit || must_finish_sweep(heap))
+    struct jdi_pause_request request = {.cause = cause};
+    if (heap->client->forbids(heap, true))
+        return false;
+    if (AO_load(&heap->world->nursery_used) / 2 > AO_load(&heap->world->nursery_limit) ||
+        heap->client->around_lock)
         jdi_pause(thread, request);
-    else if (pthread_mutex_trylock(&heap->world.lock) == 0)
+    else if (pthread_mutex_trylock(&heap->world->lock) == 0)
         run(thread, request);
+    return true;
+}
+
+void jdi_announce(jd_heap *heap, unsigned events)
+{
+    AO_t *pending = &heap->pause->events, raised;
+    AO_or(pending, events);
+    if (heap->pause->active)
+        return;
+    do
+        raised = AO_load(pending);
+    while (!AO_compare_and_swap(pending, raised, 0));
+    jd_controller_announce(heap->controller, (unsigned)raised);
 }

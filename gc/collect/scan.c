@@ -1,8 +1,20 @@
 /* Scanning any object, for any tracer: slices of big objects, logged slots, precise kinds, trace
- * functions, and what a full gray stack left behind. */
-#include "collect/heap.h"
+ * functions, roots, and what a full gray stack left behind. */
+#include "collect/client.h"
+#include "collect/cycle.h"
+#include "collect/mark.h"
+#include "collect/weak.h"
+#include "mutator/log.h"
+#include "workers/pool.h"
 
-enum { LEVEL_SHIFT = 56 }; /* a slice entry covers JDI_SLICE_BYTES << (entry >> LEVEL_SHIFT) */
+enum {
+    SLICE_BYTES = 4096,
+    ROOT_PIECE_BYTES = 32768,
+    /* The top byte of an entry: a slice covers SLICE_BYTES << that; a piece of roots has none. */
+    LEVEL_SHIFT = 56,
+    LONG_TRACE = 16384, /* references; following this many takes some 100 microseconds */
+    RESCAN_SPANS = 16,
+};
 
 void jdi_shade(jd_tracer *tracer, jd_gray *gray, size_t object)
 {
@@ -14,15 +26,25 @@ void jdi_shade(jd_tracer *tracer, jd_gray *gray, size_t object)
                               gray == tracer->young ? JDI_RESCAN_IN_PAUSE : JDI_RESCAN_IN_MARKING);
 }
 
+static void note_dangling(const jd_tracer *tracer, size_t offset)
+{
+    if (tracer->heap->dangling)
+        AO_char_store(&tracer->heap->dangling[offset / JDI_GRANULE], true);
+}
+
 JDI_ALWAYS_INLINE void reach(jd_tracer *tracer, const void *slot, uintptr_t address,
                              enum jdi_edge edge)
 {
     struct jdi_space *space = tracer->space;
     size_t offset = address - space->start, object = offset & ~(size_t)(JDI_GRANULE - 1);
-    if (offset >= tracer->bound)
+    if (offset >= tracer->bound) {
+        if (edge == JDI_MAYBE && offset < space->bytes)
+            note_dangling(tracer, offset);
         return;
-    if (tracer->visit) {
-        tracer->visit(tracer, slot, address, edge);
+    }
+    if (tracer->aim == JDI_AIM_VISIT) {
+        if (jdi_space_contains(space, address))
+            tracer->visit(tracer, slot, address, edge);
         return;
     }
     unsigned char mark = jdi_mark(space, object);
@@ -35,8 +57,8 @@ JDI_ALWAYS_INLINE void reach(jd_tracer *tracer, const void *slot, uintptr_t addr
     jd_gray *gray = mark ? tracer->old : tracer->young;
     if (object && gray)
         jdi_shade(tracer, gray, object);
-    else if (edge == JDI_MAYBE && (mark || !object) && tracer->heap->dangling)
-        AO_char_store(&tracer->heap->dangling[offset / JDI_GRANULE], true);
+    else if (edge == JDI_MAYBE && (mark || !object))
+        note_dangling(tracer, offset);
 }
 
 void jdi_reach(jd_tracer *tracer, const void *slot, uintptr_t address, enum jdi_edge edge)
@@ -44,30 +66,70 @@ void jdi_reach(jd_tracer *tracer, const void *slot, uintptr_t address, enum jdi_
     reach(tracer, slot, address, edge);
 }
 
+static JDI_NOINLINE void overrun(jd_tracer *tracer)
+{
+    tracer->long_from = tracer->calls + LONG_TRACE;
+    jdi_worker_overrun(tracer->worker);
+}
+
+JDI_ALWAYS_INLINE void count_calls(jd_tracer *tracer, size_t count)
+{
+    if (JDI_UNLIKELY((tracer->calls += count) >= tracer->long_from))
+        overrun(tracer);
+}
+
 void jd_trace(jd_tracer *tracer, const void *object)
 {
+    count_calls(tracer, 1);
     reach(tracer, NULL, jdi_decode(&jdi_plain_tags, (uintptr_t)object), JDI_EXACT);
 }
 
 void jd_trace_slot(jd_tracer *tracer, const void *slot)
 {
+    count_calls(tracer, 1);
     reach(tracer, slot, jdi_decode(tracer->tags, jdi_load_word(slot)), JDI_EXACT);
 }
 
+/* A word counts without the high bits that any kind uses for tags, so boxed values are roots too.
+ */
 void jd_trace_range(jd_tracer *tracer, const void *start, size_t bytes)
 {
-    const uintptr_t heap_start = tracer->space->start, end = (uintptr_t)start + bytes;
-    const size_t bound = tracer->bound;
+    const struct jdi_space *space = tracer->space;
+    const uintptr_t heap_start = space->start, end = (uintptr_t)start + bytes;
+    const uintptr_t address_bits = UINTPTR_MAX >> __builtin_clzll(heap_start + space->bytes);
+    const uintptr_t mask = address_bits | ~AO_load(&space->kinds.tag_bits);
+    const size_t bound = tracer->heap->dangling ? space->bytes : tracer->bound;
+    count_calls(tracer, bytes / 8);
+#pragma GCC unroll 4
     for (uintptr_t slot = jdi_round_up((uintptr_t)start, 8); slot + 8 <= end; slot += 8) {
-        uintptr_t word = jdi_load_word((const void *)slot);
-        if (word - heap_start < bound)
-            reach(tracer, (const void *)slot, word, JDI_MAYBE);
+        uintptr_t word = jdi_load_word((const void *)slot) & mask;
+        if (JDI_UNLIKELY(word - heap_start < bound))
+            jdi_reach(tracer, (const void *)slot, word, JDI_MAYBE);
     }
 }
 
-/* Words `first` up to `end` of an object. */
-static void scan_words(jd_tracer *tracer, const struct jdi_kind *kind, size_t object, size_t first,
-                       size_t end)
+void jdi_trace_roots(jd_tracer *tracer, const void *start, size_t bytes)
+{
+    uintptr_t piece = jdi_round_up((uintptr_t)start, 8), end = (uintptr_t)start + bytes;
+    tracer->root_bytes += bytes;
+    while (tracer->aim != JDI_AIM_VISIT && piece + ROOT_PIECE_BYTES <= end &&
+           piece >> LEVEL_SHIFT == 0 && jd_gray_push(tracer->gray, piece | JDI_ENTRY_ROOTS))
+        piece += ROOT_PIECE_BYTES;
+    if (piece < end)
+        jd_trace_range(tracer, (const void *)piece, end - piece);
+}
+
+static void scan_root_piece(jd_tracer *tracer, uintptr_t piece)
+{
+    uint64_t start = jdi_now();
+    jd_trace_range(tracer, (const void *)piece, ROOT_PIECE_BYTES);
+    tracer->scanned_bytes +=
+        ROOT_PIECE_BYTES / 8; /* so that a slice takes few, and shares the rest */
+    tracer->root_ns += jdi_now() - start;
+}
+
+void jdi_scan_words(jd_tracer *tracer, const struct jdi_kind *kind, size_t object, size_t first,
+                    size_t end)
 {
     const uintptr_t *words = (const uintptr_t *)(tracer->space->start + object);
     const jd_tags tags = kind->tags;
@@ -92,26 +154,49 @@ static void scan_slice(jd_tracer *tracer, size_t offset, size_t level)
     size_t object = jdi_cell_start(space, block, offset),
            end = object + jdi_cell_bytes(space, block);
     while (level-- > 0) {
-        size_t half = offset + ((size_t)JDI_SLICE_BYTES << level);
+        size_t half = offset + ((size_t)SLICE_BYTES << level);
         uintptr_t entry = (space->start + half) | JDI_ENTRY_SLICE | level << LEVEL_SHIFT;
         if (half < end && !jd_gray_push(tracer->gray, entry))
             scan_slice(tracer, half, level);
     }
-    scan_words(tracer, &space->kinds.of[block.kind], object, (offset - object) / 8,
-               (JDI_MIN(offset + JDI_SLICE_BYTES, end) - object) / 8);
+    jdi_scan_words(tracer, &space->kinds.of[block.kind], object, (offset - object) / 8,
+                   (JDI_MIN(offset + SLICE_BYTES, end) - object) / 8);
 }
 
-static void hold_for_pause(jd_tracer *tracer, size_t object)
+/* Is it likely to take long? A small object may own a large array outside the heap. */
+static bool avoid(jd_tracer *tracer, size_t object, size_t bytes, const AO_t *ran_long)
 {
-    struct jdi_cycle *cycle = &tracer->heap->cycle;
-    pthread_mutex_lock(&cycle->held_lock);
-    size_t *held = jdi_vector_add(&cycle->held, sizeof *held);
-    if (held)
-        *held = object;
-    else
-        jdi_space_flag_rescan(tracer->space, object, JDI_RESCAN_IN_MARKING);
-    AO_store(&cycle->needs_pause, true);
-    pthread_mutex_unlock(&cycle->held_lock);
+    bool avoids = tracer->avoids_long_traces && tracer->avoided_count < JDI_MOST_AVOIDED &&
+                  (bytes / 8 > LONG_TRACE || AO_load(ran_long) == object);
+    if (avoids)
+        tracer->avoided[tracer->avoided_count++] = object;
+    return avoids;
+}
+
+void jdi_requeue_avoided(jd_tracer *tracer)
+{
+    while (tracer->avoided_count > 0)
+        jdi_shade(tracer, tracer->gray, tracer->avoided[--tracer->avoided_count]);
+}
+
+static void call_trace_function(jd_tracer *tracer, const struct jdi_kind *kind, size_t object,
+                                size_t bytes)
+{
+    struct jdi_cycle *cycle = tracer->heap->cycle;
+    AO_t *ran_long = &cycle->long_traces[object / JDI_GRANULE % JDI_LONG_TRACES];
+    if (kind->in_pauses && !tracer->in_pause) {
+        jdi_cycle_hold(tracer->heap, object);
+    } else if (kind->in_pauses || !avoid(tracer, object, bytes, ran_long)) {
+        size_t calls = tracer->calls;
+        tracer->long_from = tracer->worker ? calls + LONG_TRACE : SIZE_MAX;
+        tracer->tags = &kind->tags;
+        kind->trace(tracer, (void *)(tracer->space->start + object), bytes, kind->data);
+        tracer->tags = &jdi_plain_tags;
+        tracer->long_from = SIZE_MAX;
+        tracer->scanned_bytes += JDI_MAX(bytes, (tracer->calls - calls) * 8);
+        if (tracer->calls - calls > LONG_TRACE)
+            AO_store(ran_long, object);
+    }
 }
 
 void jdi_scan_object(jd_tracer *tracer, size_t object)
@@ -120,56 +205,38 @@ void jdi_scan_object(jd_tracer *tracer, size_t object)
     jdi_block block = jdi_block_at(space, object);
     const struct jdi_kind *kind = &space->kinds.of[block.kind];
     size_t bytes = jdi_cell_bytes(space, block);
-    if ((block.route & JDI_ROUTE_WATCHED) && !tracer->young && !tracer->visit)
+    bool visiting = tracer->aim == JDI_AIM_VISIT;
+    if ((block.route & JDI_ROUTE_WATCHED) && tracer->aim == JDI_AIM_OLD)
         jdi_ephemerons_wake(tracer, object);
+    if ((block.route & JDI_ROUTE_UNREACHED) && !visiting) {
+        block.route &= ~JDI_ROUTE_UNREACHED; /* nothing else changes a young block's word */
+        AO_store(&space->blocks[block.head], block.bits);
+    }
 
-    if (kind->layout == JDI_WORDS && (bytes <= JDI_SLICE_BYTES || tracer->visit)) {
-        scan_words(tracer, kind, object, 0, bytes / 8);
+    if (kind->layout == JDI_WORDS && (bytes <= SLICE_BYTES || visiting)) {
+        jdi_scan_words(tracer, kind, object, 0, bytes / 8);
     } else if (kind->layout == JDI_WORDS) {
-        scan_slice(tracer, object, 64 - (size_t)__builtin_clzl((bytes - 1) / JDI_SLICE_BYTES));
-    } else if (kind->layout == JDI_TRACED && kind->in_pauses && !tracer->heap->pause.active) {
-        hold_for_pause(tracer, object);
+        scan_slice(tracer, object, 64 - (size_t)__builtin_clzl((bytes - 1) / SLICE_BYTES));
     } else if (kind->layout == JDI_TRACED) {
-        tracer->scanned_bytes += bytes;
-        tracer->tags = &kind->tags;
-        kind->trace(tracer, (void *)(space->start + object), bytes, kind->data);
-        tracer->tags = &jdi_plain_tags;
+        call_trace_function(tracer, kind, object, bytes);
     } else if (kind->layout != JDI_NO_REFERENCES) {
         jdi_weak_scan(tracer, (void *)(space->start + object),
                       kind->layout == JDI_EPHEMERON_LAYOUT);
     }
 }
 
-/* Only JD_REFS promises that the slot still holds a reference; in other kinds it may be a union. */
+/* Only JD_REFS promises that the slot still holds a reference; in other kinds it may be a union.
+ * What a trace function makes of it is unknown: its tags may apply, or it is a plain pointer. */
 static void scan_logged_slot(jd_tracer *tracer, size_t offset)
 {
     struct jdi_space *space = tracer->space;
     uintptr_t slot = space->start + offset, word = jdi_take_logged_slot(space, slot);
-    jd_kind kind = jdi_block_at(space, offset).kind;
-    reach(tracer, (const void *)slot, jdi_decode(&space->kinds.of[kind].tags, word),
-          kind == JD_REFS ? JDI_EXACT : JDI_MAYBE);
-}
-
-/* A stale object may be garbage, so only its young referents count. If it shaded the old ones, a
- * dead cycle would live for as long as its page is written. */
-static void scan_written(jd_tracer *tracer, size_t offset)
-{
-    struct jdi_space *space = tracer->space;
-    jdi_block block = jdi_block_at(space, offset);
-    const struct jdi_kind *kind = &space->kinds.of[block.kind];
-    size_t bytes = jdi_cell_bytes(space, block), end = offset + JDI_SLICE_BYTES;
-    bool marking = jdi_phase(tracer->heap) == JDI_PHASE_MARKING;
-    jd_tracer young_only = *tracer;
-    young_only.old = NULL;
-    for (size_t cell = jdi_cell_start(space, block, offset), next; cell < end; cell = next) {
-        unsigned char mark = jdi_mark(space, cell);
-        next = cell + bytes;
-        while (kind->bitmap_words == 1 && next < end && jdi_mark(space, next) == mark)
-            next += bytes; /* every word is alike, so neighbours are scanned as one */
-        if (next > offset && (mark == space->colour || (mark && marking)))
-            scan_words(mark == space->colour ? tracer : &young_only, kind, cell,
-                       (JDI_MAX(cell, offset) - cell) / 8, (JDI_MIN(next, end) - cell) / 8);
-    }
+    jd_kind number = jdi_block_at(space, offset).kind;
+    const struct jdi_kind *kind = &space->kinds.of[number];
+    uintptr_t address = jdi_decode(&kind->tags, word);
+    reach(tracer, (const void *)slot, address, number == JD_REFS ? JDI_EXACT : JDI_MAYBE);
+    if (kind->layout == JDI_TRACED && address != word)
+        reach(tracer, (const void *)slot, word, JDI_MAYBE);
 }
 
 void jdi_scan_entry(jd_tracer *tracer, uintptr_t entry)
@@ -186,46 +253,50 @@ void jdi_scan_entry(jd_tracer *tracer, uintptr_t entry)
     case JDI_ENTRY_SLOT:
         scan_logged_slot(tracer, offset);
         break;
-    case JDI_ENTRY_WRITTEN:
-        scan_written(tracer, offset);
+    case JDI_ENTRY_ROOTS:
+        scan_root_piece(tracer, address);
         break;
     default:
-        reach(tracer, NULL, address, JDI_EXACT);
+        JDI_CHECK((entry & JDI_ENTRY_TAGS) == JDI_ENTRY_WRITTEN);
+        tracer->heap->client->scan(tracer, offset);
     }
 }
 
-static void push_or_scan(jd_tracer *tracer, uintptr_t entry)
+void jdi_push_or_scan(jd_tracer *tracer, uintptr_t entry)
 {
     if (!jd_gray_push(tracer->gray, entry))
         jdi_scan_entry(tracer, entry);
 }
 
-void jdi_push_written(jd_tracer *tracer, size_t offset)
-{
-    push_or_scan(tracer, (tracer->space->start + offset) | JDI_ENTRY_WRITTEN);
-}
-
-bool jdi_rescan_one(jd_tracer *tracer, unsigned when, size_t *cursor)
+static void rescan(jd_tracer *tracer, unsigned when, size_t head)
 {
     struct jdi_space *space = tracer->space;
-    size_t frontier = AO_load(&space->frontier);
-    while (*cursor == 0 || !AO_char_load(&space->spans[*cursor].rescan[when])) {
-        if (*cursor == 0 && !AO_compare_and_swap(&space->rescans[when], true, false))
-            return false;
-        *cursor = *cursor + 1 < frontier ? *cursor + 1 : 0;
-    }
-    AO_char_store(&space->spans[*cursor].rescan[when], false);
-
     /* A pause looks at stale objects too: a log may have had no room for one of their slots. */
-    bool stale_too = when == JDI_RESCAN_IN_PAUSE && jdi_phase(tracer->heap) == JDI_PHASE_MARKING;
-    size_t cell = *cursor * JDI_BLOCK;
+    bool stale_too = when == JDI_RESCAN_IN_PAUSE && space->marking;
+    size_t cell = head * JDI_BLOCK;
     jdi_block block = jdi_block_at(space, cell);
-    if (when == JDI_RESCAN_IN_PAUSE)
-        jdi_span_rearm(space, *cursor);
-    for (size_t left = jdi_span_cells(space, block); left > 0; left--) {
+    if (when == JDI_RESCAN_IN_PAUSE && block.bits)
+        jdi_span_rearm(space, head);
+    for (size_t left = block.bits ? jdi_span_cells(space, block) : 0; left > 0; left--) {
         if (jdi_mark(space, cell) == space->colour || (stale_too && jdi_mark(space, cell)))
-            push_or_scan(tracer, space->start + cell);
+            jdi_push_or_scan(tracer, space->start + cell);
         cell += jdi_cell_bytes(space, block);
     }
+}
+
+bool jdi_rescan_some(jd_tracer *tracer, unsigned when, size_t *cursor)
+{
+    struct jdi_space *space = tracer->space;
+    size_t frontier = AO_load(&space->frontier), found = 0;
+    if (*cursor == 0 && !AO_compare_and_swap(&space->rescans[when], true, false))
+        return false;
+    do {
+        if (AO_char_load(&space->spans[*cursor].rescan[when])) {
+            AO_char_store(&space->spans[*cursor].rescan[when], false);
+            rescan(tracer, when, *cursor);
+            found++;
+        }
+        *cursor = *cursor + 1 < frontier ? *cursor + 1 : 0;
+    } while (*cursor && found < RESCAN_SPANS);
     return true;
 }

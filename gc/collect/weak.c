@@ -3,27 +3,41 @@
  * A marker that meets an ephemeron with an unmarked key only defers it. A barrier job, which runs
  * alone, files it under its key and flags the key's block as watched. From then on, whoever scans
  * an object of that block looks it up. So each ephemeron is handled a bounded number of times, and
- * no marker can slip between the test of a key and the flag. */
-#include "collect/heap.h"
+ * no marker can slip between the test of a key and the flag. Each region has a table of its own, so
+ * none takes long to grow or to free. */
+#include "collect/weak.h"
 
-enum { END = 1, SLICE_ITEMS = 1024 }; /* END closes a list; 0 would mean "in no list" */
+#include "collect/cycle.h"
+#include "os/table.h"
+
+enum {
+    END = 1, /* closes a list; 0 would mean "in no list" */
+    SLICE_ITEMS = 1024,
+    YOUNG_ROUNDS = 4, /* after these, a pause keeps what is undecided and leaves it to a cycle */
+};
 
 static void trace_value(jd_tracer *tracer, jd_ephemeron *ephemeron)
 {
     jdi_reach(tracer, &ephemeron->value, AO_load(&ephemeron->value), JDI_MAYBE);
 }
 
-static void defer(struct jdi_weaks *weaks, jd_ephemeron *ephemeron)
+static void keep(jd_tracer *tracer, jd_ephemeron *ephemeron)
+{
+    jdi_reach(tracer, &ephemeron->weak.key, AO_load(&ephemeron->weak.key), JDI_EXACT);
+    trace_value(tracer, ephemeron);
+}
+
+static void defer(AO_t *list, jd_ephemeron *ephemeron)
 {
     if (!AO_compare_and_swap(&ephemeron->next, 0, END)) /* two markers may scan it */
         return;
     JDI_DELICATE();
-    /* Relaxed: the list is read by a barrier job, which this slice happens before. */
+    /* Relaxed: the list is read by a barrier job or a leader, which this happens before. */
     AO_t first;
     do {
-        first = AO_load(&weaks->deferred);
+        first = AO_load(list);
         AO_store(&ephemeron->next, first ? first : END);
-    } while (!AO_compare_and_swap(&weaks->deferred, first, (AO_t)ephemeron));
+    } while (!AO_compare_and_swap(list, first, (AO_t)ephemeron));
 }
 
 void jdi_weak_scan(jd_tracer *tracer, jd_weak *weak, bool ephemeron)
@@ -33,14 +47,18 @@ void jdi_weak_scan(jd_tracer *tracer, jd_weak *weak, bool ephemeron)
     if (!key)
         return;
     unsigned char mark = jdi_mark(space, key - space->start);
-    if (tracer->young || tracer->visit)
+    if (tracer->aim == JDI_AIM_VISIT)
         jdi_reach(tracer, &weak->key, key, JDI_WEAK_EDGE);
     if (!ephemeron || (tracer->dead && mark == tracer->dead))
         return;
-    if (tracer->young || tracer->visit || mark != jdi_stale(space))
+    if (tracer->aim == JDI_AIM_VISIT || mark == space->colour)
         trace_value(tracer, (jd_ephemeron *)weak);
-    else
-        defer(&tracer->heap->weaks, (jd_ephemeron *)weak);
+    else if (mark == 0)
+        defer(&tracer->heap->weaks->deferred_young, (jd_ephemeron *)weak);
+    else if (tracer->aim == JDI_AIM_OLD)
+        defer(&tracer->heap->weaks->deferred, (jd_ephemeron *)weak);
+    else /* a pause cannot wait for the cycle's verdict on the key, so it keeps both */
+        keep(tracer, (jd_ephemeron *)weak);
 }
 
 /* Takes the first ephemeron off a list; NULL at its end. */
@@ -56,12 +74,48 @@ static jd_ephemeron *unlink_first(AO_t *list)
 static void release(jd_tracer *tracer, jd_ephemeron *ephemeron)
 {
     AO_store_release(&ephemeron->next, 0); /* after the link was read, as another may defer it */
-    trace_value(tracer, ephemeron);
+    keep(tracer, ephemeron);
+}
+
+bool jdi_ephemerons_resolve_young(jd_tracer *tracer, unsigned round)
+{
+    struct jdi_weaks *weaks = tracer->heap->weaks;
+    AO_t list = AO_load(&weaks->deferred_young);
+    bool any = false;
+    AO_store(&weaks->deferred_young, 0);
+    for (jd_ephemeron *ephemeron; (ephemeron = unlink_first(&list));) {
+        uintptr_t key = AO_load(&ephemeron->weak.key);
+        AO_store(&ephemeron->next, 0);
+        if (key && (round >= YOUNG_ROUNDS || jdi_mark(tracer->space, key - tracer->space->start))) {
+            keep(tracer, ephemeron);
+            any = true;
+        } else if (key) {
+            defer(&weaks->deferred_young, ephemeron);
+        }
+    }
+    for (list = any ? 0 : AO_load(&weaks->deferred_young); list > END;) /* their keys are dead */
+        AO_store(&unlink_first(&list)->next, 0);
+    if (!any)
+        AO_store(&weaks->deferred_young, 0);
+    return any;
+}
+
+/* NULL if the system refuses memory, or unless `add` if there is none. */
+static struct jdi_table *table_for(struct jdi_weaks *weaks, size_t key, bool add)
+{
+    while (weaks->waiting.count <= key / JDI_REGION) {
+        struct jdi_table *table = add ? jdi_vector_add(&weaks->waiting, sizeof *table) : NULL;
+        if (!table)
+            return NULL;
+        *table = (struct jdi_table){0};
+    }
+    return (struct jdi_table *)weaks->waiting.items + key / JDI_REGION;
 }
 
 void jdi_ephemerons_wake(jd_tracer *tracer, size_t key)
 {
-    struct jdi_pair *pair = jdi_table_find(&tracer->heap->weaks.waiting, key);
+    const struct jdi_table *table = table_for(tracer->heap->weaks, key, false);
+    struct jdi_pair *pair = table ? jdi_table_find(table, key) : NULL;
     AO_t list = pair ? AO_load(&pair->value) : 0;
     JDI_DELICATE();
     if (list && AO_compare_and_swap(&pair->value, list, 0))
@@ -69,40 +123,42 @@ void jdi_ephemerons_wake(jd_tracer *tracer, size_t key)
             release(tracer, ephemeron);
 }
 
-static void resolve(jd_tracer *tracer, jd_ephemeron *ephemeron)
+/* Returns its work, as a number of items. */
+static size_t resolve(jd_tracer *tracer, jd_ephemeron *ephemeron)
 {
     struct jdi_space *space = tracer->space;
     size_t key = AO_load(&ephemeron->weak.key) - space->start;
-    struct jdi_pair *pair = jdi_mark(space, key) == jdi_stale(space)
-                                ? jdi_table_add(&tracer->heap->weaks.waiting, key)
-                                : NULL;
+    struct jdi_table *table =
+        jdi_mark(space, key) == jdi_stale(space) ? table_for(tracer->heap->weaks, key, true) : NULL;
+    size_t capacity = table ? table->capacity : 0;
+    struct jdi_pair *pair = table ? jdi_table_add(table, key) : NULL;
     if (pair) {
         AO_store(&ephemeron->next, pair->value ? pair->value : END);
         pair->value = (AO_t)ephemeron;
         AO_or(&space->blocks[key / JDI_BLOCK], (jdi_block){.route = JDI_ROUTE_WATCHED}.bits);
     } else { /* marked meanwhile; or there is no memory, and it is strong for this cycle */
-        jdi_reach(tracer, NULL, space->start + key, JDI_EXACT);
         release(tracer, ephemeron);
     }
+    return 1 + (table ? table->capacity - capacity : 0) / 4;
 }
 
 bool jdi_ephemerons_resolve_some(jd_tracer *tracer)
 {
-    struct jdi_weaks *weaks = &tracer->heap->weaks;
+    struct jdi_weaks *weaks = tracer->heap->weaks;
     if (weaks->resolving <= END) {
         weaks->resolving = AO_load(&weaks->deferred);
         AO_store(&weaks->deferred, 0);
     }
     size_t count = 0;
     for (jd_ephemeron *ephemeron;
-         count < SLICE_ITEMS && (ephemeron = unlink_first(&weaks->resolving)); count++)
-        resolve(tracer, ephemeron);
+         count < SLICE_ITEMS && (ephemeron = unlink_first(&weaks->resolving));)
+        count += resolve(tracer, ephemeron);
     return count > 0;
 }
 
 void *jdi_weak_read(const jd_heap *heap, const jd_weak *weak)
 {
-    const struct jdi_space *space = &heap->space;
+    const struct jdi_space *space = heap->space;
     uintptr_t key = AO_load_acquire(&weak->key);
     if (!key || jdi_phase(heap) == JDI_PHASE_MARKING) /* the next pause finds it wherever it goes */
         return (void *)key;
@@ -115,42 +171,62 @@ void *jdi_weak_read(const jd_heap *heap, const jd_weak *weak)
     return (void *)AO_load_acquire(&weak->key);
 }
 
-bool jdi_weaks_begin_clearing(struct jdi_weaks *weaks)
-{
-    weaks->clear_cursor = 0;
-    return AO_load(&weaks->used);
-}
-
-/* Dead weak objects are cleared too, since a finalizer may bring them back. */
-static size_t clear_block(struct jdi_space *space, size_t index)
+/* Clears the keys that have the mark `dead`, in a block of weak objects. Those that are dead
+ * themselves are cleared too, since a finalizer may bring them back. False for any other block. */
+static bool clear_keys(struct jdi_space *space, size_t index, unsigned char dead)
 {
     jdi_block block = jdi_block_at(space, index * JDI_BLOCK);
-    if (block.route & JDI_ROUTE_WATCHED)
-        AO_and(&space->blocks[index], ~(jdi_block){.route = JDI_ROUTE_WATCHED}.bits);
     if (block.kind != JDI_WEAK && block.kind != JDI_EPHEMERON)
-        return 1;
-
+        return false;
     size_t bytes = jdi_cell_bytes(space, block);
     for (size_t cell = index * JDI_BLOCK; cell < (index + 1) * JDI_BLOCK; cell += bytes) {
         jd_ephemeron *ephemeron = (jd_ephemeron *)(space->start + cell);
-        uintptr_t key = jdi_mark(space, cell) ? AO_load(&ephemeron->weak.key) : 0;
-        if (!key || jdi_mark(space, key - space->start) != jdi_stale(space))
+        /* Beside the program, a young one may be half made; its key is not stale. */
+        bool exists = jdi_mark(space, cell) || (!dead && jdi_below_watermark(space, cell));
+        uintptr_t key = exists ? AO_load(&ephemeron->weak.key) : 0;
+        if (!key || jdi_mark(space, key - space->start) != dead)
             continue;
         AO_store(&ephemeron->weak.key, 0);
         if (block.kind == JDI_EPHEMERON)
             AO_store(&ephemeron->value, 0);
     }
-    return SLICE_ITEMS;
+    return true;
+}
+
+void jdi_weaks_clear_young(jd_tracer *tracer, size_t head)
+{
+    clear_keys(tracer->space, head, 0);
+}
+
+/* Returns the work, as a number of items. */
+static size_t free_last_table(struct jdi_weaks *weaks)
+{
+    struct jdi_table *table = (struct jdi_table *)weaks->waiting.items + --weaks->waiting.count;
+    size_t work = 1 + table->capacity / 16;
+    jdi_table_free(table);
+    return work;
+}
+
+void jdi_weaks_destroy(struct jdi_weaks *weaks)
+{
+    while (weaks->waiting.count > 0)
+        free_last_table(weaks);
+    jdi_vector_free(&weaks->waiting);
 }
 
 bool jdi_weaks_clear_some(struct jdi_weaks *weaks, struct jdi_space *space)
 {
-    size_t frontier = AO_load(&space->frontier);
-    for (size_t work = 0; work < SLICE_ITEMS && weaks->clear_cursor < frontier;)
-        work += clear_block(space, weaks->clear_cursor++);
-    if (weaks->clear_cursor < frontier)
+    const AO_t watched = (jdi_block){.route = JDI_ROUTE_WATCHED}.bits;
+    size_t end = AO_load(&weaks->used) ? AO_load(&space->frontier) : 0, work = 0;
+    for (; work < 8 * (size_t)SLICE_ITEMS && weaks->clear_cursor < end; weaks->clear_cursor++) {
+        if (AO_load(&space->blocks[weaks->clear_cursor]) & watched)
+            AO_and(&space->blocks[weaks->clear_cursor], ~watched);
+        work += clear_keys(space, weaks->clear_cursor, jdi_stale(space)) ? JDI_BLOCK_GRANULES : 1;
+    }
+    while (work < SLICE_ITEMS && weaks->waiting.count > 0)
+        work += free_last_table(weaks);
+    if (weaks->clear_cursor < end || weaks->waiting.count > 0)
         return true;
-    jdi_table_free(&weaks->waiting);
     AO_nop_full(); /* with the acquires in jdi_weak_read: no later mark is seen before a clearing */
     return false;
 }

@@ -1,10 +1,10 @@
-/* Weak references and ephemerons. Pauses treat young ones as strong; major marking does not follow
- * their keys, and a job clears the dead keys afterwards. */
+/* Weak references and ephemerons. No tracer follows their keys, and the dead keys are cleared
+ * afterwards: young ones by the pause, old ones by a job. Either is younger than its key. */
 #ifndef JDI_WEAK_H
 #define JDI_WEAK_H
 
 #include "collect/mark.h"
-#include "os/table.h"
+#include "os/memory.h"
 
 struct jd_weak {
     AO_t key; /* atomic; an address, and 0 once cleared */
@@ -17,14 +17,18 @@ struct jd_ephemeron {
 };
 
 struct jdi_weaks {
-    AO_t used;     /* atomic; one was ever made */
-    AO_t deferred; /* atomic; a list of ephemerons whose key was not marked when they were */
+    AO_t used, has_young; /* atomic; one was ever made; one was since the last pause */
+
+    /* Atomic; lists of ephemerons whose key was not marked when they were. */
+    AO_t deferred, deferred_young;
 
     /* Only barrier jobs change these; markers take a key's list out by compare-and-swap. */
-    AO_t resolving;           /* a list */
-    struct jdi_table waiting; /* from a key's offset to a list */
-    size_t clear_cursor;      /* a block */
+    AO_t resolving;            /* a list */
+    struct jdi_vector waiting; /* for each region, a struct jdi_table from keys' offsets to lists */
+    size_t clear_cursor;       /* a block */
 };
+
+void jdi_weaks_destroy(struct jdi_weaks *weaks);
 
 void jdi_weak_scan(jd_tracer *tracer, jd_weak *weak, bool ephemeron);
 
@@ -37,7 +41,11 @@ void jdi_ephemerons_wake(jd_tracer *tracer, size_t key);
 /* From a barrier job. False if nothing was deferred. */
 bool jdi_ephemerons_resolve_some(jd_tracer *tracer);
 
-bool jdi_weaks_begin_clearing(struct jdi_weaks *weaks); /* false if there are none */
+/* In a minor pause, for the leader. The first shades the values of young ephemerons whose keys have
+ * been marked meanwhile, and is false if there were none. The second is for each young span. */
+bool jdi_ephemerons_resolve_young(jd_tracer *tracer, unsigned round);
+void jdi_weaks_clear_young(jd_tracer *tracer, size_t head);
+
 bool jdi_weaks_clear_some(struct jdi_weaks *weaks, struct jdi_space *space); /* false at the end */
 
 #endif

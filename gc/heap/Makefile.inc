@@ -2,6 +2,7 @@ libjackdaw_internal_la_SOURCES += \
 	gc/heap/allocator.c \
 	gc/heap/allocator.h \
 	gc/heap/blocks.c \
+	gc/heap/blocks.h \
 	gc/heap/kind.c \
 	gc/heap/kind.h \
 	gc/heap/space.c \

@@ -1,25 +1,68 @@
-/* Opening and closing allocation windows. */
+/* Getting spans, and opening and closing allocation windows. */
 #include "heap/allocator.h"
 
 #include <string.h>
 
-enum { WINDOW_CELLS = 64, MARK_LINE_BYTES = JDI_CACHE_LINE * JDI_GRANULE };
+enum {
+    WINDOW_CELLS = 64,
+    MOST_SPANS = 8, /* that a cursor gets at once */
+};
 
 typedef uint64_t __attribute__((may_alias, aligned(1))) mark_word;
 
-void jdi_cursor_give(struct jdi_space *space, struct jdi_allocator *allocator,
-                     struct jdi_cursor *cursor, size_t head)
+size_t jdi_allocator_take(struct jdi_space *space, struct jdi_allocator *allocator, size_t blocks,
+                          bool sparse)
+{
+    allocator->sparse_blocks += sparse ? blocks : 0;
+    size_t head = jdi_blockset_cut(&allocator->reserve, blocks);
+    if (head)
+        return head;
+    allocator->reserve_blocks = JDI_MIN(2 * allocator->reserve_blocks + blocks, JDI_REGION_BLOCKS);
+    jdi_blockset_refill(space, &allocator->reserve, blocks, allocator->reserve_blocks,
+                        allocator->sparse_blocks);
+    allocator->sparse_blocks = 0;
+    return jdi_blockset_cut(&allocator->reserve, blocks);
+}
+
+void jdi_allocator_add(struct jdi_space *space, struct jdi_allocator *allocator, size_t head)
 {
     jdi_span_link(space, &allocator->spans, head);
     allocator->span_count++;
-    jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
+}
+
+/* Takes this block out of the reserve, if it is there. */
+static bool take_block(struct jdi_blockset *reserve, size_t block)
+{
+    uint64_t bit = (uint64_t)1 << block % JDI_REGION_BLOCKS;
+    if (block / JDI_REGION_BLOCKS != reserve->region || !(reserve->bits & bit))
+        return false;
+    reserve->bits ^= bit;
+    return true;
+}
+
+size_t jdi_cursor_give(struct jdi_space *space, struct jdi_allocator *allocator, jd_kind kind,
+                       unsigned size_class, size_t head)
+{
+    struct jdi_cursor *cursor = jdi_cursor_of(allocator, kind, size_class);
+    const struct jdi_class *size = &space->classes[size_class];
+    bool empty = !space->spans[head].old_cells;
+    size_t count = 0, most = empty && size->blocks == 1 ? JDI_MAX(cursor->spans_had / 2, 1) : 1;
+    do {
+        if (empty)
+            jdi_span_begin(space, head + count, kind, size_class);
+        jdi_allocator_add(space, allocator, head + count);
+    } while (++count < most && take_block(&allocator->reserve, head + count));
+
     if (!cursor->span) {
         cursor->next_open = allocator->open;
-        allocator->open = (uint32_t)(block.kind * JDI_CLASSES + block.size_class);
+        allocator->open = (uint32_t)(kind * JDI_CLASSES + size_class);
     }
     cursor->span = (uint32_t)head;
+    cursor->cell_bytes = (uint16_t)size->cell_bytes;
     cursor->next_cell = 0;
-    cursor->cell_bytes = (uint32_t)jdi_cell_bytes(space, block);
+    cursor->spans_left = (uint16_t)count;
+    cursor->spans_had = (uint16_t)JDI_MIN(cursor->spans_had + count, 2 * (size_t)MOST_SPANS);
+    return count * size->blocks;
 }
 
 /* Bit i says that cell i is old. Races by design: markers may recolour these marks meanwhile, which
@@ -51,41 +94,63 @@ static void disarm(struct jdi_space *space, size_t start, size_t end)
         memset(space->armed + first, 0, end / JDI_ARMED_SHARE - first);
 }
 
+/* Moves the cursor past some cells, which may reach into its later spans. */
+static void advance(struct jdi_cursor *cursor, uint32_t cells, uint32_t span_cells)
+{
+    for (cells += cursor->next_cell; cells >= span_cells; cells -= span_cells) {
+        cursor->span++;
+        cursor->spans_left--;
+    }
+    cursor->next_cell = (uint16_t)cells;
+}
+
 size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_abi_run *run,
                        size_t most_bytes)
 {
-    if (!cursor->span)
-        return 0;
-    struct jdi_span *span = &space->spans[cursor->span];
-    size_t start = (size_t)cursor->span * JDI_BLOCK, cell_bytes = cursor->cell_bytes;
-    size_t total = space->classes[jdi_block_at(space, start).size_class].cells;
-    size_t most = JDI_MAX((uint32_t)most_bytes / cursor->cell_bytes, 1);
-    bool by_marks = span->old_cells || !run;
+    const size_t cell_bytes = cursor->cell_bytes;
+    while (cursor->spans_left) {
+        const struct jdi_span *span = &space->spans[cursor->span];
+        size_t start = (size_t)cursor->span * JDI_BLOCK;
+        uint32_t span_cells = space->classes[jdi_block_at(space, start).size_class].cells;
+        bool by_marks = span->old_cells || !run;
+        bool seamless = span_cells * cell_bytes == JDI_BLOCK; /* a run can cross into the next */
+        uint32_t cells = (seamless ? cursor->spans_left : 1) * span_cells - cursor->next_cell;
+        if (cells * cell_bytes > most_bytes)
+            cells = JDI_MAX((uint32_t)most_bytes / cursor->cell_bytes, 1);
+        if (by_marks)
+            cells = JDI_MIN(cells, WINDOW_CELLS);
+        start += cursor->next_cell * cell_bytes;
 
-    while (cursor->next_cell < total) {
-        size_t offset = start + cursor->next_cell * cell_bytes;
-        size_t cells =
-            JDI_MIN(total - cursor->next_cell, by_marks ? JDI_MIN(most, WINDOW_CELLS) : most);
-        uint64_t old =
-            by_marks ? old_cells(jdi_mark_at(space, offset), cell_bytes / JDI_GRANULE, cells) : 0;
-        cursor->next_cell += (uint32_t)cells;
-        AO_store(&span->watermark, offset + cells * cell_bytes);
-        cursor->window = space->start + offset;
-        /* The barrier and the next pause read these marks. */
-        for (size_t ahead = 0; !by_marks && ahead < cells * cell_bytes; ahead += MARK_LINE_BYTES)
-            __builtin_prefetch(jdi_mark_at(space, offset + ahead));
+        size_t end = start + cells * cell_bytes;
+        uint64_t old = span->old_cells
+                           ? old_cells(jdi_mark_at(space, start), cell_bytes / JDI_GRANULE, cells)
+                           : 0;
+        advance(cursor, cells, span_cells);
+        jdi_space_set_watermarks(space, start, end);
+        cursor->window = space->start + start;
         if (run && !old) {
             if (span->old_cells && span->armed)
-                disarm(space, offset, offset + cells * cell_bytes);
-            *run = (jd_abi_run){cursor->window, cursor->window + cells * cell_bytes};
-            return cells * cell_bytes;
+                disarm(space, start, end);
+            *run = (jd_abi_run){cursor->window, space->start + end};
+            return end - start;
         }
         JDI_DEBUG_CHECK(cells > 0 && cells <= WINDOW_CELLS);
         cursor->holes = ~old & UINT64_MAX >> (WINDOW_CELLS - cells);
         if (cursor->holes)
-            return (size_t)__builtin_popcountl(cursor->holes) * cell_bytes;
+            return (size_t)__builtin_popcountll(cursor->holes) * cell_bytes;
     }
     return 0;
+}
+
+/* [watermark]: the cells of the last window from `unused` on were never handed out. */
+static void lower_watermarks(struct jdi_space *space, const struct jdi_cursor *cursor,
+                             size_t unused)
+{
+    size_t head = jdi_block_at(space, unused).head;
+    size_t end = JDI_MAX(head + space->spans[head].blocks, cursor->span + cursor->spans_left);
+    for (size_t block = unused / JDI_BLOCK; block < end; block++)
+        AO_short_store(&space->watermarks[block], 0);
+    jdi_space_set_watermarks(space, unused, unused);
 }
 
 void jdi_allocator_close(struct jdi_space *space, struct jdi_allocator *allocator,
@@ -97,21 +162,23 @@ void jdi_allocator_close(struct jdi_space *space, struct jdi_allocator *allocato
         struct jdi_cursor *cursor = jdi_cursor_of(allocator, kind, size_class);
         allocator->open = cursor->next_open;
 
-        uintptr_t first_unused = 0;
+        uintptr_t unused = 0;
         if (cursor->holes) {
             allocator->opened_bytes -=
-                (size_t)__builtin_popcountl(cursor->holes) * cursor->cell_bytes;
-            first_unused = jdi_cursor_pop(cursor);
+                (size_t)__builtin_popcountll(cursor->holes) * cursor->cell_bytes;
+            unused = jdi_cursor_pop(cursor);
         }
         if (size_class < JD_ABI_RUNS) {
             jd_abi_run *run = &abi->runs[kind][size_class];
             allocator->opened_bytes -= run->limit - run->cursor;
             if (run->cursor < run->limit)
-                first_unused = run->cursor;
+                unused = run->cursor;
             *run = (jd_abi_run){0};
         }
-        if (first_unused)
-            AO_store(&space->spans[cursor->span].watermark, first_unused - space->start);
+        if (unused)
+            lower_watermarks(space, cursor, unused - space->start);
         *cursor = (struct jdi_cursor){0};
     }
+    jdi_blockset_free(space, &allocator->reserve);
+    allocator->reserve_blocks /= 4;
 }

@@ -1,176 +1,320 @@
 /* Free blocks: a bitmap, searched from the bottom and returned to the kernel from the top. So the
- * heap stays dense, and the blocks that are taken are mostly ones that are still resident. */
-#include "heap/space.h"
+ * heap stays dense, and the blocks that are taken are mostly ones that are still resident.
+ *
+ * Huge pages are off in the whole range, so the kernel never fills up what was returned. While the
+ * heap grows by objects that get written in full, the memory just ahead is given them one by one.
+ */
+#include "heap/blocks.h"
 
 #include "os/memory.h"
+#include "os/window.h"
 
-enum { TRIM_BLOCKS = JDI_HUGE_PAGE_BYTES / JDI_BLOCK };
+enum {
+    HUGE_BLOCKS = JDI_HUGE_PAGE_BYTES / JDI_BLOCK,
+    HUGE_REGIONS = HUGE_BLOCKS / JDI_REGION_BLOCKS,
+    SMALL_HEAP_BLOCKS = 3 * HUGE_BLOCKS, /* a heap of fewer has no huge pages */
+    SPARSE_SHARE = 8, /* nor has one whose growth is more than an eighth sparse */
+};
 
-static bool is_taken(const struct jdi_space *space, size_t block)
+static size_t count_bits(uint64_t bits)
 {
-    return space->taken[block / 64] >> (block % 64) & 1;
+    return (size_t)__builtin_popcountll(bits);
 }
 
-/* The first block from `block` on that is taken (or free), or `end` if there is none before. */
-static size_t next_with(const struct jdi_space *space, bool taken, size_t block, size_t end)
+static size_t lowest_bit(uint64_t bits)
 {
-    while (block < end) {
-        uint64_t bits =
-            (taken ? space->taken[block / 64] : ~space->taken[block / 64]) >> block % 64;
-        if (bits)
-            return JDI_MIN(block + (size_t)__builtin_ctzl(bits), end);
-        block += 64 - block % 64;
+    return bits ? (size_t)__builtin_ctzll(bits) : JDI_REGION_BLOCKS;
+}
+
+/* The bits of `region` that stand for blocks `first` up to `end`, of which it has some. */
+static uint64_t bits_within(size_t region, size_t first, size_t end)
+{
+    size_t base = region * JDI_REGION_BLOCKS, low = JDI_MAX(first, base) - base;
+    return UINT64_MAX << low & UINT64_MAX >> (64 - JDI_MIN(end - base, 64));
+}
+
+/* Bit i of the result says that `count` set bits start at bit i. */
+static uint64_t run_starts(uint64_t bits, size_t count)
+{
+    for (size_t length = 1; length < count && bits;) {
+        size_t step = JDI_MIN(length, count - length);
+        bits &= bits >> step;
+        length += step;
     }
-    return end;
+    return bits;
 }
 
+/* The first block of the lowest free run, for which the range grows if need be; else 0. */
 static size_t find_run(struct jdi_space *space, size_t count)
 {
-    size_t *search = &space->search[JDI_MIN(count, JDI_SPAN_BLOCKS)];
-    size_t total = space->bytes / JDI_BLOCK;
-    for (size_t first = *search;;) {
-        first = next_with(space, false, first, total);
-        if (first + count > total)
+    if (AO_load(&space->used_blocks) + count > AO_load(&space->limit_blocks))
+        return 0;
+    for (size_t length = 1; space->lowest_freed != SIZE_MAX && length <= 64; length++)
+        space->search[length] = (unsigned)JDI_MIN(space->search[length], space->lowest_freed);
+    space->lowest_freed = SIZE_MAX;
+
+    size_t first = 0, carried = 0; /* free blocks at the end of the regions before this one */
+    for (size_t region = space->search[JDI_MIN(count, 64)]; !first; region++) {
+        size_t base = region * JDI_REGION_BLOCKS;
+        if (base * JDI_BLOCK >= AO_load(&space->mapped_bytes) &&
+            !jdi_space_grow(space, (base - carried + count) * JDI_BLOCK))
             return 0;
-        size_t end = next_with(space, true, first, first + count);
-        if (end == first + count) {
-            if (count <= JDI_SPAN_BLOCKS)
-                *search = first;
-            return first;
-        }
-        first = end;
+        uint64_t taken = space->regions[region].taken;
+        uint64_t starts = count < 64 ? run_starts(~taken, count) : 0;
+        if (carried + lowest_bit(taken) >= count)
+            first = base - carried;
+        else if (starts)
+            first = base + lowest_bit(starts);
+        else if (count > JDI_SHORT_RUN)
+            carried = taken ? (size_t)__builtin_clzll(taken) : carried + JDI_REGION_BLOCKS;
     }
+    if (count <= 64)
+        space->search[count] = (unsigned)(first / JDI_REGION_BLOCKS);
+    return first;
 }
 
-static void flip_taken(struct jdi_space *space, size_t first, size_t count)
+/* Returns how many of the blocks are used for the first time since they came from the kernel. */
+static size_t claim(struct jdi_space *space, size_t index, uint64_t bits)
 {
-    for (size_t block = first; block < first + count; block++)
-        space->taken[block / 64] ^= (uint64_t)1 << block % 64;
+    struct jdi_region *region = &space->regions[index];
+    JDI_CHECK(bits && !(region->taken & bits));
+    size_t fresh = count_bits(bits & ~region->resident);
+    size_t end = (index + 1) * JDI_REGION_BLOCKS - (size_t)__builtin_clzll(bits);
+    jdi_count(&space->used_blocks, count_bits(bits));
+    jdi_count(&space->resident_blocks, fresh);
+    AO_store(&space->frontier, JDI_MAX(AO_load(&space->frontier), end));
+    fresh += region->prepared ? JDI_REGION_BLOCKS : 0;
+    region->taken |= bits;
+    region->resident |= bits;
+    region->prepared = false;
+    return fresh;
 }
 
-static void mark_free(struct jdi_space *space, size_t first, size_t count)
+/* Once for each half of a huge page that the heap grows by, judges whether it grows densely. */
+static void note_growth(struct jdi_space *space, size_t last_block, size_t fresh, size_t sparse)
 {
-    flip_taken(space, first, count);
-    for (size_t length = 1; length <= JDI_SPAN_BLOCKS; length++)
-        space->search[length] = JDI_MIN(space->search[length], first - JDI_MIN(first, length - 1));
+    enum jdi_huge_pages wish = space->config.huge_pages;
+    space->new_blocks += fresh;
+    space->new_sparse_blocks += fresh ? sparse : 0;
+    if (space->new_blocks < HUGE_BLOCKS / 2)
+        return;
+    bool dense = space->new_sparse_blocks * SPARSE_SHARE <= space->new_blocks &&
+                 AO_load(&space->resident_blocks) >= SMALL_HEAP_BLOCKS;
+    bool wanted = wish == JDI_HUGE_ALWAYS || (wish == JDI_HUGE_WHERE_DENSE && dense);
+    AO_store(&space->growing_at, wanted ? last_block / HUGE_BLOCKS + 1 : 0);
+    space->new_blocks = space->new_sparse_blocks = 0;
 }
 
-static void populate_once(AO_t *latest, unsigned char *address)
+static void mark_free(struct jdi_space *space, size_t index, uint64_t bits)
 {
-    AO_t page = (uintptr_t)address / JDI_HUGE_PAGE_BYTES;
-    if (AO_load(latest) != page) {
-        AO_store(latest, page);
-        jdi_populate(address);
-    }
+    struct jdi_region *region = &space->regions[index];
+    JDI_CHECK((region->taken & bits) == bits);
+    region->taken &= ~bits;
+    space->lowest_freed = JDI_MIN(space->lowest_freed, index - (index > 0)); /* a run may cross */
+    if (region->resident & bits)
+        space->trim_from = JDI_MAX(space->trim_from, (index + 1) * JDI_REGION_BLOCKS);
 }
 
-/* A fault on a huge page can take milliseconds. Looking a little ahead takes the tables' faults
- * outside pauses, and at other moments than the heap's own. Those blocks may be another thread's,
- * so the kernel is asked for the pages and nothing is written. */
-static void populate_tables(struct jdi_space *space, size_t block)
+/* The heap has just grown by `fresh` blocks. If that leaves more than `bytes` resident while some
+ * are free, those did not fit or lie higher: swap them. */
+static void stay_within(struct jdi_space *space, size_t bytes, size_t fresh)
 {
-    size_t offset = block * JDI_BLOCK;
-    populate_once(&space->marks_page, jdi_mark_at(space, offset + JDI_HUGE_PAGE_BYTES / 2));
-    if (!space->unarmed)
-        populate_once(&space->armed_page,
-                      space->armed + (offset + JDI_HUGE_PAGE_BYTES / 4) / JDI_ARMED_SHARE);
-}
-
-size_t jdi_blocks_take(struct jdi_space *space, size_t count)
-{
-    size_t first = 0, fresh = 0;
-    pthread_mutex_lock(&space->lock);
-    if (AO_load(&space->used_blocks) + count <= AO_load(&space->limit_blocks))
-        first = find_run(space, count);
-    if (first &&
-        !jdi_space_commit(space, JDI_MIN(first + count + TRIM_BLOCKS, space->bytes / JDI_BLOCK)))
-        first = 0;
-    if (first) {
-        flip_taken(space, first, count);
-        for (struct jdi_span *span = space->spans + first; span < space->spans + first + count;
-             span++) {
-            fresh += !span->resident;
-            span->resident = true;
-        }
-        jdi_count(&space->used_blocks, count);
-        jdi_count(&space->resident_blocks, fresh);
-        AO_store(&space->frontier, JDI_MAX(AO_load(&space->frontier), first + count));
-    }
-    pthread_mutex_unlock(&space->lock);
-
-    if (fresh && count <= JDI_SPAN_BLOCKS && first + TRIM_BLOCKS < space->bytes / JDI_BLOCK)
-        populate_tables(space, first);
-
-    /* Growing while free blocks are resident means that those did not fit: swap them. */
-    for (size_t owed = fresh * JDI_BLOCK, trimmed; owed && (trimmed = jdi_blocks_trim(space));)
+    for (size_t owed = fresh * JDI_BLOCK, trimmed;
+         owed && jdi_space_resident(space) > bytes && (trimmed = jdi_blocks_trim(space));)
         owed -= JDI_MIN(owed, trimmed);
     AO_t peak, resident = AO_load(&space->resident_blocks);
     while ((peak = AO_load(&space->peak_resident_blocks)) < resident &&
            !AO_compare_and_swap(&space->peak_resident_blocks, peak, resident))
         continue;
+}
+
+static void give_back(struct jdi_space *space, struct jdi_blockset *set)
+{
+    if (set->bits)
+        mark_free(space, set->region, set->bits);
+    jdi_count(&space->used_blocks, -count_bits(set->bits));
+    set->bits = 0;
+}
+
+bool jdi_blockset_refill(struct jdi_space *space, struct jdi_blockset *set, size_t run,
+                         size_t wanted, size_t sparse)
+{
+    JDI_CHECK(run <= JDI_SHORT_RUN);
+    pthread_mutex_lock(&space->lock);
+    give_back(space, set);
+    size_t first = find_run(space, run), fresh = 0;
+    if (first) {
+        size_t room = AO_load(&space->limit_blocks) - AO_load(&space->used_blocks);
+        wanted = JDI_MAX(JDI_MIN(wanted, room / 16), run); /* others need the last ones too */
+        set->region = first / JDI_REGION_BLOCKS;
+        set->bits = ~space->regions[set->region].taken & UINT64_MAX << first % JDI_REGION_BLOCKS;
+        for (size_t count = count_bits(set->bits); count > wanted; count--)
+            set->bits ^= (uint64_t)1 << (63 - __builtin_clzll(set->bits));
+        fresh = claim(space, set->region, set->bits);
+        note_growth(space, first, fresh, sparse);
+    }
+    pthread_mutex_unlock(&space->lock);
+    if (fresh)
+        stay_within(space, jdi_space_limit(space), fresh);
     return first;
 }
 
-void jdi_blocks_free(struct jdi_space *space, size_t first, size_t count)
+size_t jdi_blockset_cut(struct jdi_blockset *set, size_t count)
 {
-    if (count == 0)
+    uint64_t starts = run_starts(set->bits, count);
+    if (!starts)
+        return 0;
+    set->bits &= ~(UINT64_MAX >> (64 - count) << lowest_bit(starts));
+    return set->region * JDI_REGION_BLOCKS + lowest_bit(starts);
+}
+
+void jdi_blockset_free(struct jdi_space *space, struct jdi_blockset *set)
+{
+    if (!set->bits)
         return;
-    AO_char_store(&space->spans[first].swept, 0);
-    for (size_t block = first; block < first + count; block++) {
+    pthread_mutex_lock(&space->lock);
+    give_back(space, set);
+    pthread_mutex_unlock(&space->lock);
+}
+
+void jdi_blocks_retire(struct jdi_space *space, struct jdi_blockset *batch, size_t first,
+                       size_t count)
+{
+    size_t end = first + count;
+    for (size_t block = first; block < end; block++) {
         AO_store(&space->blocks[block], 0);
         space->spans[block].dirty = true;
     }
+    for (size_t region = first / JDI_REGION_BLOCKS; region * JDI_REGION_BLOCKS < end; region++) {
+        if (region != batch->region)
+            jdi_blockset_free(space, batch);
+        batch->region = region;
+        batch->bits |= bits_within(region, first, end);
+    }
+}
+
+size_t jdi_blocks_take(struct jdi_space *space, size_t count, bool sparse)
+{
     pthread_mutex_lock(&space->lock);
-    mark_free(space, first, count);
-    space->trim_from = JDI_MAX(space->trim_from, first + count);
-    jdi_count(&space->used_blocks, -count);
+    size_t first = find_run(space, count), end = first + count, fresh = 0;
+    for (size_t region = first / JDI_REGION_BLOCKS; first && region * JDI_REGION_BLOCKS < end;
+         region++)
+        fresh += claim(space, region, bits_within(region, first, end));
+    note_growth(space, end - 1, fresh, sparse ? fresh : 0);
     pthread_mutex_unlock(&space->lock);
+    stay_within(space, AO_load(&space->keep_bytes), fresh);
+    return first;
+}
+
+/* Takes huge page number `page` aside, if it is all free and none of it is resident. */
+static bool take_untouched(struct jdi_space *space, size_t page)
+{
+    struct jdi_region *regions = space->regions + page * HUGE_REGIONS;
+    if (AO_load(&space->resident_blocks) + HUGE_BLOCKS > AO_load(&space->limit_blocks) ||
+        !jdi_space_grow(space, (page + 1) * JDI_HUGE_PAGE_BYTES))
+        return false;
+    for (size_t i = 0; i < HUGE_REGIONS; i++)
+        if (regions[i].taken | regions[i].resident)
+            return false;
+    for (size_t i = 0; i < HUGE_REGIONS; i++)
+        regions[i].taken = UINT64_MAX;
+    return true;
+}
+
+/* A table has one byte for `share` of the range. Its huge page comes with the first that it serves,
+ * once the heap is large enough for that to be a small part. */
+static void prepare_table(struct jdi_space *space, unsigned char *table, size_t share, size_t page)
+{
+    if (page % share != 0)
+        return;
+    pthread_mutex_lock(&space->lock);
+    bool mapped = jdi_space_grow(space, (page + share) * JDI_HUGE_PAGE_BYTES);
+    pthread_mutex_unlock(&space->lock);
+    if (mapped)
+        jdi_fault_huge(table + page / share * JDI_HUGE_PAGE_BYTES);
+}
+
+bool jdi_blocks_prepare(struct jdi_space *space, size_t ahead)
+{
+    pthread_mutex_lock(&space->lock);
+    size_t page = AO_load(&space->growing_at), end = page ? page + ahead : 0;
+    while (page < end && !take_untouched(space, page))
+        page++;
+    if (page == end)
+        AO_store(&space->growing_at, 0);
+    pthread_mutex_unlock(&space->lock);
+    if (page == end)
+        return false;
+
+    prepare_table(space, space->marks, JDI_GRANULE, page);
+    if (!space->config.unarmed)
+        prepare_table(space, space->armed, JDI_ARMED_SHARE, page);
+    jdi_fault_huge((void *)(space->start + page * JDI_HUGE_PAGE_BYTES));
+
+    pthread_mutex_lock(&space->lock);
+    for (size_t index = page * HUGE_REGIONS; index < (page + 1) * HUGE_REGIONS; index++) {
+        space->regions[index].resident = UINT64_MAX;
+        space->regions[index].prepared = true;
+        mark_free(space, index, UINT64_MAX);
+    }
+    jdi_count(&space->resident_blocks, HUGE_BLOCKS);
+    pthread_mutex_unlock(&space->lock);
+    stay_within(space, jdi_space_limit(space), HUGE_BLOCKS);
+    return true;
+}
+
+static uint64_t trimmable(const struct jdi_space *space, size_t block)
+{
+    const struct jdi_region *region = &space->regions[block / JDI_REGION_BLOCKS];
+    return region->resident & ~region->taken;
 }
 
 static bool can_trim(const struct jdi_space *space, size_t block)
 {
-    return !is_taken(space, block) && space->spans[block].resident;
+    return trimmable(space, block) >> block % JDI_REGION_BLOCKS & 1;
 }
 
-/* The highest free resident run that stays within one huge page. */
-static size_t find_trim(struct jdi_space *space, size_t *count)
+/* Takes the highest free resident run aside that stays within one huge page. Returns its end. */
+static size_t take_trim(struct jdi_space *space, size_t *start)
 {
     size_t end = space->trim_from;
     while (end > 0 && !can_trim(space, end - 1))
-        end -= end % 64 == 0 && space->taken[end / 64 - 1] == UINT64_MAX ? 64 : 1;
+        end -= trimmable(space, end - 1) ? 1 : (end - 1) % JDI_REGION_BLOCKS + 1;
     size_t first = end;
-    while (first > 0 && can_trim(space, first - 1) && (first == end || first % TRIM_BLOCKS != 0))
+    while (first > 0 && can_trim(space, first - 1) && (first == end || first % HUGE_BLOCKS != 0))
         first--;
-    space->trim_from = first;
-    *count = end - first;
-    return first;
+    for (size_t index = first / JDI_REGION_BLOCKS; index * JDI_REGION_BLOCKS < end; index++) {
+        space->regions[index].taken |= bits_within(index, first, end);
+        space->regions[index].resident &= ~bits_within(index, first, end);
+        space->regions[index].prepared = false;
+    }
+    jdi_count(&space->resident_blocks, first - end);
+    *start = space->trim_from = first;
+    return end;
 }
 
 size_t jdi_blocks_trim(struct jdi_space *space)
 {
-    size_t resident = jdi_space_resident(space);
+    size_t resident = jdi_space_resident(space), first;
     if (resident <= AO_load(&space->keep_bytes) || resident <= jdi_space_used(space))
         return 0;
-    size_t count;
     pthread_mutex_lock(&space->lock);
-    size_t first = find_trim(space, &count);
-    flip_taken(space, first, count); /* ours while the lock is not held */
-    jdi_count(&space->resident_blocks, -count);
+    size_t end = take_trim(space, &first);
     pthread_mutex_unlock(&space->lock);
-    if (count == 0)
+    if (first == end)
         return 0;
 
     JDI_DELICATE();
-    size_t offset = first * JDI_BLOCK, bytes = count * JDI_BLOCK;
+    size_t offset = first * JDI_BLOCK, bytes = (end - first) * JDI_BLOCK;
     bool zeroed = jdi_discard((void *)(space->start + offset), bytes);
     jdi_discard(jdi_mark_at(space, offset), bytes / JDI_GRANULE);
-    jdi_discard(space->armed + offset / JDI_ARMED_SHARE, bytes / JDI_ARMED_SHARE);
-    for (size_t block = first; block < first + count; block++) {
-        space->spans[block].resident = false;
-        space->spans[block].dirty = !zeroed;
-    }
+    if (!space->config.unarmed)
+        jdi_discard(space->armed + offset / JDI_ARMED_SHARE, bytes / JDI_ARMED_SHARE);
+    for (size_t block = first; block < end; block++)
+        space->spans[block].dirty &= !zeroed;
     pthread_mutex_lock(&space->lock);
-    mark_free(space, first, count);
+    for (size_t index = first / JDI_REGION_BLOCKS; index * JDI_REGION_BLOCKS < end; index++)
+        mark_free(space, index, bits_within(index, first, end));
     pthread_mutex_unlock(&space->lock);
     return bytes;
 }

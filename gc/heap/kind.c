@@ -53,6 +53,8 @@ jd_kind jdi_kinds_add(struct jdi_kinds *kinds, const char *call, const char *nam
     jd_kind number = (jd_kind)AO_load(&kinds->count);
     if (number < JD_ABI_KINDS) {
         kinds->of[number] = kind;
+        if (kind.tags.address_mask)
+            AO_or(&kinds->tag_bits, ~kind.tags.address_mask);
         AO_store_release(&kinds->count, number + 1); /* pairs with jdi_kind_exists */
     }
     pthread_mutex_unlock(&kinds->lock);

@@ -32,9 +32,10 @@ struct jdi_kind {
 };
 
 struct jdi_kinds {
-    struct jdi_kind of[JD_ABI_KINDS];
     AO_t count;           /* stored with release after the kind is written */
+    AO_t tag_bits;        /* atomic; those that some kind masks out of an address */
     pthread_mutex_t lock; /* a leaf, for those who define one */
+    struct jdi_kind of[JD_ABI_KINDS];
 };
 
 extern const jd_tags jdi_plain_tags, jdi_any_word_tags;

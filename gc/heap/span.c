@@ -4,43 +4,48 @@
 #include <string.h>
 
 #include "os/memory.h"
+#include "os/window.h"
 
 enum {
-    REUSE_SHARE = 8,          /* a span with less than this share free is not worth a visit */
-    SPARSE_GRANULES = 48,     /* from here on, one mark for each cell beats a vector at a time */
-    DISCARD_BYTES = 16 << 20, /* from here on, fresh pages beat clearing the old ones at once */
+    REUSE_SHARE = 8,        /* a span with less than this share free is not worth a visit */
+    SPARSE_GRANULES = 16,   /* from here on, one mark for each cell beats a vector at a time */
+    DISCARD_BLOCKS = 4096,  /* from here on, fresh pages beat clearing the old ones at once */
+    OWN_HUGE_BLOCKS = 1024, /* from here on, an object may get huge pages as it touches them */
 };
 
 typedef unsigned char __attribute__((vector_size(16), may_alias)) mark_vector;
+typedef uint64_t __attribute__((vector_size(16), may_alias)) word_vector;
 
-static void push(struct jdi_space *space, unsigned *stack, size_t head)
+static void offer(struct jdi_space *space, jdi_block block)
 {
-    unsigned top;
+    unsigned *stack = &space->partial[block.kind][block.size_class], top;
     do {
         top = AO_int_load(stack);
-        AO_int_store(&space->spans[head].next, top);
+        AO_int_store(&space->spans[block.head].next, top);
         JDI_DELICATE();
-    } while (!AO_int_compare_and_swap_release(stack, top, (unsigned)head)); /* pairs with pop */
+    } while (!AO_int_compare_and_swap_release(stack, top, block.head)); /* pairs with the next */
 }
 
-static size_t pop(struct jdi_space *space, unsigned *stack)
+size_t jdi_span_reuse(struct jdi_space *space, jd_kind kind, unsigned size_class)
 {
-    unsigned top;
-    do
+    unsigned *stack = &space->partial[kind][size_class], top;
+    size_t next = 0;
+    do {
         top = AO_int_load_acquire(stack);
-    while (top && !AO_int_compare_and_swap(stack, top, AO_int_load(&space->spans[top].next)));
+        next = top ? jdi_span_next(space, top) : 0;
+    } while (top && !AO_int_compare_and_swap(stack, top, (unsigned)next));
+    if (next) { /* these lie all over the heap */
+        __builtin_prefetch(&space->spans[next]);
+        __builtin_prefetch(&space->blocks[next]);
+        for (size_t line = 0; line < JDI_BLOCK_GRANULES; line += JDI_CACHE_LINE)
+            __builtin_prefetch(jdi_mark_at(space, next * JDI_BLOCK) + line);
+    }
     return top;
 }
 
-size_t jdi_span_blocks(const struct jdi_space *space, unsigned size_class, size_t bytes)
+bool jdi_span_can_reuse(const struct jdi_space *space, jd_kind kind, unsigned size_class)
 {
-    return size_class == JDI_LARGE ? jdi_round_up(bytes, JDI_BLOCK) / JDI_BLOCK
-                                   : space->classes[size_class].blocks;
-}
-
-static size_t span_blocks(const struct jdi_space *space, jdi_block block)
-{
-    return jdi_span_blocks(space, block.size_class, jdi_cell_bytes(space, block));
+    return size_class != JDI_LARGE && AO_int_load(&space->partial[kind][size_class]);
 }
 
 static bool has_references(const struct jdi_space *space, jd_kind kind)
@@ -50,17 +55,17 @@ static bool has_references(const struct jdi_space *space, jd_kind kind)
 
 static void set_armed(struct jdi_space *space, size_t head, size_t blocks, bool armed)
 {
-    size_t block_bytes = JDI_BLOCK / JDI_ARMED_SHARE;
-    for (size_t block = head; !space->unarmed && block < head + blocks; block++) {
+    enum { BYTES = JDI_BLOCK / JDI_ARMED_SHARE };
+    for (size_t block = head; !space->config.unarmed && block < head + blocks; block++) {
         if (armed || space->spans[block].armed)
-            memset(space->armed + block * block_bytes, armed ? 0xff : 0, block_bytes);
+            memset(space->armed + block * BYTES, armed ? 0xff : 0, BYTES);
         space->spans[block].armed = armed;
     }
 }
 
 void jdi_span_rearm(struct jdi_space *space, size_t head)
 {
-    set_armed(space, head, span_blocks(space, jdi_block_at(space, head * JDI_BLOCK)), true);
+    set_armed(space, head, space->spans[head].blocks, true);
 }
 
 static unsigned route_of(const struct jdi_space *space, jd_kind kind, unsigned size_class)
@@ -75,120 +80,121 @@ static unsigned route_of(const struct jdi_space *space, jd_kind kind, unsigned s
     return size_class < JD_ABI_RUNS && kind == JD_REFS ? JDI_ROUTE_REFS : JDI_ROUTE_GENERAL;
 }
 
-static void describe(struct jdi_space *space, size_t head, jd_kind kind, unsigned size_class)
+static void describe(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind,
+                     unsigned size_class)
 {
     jdi_block block = {.route = route_of(space, kind, size_class),
                        .kind = kind,
                        .size_class = size_class,
                        .granules = space->classes[size_class].cell_bytes / JDI_GRANULE,
                        .head = head};
-    for (size_t i = 0, count = span_blocks(space, block); i < count; i++)
+    if (blocks == 1 && block.granules < SPARSE_GRANULES)
+        block.route |= JDI_ROUTE_UNREACHED;
+    space->spans[head].blocks = (unsigned)blocks;
+    for (size_t i = 0; i < blocks; i++)
         AO_store_release(&space->blocks[head + i], block.bits); /* pairs with jdi_space_find */
     JDI_DELICATE();
     /* Relaxed: a sweeper only needs to see that this is not the previous epoch. */
     AO_char_store(&space->spans[head].swept, space->sweep_epoch);
 }
 
-static size_t begin_span(struct jdi_space *space, size_t head, jd_kind kind, unsigned size_class)
+void jdi_span_begin(struct jdi_space *space, size_t head, jd_kind kind, unsigned size_class)
 {
-    if (head) {
-        set_armed(space, head, space->classes[size_class].blocks, false);
-        describe(space, head, kind, size_class);
-    }
-    return head;
+    size_t blocks = space->classes[size_class].blocks;
+    JDI_DEBUG_CHECK(!space->spans[head].old_cells && !AO_load(&space->spans[head].finalizers));
+    set_armed(space, head, blocks, false);
+    describe(space, head, blocks, kind, size_class);
 }
 
-size_t jdi_span_reuse(struct jdi_space *space, jd_kind kind, unsigned size_class)
+static void allow_own_huge_pages(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind,
+                                 bool allowed)
 {
-    size_t head = pop(space, &space->partial[kind][size_class]);
-    if (head)
-        return head;
-    head = pop(space, &space->ready[space->classes[size_class].blocks]);
-    return begin_span(space, head, kind, size_class);
+    enum jdi_huge_pages wish = space->config.huge_pages;
+    if (blocks >= OWN_HUGE_BLOCKS &&
+        (wish == JDI_HUGE_ALWAYS || (wish == JDI_HUGE_WHERE_DENSE && has_references(space, kind))))
+        jdi_allow_huge((void *)(space->start + head * JDI_BLOCK), blocks * JDI_BLOCK, allowed);
 }
 
-size_t jdi_span_new(struct jdi_space *space, jd_kind kind, unsigned size_class)
+void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind)
 {
-    size_t head = jdi_blocks_take(space, space->classes[size_class].blocks);
-    return begin_span(space, head, kind, size_class);
-}
-
-size_t jdi_large_take(struct jdi_space *space, jd_kind kind, size_t bytes)
-{
-    size_t blocks = jdi_span_blocks(space, JDI_LARGE, bytes);
-    size_t head = jdi_blocks_take(space, blocks);
-    if (!head || kind == JD_DATA)
-        return head;
     char *object = (char *)space->start + head * JDI_BLOCK;
-    if (bytes < DISCARD_BYTES || !jdi_discard(object, blocks * JDI_BLOCK))
+    allow_own_huge_pages(space, head, blocks, kind, true);
+    if (kind == JD_DATA)
+        return;
+    if (blocks < DISCARD_BLOCKS || !jdi_discard(object, blocks * JDI_BLOCK))
         for (size_t i = 0; i < blocks; i++)
             if (space->spans[head + i].dirty)
                 memset(object + i * JDI_BLOCK, 0, JDI_BLOCK);
-    set_armed(space, head, blocks, has_references(space, kind));
-    return head;
+    set_armed(space, head, blocks, jdi_born_old(space, kind, blocks * JDI_BLOCK));
 }
 
-void jdi_large_publish(struct jdi_space *space, size_t head, jd_kind kind, size_t bytes)
+void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind)
 {
-    struct jdi_span *span = &space->spans[head];
-    span->large_bytes = jdi_round_up(bytes, JDI_GRANULE);
-    describe(space, head, kind, JDI_LARGE);
-    if (has_references(space, kind)) {
-        span->old_cells = 1;
-        AO_fetch_and_add(&space->old_bytes, span->large_bytes);
-        AO_char_store_release(jdi_mark_at(space, head * JDI_BLOCK), space->colour);
+    size_t start = head * JDI_BLOCK, bytes = blocks * JDI_BLOCK;
+    describe(space, head, blocks, kind, JDI_LARGE);
+    if (jdi_born_old(space, kind, bytes)) {
+        space->spans[head].old_cells = 1;
+        AO_fetch_and_add(&space->old_bytes, bytes);
+        AO_char_store_release(jdi_mark_at(space, start), space->colour);
     } else {
-        AO_store(&span->watermark, head * JDI_BLOCK + 1);
+        jdi_space_set_watermarks(space, start, start + bytes);
     }
+}
+
+static void clear_watermarks(struct jdi_space *space, size_t head)
+{
+    for (size_t i = 0, blocks = space->spans[head].blocks; i < blocks; i++)
+        AO_short_store(&space->watermarks[head + i], 0);
+}
+
+static void retire(struct jdi_space *space, struct jdi_blockset *batch, jdi_block block)
+{
+    struct jdi_span *span = &space->spans[block.head];
+    JDI_CHECK(!AO_load(&span->finalizers)); /* their objects were all revived */
+    AO_char_store(&span->swept, 0);
+    allow_own_huge_pages(space, block.head, span->blocks, block.kind, false);
+    jdi_blocks_retire(space, batch, block.head, span->blocks);
 }
 
 void jdi_large_free(struct jdi_space *space, size_t head)
 {
     struct jdi_span *span = &space->spans[head];
-    AO_fetch_and_add(&space->old_bytes, -span->large_bytes * span->old_cells);
+    struct jdi_blockset batch = {0};
+    AO_fetch_and_add(&space->old_bytes, -(size_t)span->blocks * JDI_BLOCK * span->old_cells);
     span->old_cells = 0;
-    AO_store(&span->watermark, 0);
+    clear_watermarks(space, head);
     AO_char_store(jdi_mark_at(space, head * JDI_BLOCK), 0);
-    jdi_blocks_free(space, head, span_blocks(space, jdi_block_at(space, head * JDI_BLOCK)));
+    retire(space, &batch, jdi_block_at(space, head * JDI_BLOCK));
+    jdi_blockset_free(space, &batch);
 }
 
-void jdi_spans_free_ready(struct jdi_space *space)
-{
-    for (size_t blocks = 1, head; blocks <= JDI_SPAN_BLOCKS; blocks++)
-        while ((head = pop(space, &space->ready[blocks])))
-            jdi_blocks_free(space, head, blocks);
-}
-
-/* Counts the marks of a span. With `sweeping`, first clears those that are not `colour`.
+/* Counts the marks of one block. With `sweeping`, first clears those that are not `colour`.
  * Races by design: the barrier and weak reads look at marks meanwhile, and a live one is only ever
  * overwritten with itself. */
-JDI_UNSANITIZED static unsigned count_marks(unsigned char *marks, size_t blocks, bool sweeping,
+JDI_UNSANITIZED static unsigned count_marks(unsigned char *marks, bool sweeping,
                                             unsigned char colour)
 {
-    unsigned total = 0;
-    for (mark_vector *vector = (mark_vector *)marks; blocks > 0; blocks--) {
-        mark_vector counts = {0}; /* a block's 128 vectors cannot overflow a lane */
-        mark_vector *end = vector + JDI_BLOCK_GRANULES / sizeof *vector;
-        if (sweeping) {
-#pragma GCC unroll 4
-            for (; vector < end; vector++)
-                counts += (*vector &= (mark_vector)(*vector == colour)) & 1;
-        } else {
-#pragma GCC unroll 4
-            for (; vector < end; vector++)
-                counts += *vector & 1;
-        }
-        for (size_t lane = 0; lane < sizeof counts; lane++)
-            total += counts[lane];
+    mark_vector *vectors = (mark_vector *)marks, counts = {0};
+    if (sweeping) {
+#pragma GCC unroll 16
+        for (size_t i = 0; i < JDI_BLOCK_GRANULES / sizeof counts; i++)
+            counts += (vectors[i] &= (mark_vector)(vectors[i] == colour)) & 1;
+    } else {
+#pragma GCC unroll 16
+        for (size_t i = 0; i < JDI_BLOCK_GRANULES / sizeof counts; i++)
+            counts += vectors[i] & 1;
     }
-    return total;
+    /* Each byte is at most 16, and one multiplication adds up the eight of a word. */
+    const word_vector halves = (word_vector)counts;
+    const uint64_t ones = UINT64_MAX / 0xff;
+    return (unsigned)((halves[0] * ones >> 56) + (halves[1] * ones >> 56));
 }
 
 static unsigned count_old(struct jdi_space *space, jdi_block block, bool sweeping)
 {
     unsigned char *marks = jdi_mark_at(space, (size_t)block.head * JDI_BLOCK);
-    if (block.granules && block.granules < SPARSE_GRANULES)
-        return count_marks(marks, span_blocks(space, block), sweeping, space->colour);
+    if (block.granules && block.granules < SPARSE_GRANULES) /* such a span is one block */
+        return count_marks(marks, sweeping, space->colour);
 
     const unsigned char dead = sweeping ? jdi_stale(space) : JDI_COLOUR_FLIP; /* no mark is that */
     unsigned total = 0;
@@ -202,53 +208,55 @@ static unsigned count_old(struct jdi_space *space, jdi_block block, bool sweepin
 
 bool jdi_span_reusable(const struct jdi_space *space, jdi_block block)
 {
-    unsigned cells = space->classes[block.size_class].cells;
-    return block.granules && (cells - space->spans[block.head].old_cells) * REUSE_SHARE >= cells;
+    size_t cells = jdi_span_cells(space, block), free = cells - space->spans[block.head].old_cells;
+    return block.granules && free &&
+           (free * REUSE_SHARE >= cells || AO_load(&space->use_every_cell));
 }
 
-static void offer_if_partial(struct jdi_space *space, jdi_block block)
-{
-    if (jdi_span_reusable(space, block))
-        push(space, &space->partial[block.kind][block.size_class], block.head);
-}
-
-void jdi_spans_promote_all(struct jdi_space *space)
+void jdi_spans_promote(struct jdi_space *space, size_t list)
 {
     const unsigned char colour = space->colour;
-    for (size_t head = 1; head < AO_load(&space->frontier); head++) {
-        size_t end = AO_load(&space->spans[head].watermark);
-        size_t step = end ? jdi_cell_bytes(space, jdi_block_at(space, head * JDI_BLOCK)) : 1;
-        unsigned char *marks = space->marks;
-        for (size_t cell = head * JDI_BLOCK; cell < end; cell += step)
-            marks[cell / JDI_GRANULE] = colour; /* spans are swept before they are allocated in */
+    for (size_t head = list; head; head = jdi_span_next(space, head)) {
+        jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
+        size_t last = head + space->spans[head].blocks - 1;
+        while (last > head && !space->watermarks[last])
+            last--;
+        unsigned char *mark = jdi_mark_at(space, head * JDI_BLOCK);
+        const unsigned char *end = jdi_mark_at(space, last * JDI_BLOCK) + space->watermarks[last];
+        /* Old cells have this colour already: spans are swept before they are allocated in. */
+        for (size_t step = jdi_cell_bytes(space, block) / JDI_GRANULE; mark < end; mark += step)
+            *mark = colour;
+        block.route &= ~JDI_ROUTE_UNREACHED;
+        AO_store(&space->blocks[head], block.bits);
     }
 }
 
-size_t jdi_spans_settle(struct jdi_space *space, unsigned list)
+struct jdi_survivors jdi_spans_sweep_young(struct jdi_space *space, size_t list, size_t count)
 {
-    size_t promoted = 0;
-    while (list) {
-        jdi_block block = jdi_block_at(space, (size_t)list * JDI_BLOCK);
-        struct jdi_span *span = &space->spans[list];
-        list = AO_int_load(&span->next);
-        unsigned old_cells = count_old(space, block, false);
-        promoted += (old_cells - span->old_cells) * jdi_cell_bytes(space, block);
-        if (old_cells > span->old_cells && has_references(space, block.kind))
-            set_armed(space, block.head, span_blocks(space, block), true);
+    struct jdi_survivors survivors = {0};
+    struct jdi_blockset batch = {0};
+    for (size_t head = list, seen = 0; head; head = list, seen++) {
+        jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
+        struct jdi_span *span = &space->spans[head];
+        list = jdi_span_next(space, head);
+        bool unreached = block.route & JDI_ROUTE_UNREACHED;
+        JDI_DEBUG_CHECK(!unreached || count_old(space, block, false) == 0);
+        unsigned old_cells = unreached ? 0 : count_old(space, block, false);
+        size_t bytes = (old_cells - span->old_cells) * jdi_cell_bytes(space, block);
+        survivors.bytes += bytes;
+        survivors.early_bytes += seen >= count / 2 ? bytes : 0;
+        if (bytes && has_references(space, block.kind))
+            set_armed(space, head, span->blocks, true);
         span->old_cells = (unsigned short)old_cells;
-        AO_store(&span->watermark, 0);
-
-        if (old_cells) {
-            offer_if_partial(space, block);
-        } else if (block.granules) {
-            AO_char_store(&span->swept, 0);
-            push(space, &space->ready[span_blocks(space, block)], block.head);
-        } else {
-            jdi_blocks_free(space, block.head, span_blocks(space, block));
-        }
+        clear_watermarks(space, head);
+        if (!old_cells)
+            retire(space, &batch, block);
+        else if (jdi_span_reusable(space, block))
+            offer(space, block);
     }
-    AO_fetch_and_add(&space->old_bytes, promoted);
-    return promoted;
+    jdi_blockset_free(space, &batch);
+    AO_fetch_and_add(&space->old_bytes, survivors.bytes);
+    return survivors;
 }
 
 void jdi_spans_begin_sweep(struct jdi_space *space)
@@ -257,30 +265,31 @@ void jdi_spans_begin_sweep(struct jdi_space *space)
     space->sweep_epoch ^= JDI_COLOUR_FLIP;
 }
 
-size_t jdi_spans_sweep(struct jdi_space *space, size_t first, size_t end)
+struct jdi_swept jdi_spans_sweep(struct jdi_space *space, size_t first, size_t end)
 {
-    size_t died = 0, run = 0, run_end = 0; /* neighbours are freed together, under one lock */
+    struct jdi_swept swept = {0};
+    struct jdi_blockset batch = {0};
     for (size_t head = first; head < end; head++) {
         struct jdi_span *span = &space->spans[head];
         if (AO_char_load(&span->swept) != (space->sweep_epoch ^ JDI_COLOUR_FLIP))
             continue;
         jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
-        unsigned old_cells = count_old(space, block, true);
-        died += (span->old_cells - old_cells) * jdi_cell_bytes(space, block);
-        span->old_cells = (unsigned short)old_cells;
-        if (old_cells) {
-            AO_char_store(&span->swept, space->sweep_epoch);
-            offer_if_partial(space, block);
-        } else {
-            AO_char_store(&span->swept, 0);
-            if (head != run_end) {
-                jdi_blocks_free(space, run, run_end - run);
-                run = head;
-            }
-            run_end = head + span_blocks(space, block);
+        size_t cell_bytes = jdi_cell_bytes(space, block), usable = count_old(space, block, true);
+        JDI_DEBUG_CHECK(usable <= span->old_cells); /* nothing is allocated in it before this */
+        swept.died_bytes += (span->old_cells - usable) * cell_bytes;
+        span->old_cells = (unsigned short)usable;
+        if (!usable) {
+            retire(space, &batch, block);
+            continue;
         }
+        bool reusable = jdi_span_reusable(space, block);
+        usable = reusable ? jdi_span_cells(space, block) : usable;
+        swept.stranded_bytes += (size_t)span->blocks * JDI_BLOCK - usable * cell_bytes;
+        AO_char_store(&span->swept, space->sweep_epoch);
+        if (reusable)
+            offer(space, block);
     }
-    jdi_blocks_free(space, run, run_end - run);
-    AO_fetch_and_add(&space->old_bytes, -died);
-    return died;
+    jdi_blockset_free(space, &batch);
+    AO_fetch_and_add(&space->old_bytes, -swept.died_bytes);
+    return swept;
 }

@@ -1,23 +1,27 @@
-/* The life of a span: taken for allocation, settled by a pause, swept, and freed. */
+/* The life of a span: taken for allocation, swept by a pause while it is young, swept by each
+ * cycle once it has old objects, and freed. */
 #ifndef JDI_SPAN_H
 #define JDI_SPAN_H
 
-#include "heap/space.h"
+#include "heap/blocks.h"
 
-/* The length of a span for objects of this class; `bytes` counts only for a large one. */
-size_t jdi_span_blocks(const struct jdi_space *space, unsigned size_class, size_t bytes);
-
-/* A span with free cells that is already in use or ready, without a lock; else 0. */
+/* A span of old objects that has free cells, without a lock; else 0. */
 size_t jdi_span_reuse(struct jdi_space *space, jd_kind kind, unsigned size_class);
+bool jdi_span_can_reuse(const struct jdi_space *space, jd_kind kind, unsigned size_class);
 
-/* One made from free blocks; 0 if there are none. */
-size_t jdi_span_new(struct jdi_space *space, jd_kind kind, unsigned size_class);
+/* Makes an empty span of blocks that the caller has taken. */
+void jdi_span_begin(struct jdi_space *space, size_t head, jd_kind kind, unsigned size_class);
 
-/* A large object comes in three steps. Taking and preparing may be slow, and run beside pauses,
- * which do not see the blocks yet. Publishing is quick, and runs between two safepoints. An object
- * with references is born old, so that no pause has to scan all of it. */
-size_t jdi_large_take(struct jdi_space *space, jd_kind kind, size_t bytes);
-void jdi_large_publish(struct jdi_space *space, size_t head, jd_kind kind, size_t bytes);
+/* A large object with references is born old, so that no pause has to scan all of it. */
+static inline bool jdi_born_old(const struct jdi_space *space, jd_kind kind, size_t bytes)
+{
+    return bytes > JDI_YOUNG_MAX && space->kinds.of[kind].layout != JDI_NO_REFERENCES;
+}
+
+/* Blocks that the caller has taken become a large object in two steps. Clearing may be slow, and
+ * runs beside pauses, which do not see the blocks yet. Publishing runs between two safepoints. */
+void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind);
+void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind);
 
 /* It must be in no list, and if it is old, no cycle may be under way. */
 void jdi_large_free(struct jdi_space *space, size_t head);
@@ -32,23 +36,35 @@ static inline void jdi_span_link(struct jdi_space *space, unsigned *list, size_t
     *list = (unsigned)head;
 }
 
+static inline size_t jdi_span_next(const struct jdi_space *space, size_t head)
+{
+    return AO_int_load(&space->spans[head].next);
+}
+
 /* In a pause: arms the slots of a span again, some of whose log entries were lost. */
 void jdi_span_rearm(struct jdi_space *space, size_t head);
 
-/* In a pause, first: frees the spans that have been ready since the previous one. */
-void jdi_spans_free_ready(struct jdi_space *space);
+/* In a pause, in place of the young trace: marks every young object in a list of spans. */
+void jdi_spans_promote(struct jdi_space *space, size_t list);
 
-/* In a pause, in place of the young trace: marks every young object. */
-void jdi_spans_promote_all(struct jdi_space *space);
+struct jdi_survivors {
+    size_t bytes;
+    size_t early_bytes; /* of those, in the half of the spans that was taken first */
+};
 
-/* In a pause, after the young trace: ends the youth of a list of spans that allocators took. What
- * is not marked becomes free. Returns the bytes that became old. */
-size_t jdi_spans_settle(struct jdi_space *space, unsigned list);
+/* In a pause, after the young trace: ends the youth of a list of `count` spans that an allocator
+ * took, latest first. What is not marked becomes free. */
+struct jdi_survivors jdi_spans_sweep_young(struct jdi_space *space, size_t list, size_t count);
 
 /* In the pause that ends marking, last: no span is handed out again until it is swept. */
 void jdi_spans_begin_sweep(struct jdi_space *space);
 
-/* Sweeps the spans that start in these blocks. Returns the bytes that died. */
-size_t jdi_spans_sweep(struct jdi_space *space, size_t first, size_t end);
+struct jdi_swept {
+    size_t died_bytes;
+    size_t stranded_bytes; /* in spans that are kept, and neither live nor on offer */
+};
+
+/* Sweeps the spans that start in these blocks. */
+struct jdi_swept jdi_spans_sweep(struct jdi_space *space, size_t first, size_t end);
 
 #endif

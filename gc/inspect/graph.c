@@ -1,7 +1,11 @@
 /* Copies the graph during a walk. Objects get their numbers in the order of the walk. */
 #include "inspect/graph.h"
 
+#include "collect/pause.h"
+#include "collect/weak.h"
 #include "inspect/walk.h"
+#include "mutator/roots.h"
+#include "os/table.h"
 
 #define HANDLE_CHUNK UINT32_MAX /* in place of a node's number: its slots are shown as roots */
 
@@ -139,11 +143,11 @@ static void scan_holder(struct search *search)
 static void walk_roots(struct search *search)
 {
     jd_tracer *tracer = &search->walk.tracer;
-    for (void **chunk = tracer->heap->handle_chunks; chunk; chunk = *chunk)
+    for (void **chunk = tracer->heap->roots->handle_chunks; chunk; chunk = *chunk)
         *number_of(search, (uintptr_t)chunk) = HANDLE_CHUNK;
     jdi_walk_roots(tracer->heap, tracer, search->graph->skipped);
     tracer->root = "handles";
-    for (void **chunk = tracer->heap->handle_chunks; chunk; chunk = *chunk)
+    for (void **chunk = tracer->heap->roots->handle_chunks; chunk; chunk = *chunk)
         jdi_scan_object(tracer, (uintptr_t)chunk - tracer->space->start);
     tracer->root = NULL;
 }
@@ -168,16 +172,16 @@ static void resolve_weak_edges(const struct search *search)
 void jdi_graph_gather(jd_heap *heap, void *argument)
 {
     struct jdi_graph *graph = argument;
-    size_t numbers_bytes = (jdi_space_frontier(&heap->space) / JDI_GRANULE + 1) * sizeof(uint32_t);
+    size_t numbers_bytes = (jdi_space_frontier(heap->space) / JDI_GRANULE + 1) * sizeof(uint32_t);
     struct search search = {.graph = graph, .numbers = jdi_map(numbers_bytes)};
     graph->complete =
-        jdi_walk_begin(&search.walk, heap, heap->pause.marked, visit) && search.numbers;
+        jdi_walk_begin(&search.walk, heap, heap->pause->marked, visit) && search.numbers;
     for (unsigned i = 0; i < JDI_GRAPH_SORTS; i++)
         append(graph, &graph->nodes, sizeof(struct jdi_graph_node)); /* fresh memory is zero */
     if (graph->complete)
         walk_roots(&search);
     while (graph->complete && !graph->found && jdi_walk_next(&search.walk)) {
-        search.holder = *number_of(&search, heap->space.start + search.walk.holder);
+        search.holder = *number_of(&search, heap->space->start + search.walk.holder);
         scan_holder(&search);
     }
     graph->complete &= search.walk.complete;
@@ -205,7 +209,7 @@ static const struct jdi_graph_edge *edge_into(const struct jdi_graph *graph, siz
 size_t jdi_graph_path(const struct jdi_graph *graph, const jd_heap *heap, jd_path_step *steps,
                       size_t capacity)
 {
-    const struct jdi_space *space = &heap->space;
+    const struct jdi_space *space = heap->space;
     size_t length = 1, number = graph->found;
     for (size_t at = number; at >= JDI_GRAPH_SORTS; at = edge_into(graph, at)->from)
         length++;

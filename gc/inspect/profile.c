@@ -5,7 +5,9 @@
  * dropped before it could be mistaken for its successor. */
 #include "inspect/profile.h"
 
+#include "collect/cycle.h"
 #include "collect/heap.h"
+#include "mutator/thread.h"
 
 struct sample {
     size_t object, bytes, stack;
@@ -116,7 +118,7 @@ static void count_sample(const struct jdi_profile *profile, size_t bytes, double
 void jdi_profile_add(struct jdi_profile *profile, const struct jdi_profile_stack *stack,
                      const void *object, size_t bytes)
 {
-    size_t number, offset = (uintptr_t)object - profile->heap->space.start;
+    size_t number, offset = (uintptr_t)object - profile->heap->space->start;
     pthread_mutex_lock(&profile->lock);
     struct sample *sample = add_stack(&profile->sites, stack, &number)
                                 ? jdi_vector_add(&profile->samples, sizeof *sample)
@@ -134,7 +136,7 @@ void jdi_profile_after_pause(void *argument, uint64_t stopped_ns)
     struct jdi_profile *profile = argument;
     const jd_heap *heap = profile->heap;
     bool marking = jdi_phase(heap) == JDI_PHASE_MARKING;
-    unsigned char dead = marking ? 0 : jdi_stale(&heap->space);
+    unsigned char dead = marking ? 0 : jdi_stale(heap->space);
 
     pthread_mutex_lock(&profile->lock);
     if (!marking && profile->judged_cycle != jdi_cycles_started(heap)) {
@@ -145,7 +147,7 @@ void jdi_profile_after_pause(void *argument, uint64_t stopped_ns)
     struct sample *samples = profile->samples.items;
     size_t kept = profile->survivors;
     for (size_t i = kept; i < profile->samples.count; i++) {
-        unsigned char mark = jdi_mark(&heap->space, samples[i].object);
+        unsigned char mark = jdi_mark(heap->space, samples[i].object);
         bool judged = samples[i].taken_ns <= stopped_ns;
         if (judged && (!mark || mark == dead))
             continue;

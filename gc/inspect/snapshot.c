@@ -6,6 +6,7 @@
 #include "inspect/snapshot.h"
 
 #include "collect/heap.h"
+#include "heap/space.h"
 #include "observe/output.h"
 
 enum { NODE_FIELDS = 7, NODE_OBJECT = 3, NODE_SYNTHETIC = 9 };
@@ -121,9 +122,9 @@ void jdi_snapshot_print(FILE *file, const struct jdi_graph *graph, const jd_heap
     fprintf(file, "%s\"node_count\":%zu,\"edge_count\":%zu,\"trace_function_count\":0},\n", meta,
             place_of(graph, graph->nodes.count), graph->sort_count + graph->edges.count);
     write_nodes(file, graph);
-    write_edges(file, graph, heap->space.start);
+    write_edges(file, graph, heap->space->start);
     fputs("],\n\"trace_function_infos\":[],\n\"trace_tree\":[],\n\"samples\":[],\n"
           "\"locations\":[],\n",
           file);
-    write_strings(file, graph, &heap->space.kinds);
+    write_strings(file, graph, &heap->space->kinds);
 }

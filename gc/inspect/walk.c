@@ -5,11 +5,12 @@
 
 bool jdi_walk_begin(struct jdi_walk *walk, jd_heap *heap, bool marked, jdi_visit_fn *visit)
 {
-    size_t words = jdi_space_frontier(&heap->space) / JDI_GRANULE / 64 + 1;
-    *walk = (struct jdi_walk){.tracer = jdi_tracer(heap), .seen_bytes = words * sizeof *walk->seen};
+    size_t words = jdi_space_frontier(heap->space) / JDI_GRANULE / 64 + 1;
+    *walk = (struct jdi_walk){.tracer = jdi_tracer(heap, JDI_AIM_VISIT),
+                              .seen_bytes = words * sizeof *walk->seen};
     walk->tracer.visit = visit;
-    if (marked || jdi_phase(heap) > JDI_PHASE_MARKING)
-        walk->tracer.dead = jdi_stale(&heap->space);
+    if (marked || !heap->space->marking)
+        walk->tracer.dead = jdi_stale(heap->space);
     walk->seen = jdi_map(walk->seen_bytes);
     walk->complete = walk->seen != NULL;
     return walk->complete;

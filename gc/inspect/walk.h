@@ -6,6 +6,9 @@
 #define JDI_WALK_H
 
 #include "collect/heap.h"
+#include "collect/mark.h"
+#include "collect/rootset.h"
+#include "os/memory.h"
 
 struct jdi_walk {
     jd_tracer tracer; /* first, so that a visitor can cast it to what holds the walk */

@@ -70,12 +70,8 @@ static void *allocate(void *argument)
                       request->kind == JD_DATA ? 0 : gc_core_cell_bytes(request->bytes));
 
     void *object = jd_abi_alloc(gc_self->thread, request->kind, request->bytes);
-    /* It is born old, but without minor pauses it uses the same room as young objects do. With
-     * them, it counts in the total alone. */
-    if (object && request->bytes > JDI_MEDIUM_MAX &&
-        gc_heap->space.kinds.of[request->kind].layout != JDI_NO_REFERENCES)
-        AO_fetch_and_add(gc_pages_tracked() ? &gc_bytes_before_pause : &gc_heap->world.nursery_used,
-                         request->bytes);
+    if (object && jdi_born_old(gc_heap->space, request->kind, request->bytes))
+        AO_fetch_and_add(&gc_bytes_outside_nursery, request->bytes);
     return object;
 }
 

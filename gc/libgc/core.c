@@ -1,35 +1,37 @@
 /* The drop-in's view of the collector's structures; see core.h. */
 #include "libgc/dropin.h"
 
-enum { RECENT_SPANS = 64 };
+#include "collect/cycle.h"
+#include "collect/idle.h"
+#include "collect/mark.h"
+#include "collect/pacer.h"
+#include "collect/pause.h"
+#include "collect/teamwork.h"
+#include "workers/pool.h"
 
-static unsigned char *pins; /* a byte for each granule */
+enum { RECENT_SPANS = 64 };
 
 bool gc_core_open(struct jdi_options *options, struct gc_outline *outline)
 {
     jd_heap *heap = jdi_heap_open(options, &gc_client);
     if (!heap)
         return false;
-    size_t granules = heap->space.bytes / JDI_GRANULE;
-    if (!(pins = jdi_reserve(granules)) || !jdi_commit(pins, granules)) {
-        jdi_error("the system refused memory for the heap");
-        return false;
-    }
-    heap->roots.trace_range = gc_roots_trace_range;
-    char *low = (char *)heap->space.start;
-    *outline = (struct gc_outline){low, low + heap->space.bytes, heap->pool->config.workers};
+    char *low = (char *)heap->space->start;
+    *outline = (struct gc_outline){low, low + heap->space->bytes, heap->pool->config.workers};
     gc_heap = heap;
+    if (!gc_pages_init())
+        jdi_pacer_set_recorder(heap, JDI_UNRECORDED);
     return true;
 }
 
 bool gc_core_in_pause(void)
 {
-    return gc_heap->pause.active;
+    return gc_heap->pause->active;
 }
 
 bool gc_core_add_range(const void *start, size_t bytes)
 {
-    struct jdi_roots *roots = &gc_heap->roots;
+    struct jdi_roots *roots = gc_heap->roots;
     pthread_mutex_lock(&roots->lock);
     struct jdi_range *range = jdi_roots_find(roots, (void *)start);
     if (range)
@@ -42,13 +44,13 @@ bool gc_core_add_range(const void *start, size_t bytes)
 static void remove_if_within(struct jdi_range *range, const char *low, const char *high)
 {
     if (range && range->start >= low && range->start + range->bytes <= high)
-        jdi_roots_remove(&gc_heap->roots, range);
+        jdi_roots_remove(gc_heap->roots, range);
 }
 
 /* By whichever search is shorter. */
 void gc_core_remove_ranges(const void *low, const void *high)
 {
-    struct jdi_roots *roots = &gc_heap->roots;
+    struct jdi_roots *roots = gc_heap->roots;
     pthread_mutex_lock(&roots->lock);
     if (((uintptr_t)high - (uintptr_t)low) / sizeof(void *) < roots->ranges.count / 4)
         for (uintptr_t start = jdi_round_up((uintptr_t)low, sizeof(void *));
@@ -62,14 +64,14 @@ void gc_core_remove_ranges(const void *low, const void *high)
 
 static size_t offset_of(const void *address)
 {
-    return (uintptr_t)address - gc_heap->space.start;
+    return (uintptr_t)address - gc_heap->space->start;
 }
 
 struct gc_cell gc_core_cell(const void *address)
 {
-    if (!gc_heap || offset_of(address) >= gc_heap->space.bytes)
+    if (!gc_heap || !jdi_space_contains(gc_heap->space, (uintptr_t)address))
         return (struct gc_cell){0};
-    const struct jdi_space *space = &gc_heap->space;
+    const struct jdi_space *space = gc_heap->space;
     jdi_block block = jdi_block_at(space, offset_of(address));
     if (!block.bits)
         return (struct gc_cell){0};
@@ -80,36 +82,44 @@ struct gc_cell gc_core_cell(const void *address)
 
 unsigned char *gc_core_pin_of(const void *cell)
 {
-    return &pins[offset_of(cell) / JDI_GRANULE];
+    return &gc_heap->space->client_bytes[offset_of(cell) / JDI_GRANULE];
 }
 
 /* Nobody else looks at a large object that is old, between cycles, or young and just allocated by
  * this thread. Then its blocks can go at once. */
 void gc_core_free_large(jd_thread *thread, const void *object)
 {
-    struct jdi_space *space = &gc_heap->space;
+    struct jdi_space *space = gc_heap->space;
     size_t head = jdi_block_at(space, offset_of(object)).head;
+    size_t bytes = (size_t)space->spans[head].blocks * JDI_BLOCK;
     unsigned *link = &thread->allocator.spans;
+    if (AO_load(&space->spans[head].finalizers))
+        return;
     for (int left = RECENT_SPANS; left > 0 && *link && *link != head; left--)
         link = &space->spans[*link].next;
-    if (*link == head)
+    if (*link == head) { /* the thread gets its share of the nursery back */
         *link = space->spans[head].next;
-    else if (!space->spans[head].old_cells || jdi_phase(gc_heap) != JDI_PHASE_IDLE)
+        thread->allocator.span_count--;
+        thread->allocator.opened_bytes -= bytes;
+        thread->credit += bytes;
+        AO_fetch_and_add(&gc_bytes_outside_nursery, bytes);
+    } else if (!space->spans[head].old_cells || jdi_phase(gc_heap) != JDI_PHASE_IDLE) {
         return;
+    }
     jdi_large_free(space, head);
 }
 
 void *gc_core_find(const void *address)
 {
-    size_t offset = jdi_space_find(&gc_heap->space, (uintptr_t)address);
-    return offset ? (void *)(gc_heap->space.start + offset) : NULL;
+    size_t offset = jdi_space_find(gc_heap->space, (uintptr_t)address);
+    return offset ? (void *)(gc_heap->space->start + offset) : NULL;
 }
 
 size_t gc_core_cell_bytes(size_t bytes)
 {
     if (bytes > JDI_MEDIUM_MAX)
         return 0;
-    return gc_heap->space.classes[jdi_class_of(JDI_MAX(bytes, 1))].cell_bytes;
+    return gc_heap->space->classes[jdi_class_of(JDI_MAX(bytes, 1))].cell_bytes;
 }
 
 /* Spans start at a block, and the sizes of cells are evenly spaced between powers of two. */
@@ -120,9 +130,9 @@ size_t gc_core_natural_alignment(void)
 
 enum gc_mark gc_core_mark(const void *address)
 {
-    const struct jdi_space *space = &gc_heap->space;
+    const struct jdi_space *space = gc_heap->space;
     size_t offset = offset_of(address);
-    if (offset >= space->bytes)
+    if (!jdi_space_contains(space, (uintptr_t)address))
         return GC_MARK_CURRENT;
     unsigned char mark =
         jdi_mark(space, jdi_cell_start(space, jdi_block_at(space, offset), offset));
@@ -131,12 +141,12 @@ enum gc_mark gc_core_mark(const void *address)
 
 bool gc_core_marking(void)
 {
-    return jdi_phase(gc_heap) == JDI_PHASE_MARKING && !gc_heap->pause.marked;
+    return jdi_phase(gc_heap) == JDI_PHASE_MARKING && !gc_heap->pause->marked;
 }
 
 bool gc_core_next_span(struct gc_span *span, jd_kind least)
 {
-    const struct jdi_space *space = &gc_heap->space;
+    const struct jdi_space *space = gc_heap->space;
     size_t head = span->start ? offset_of(span->start) / JDI_BLOCK + 1 : 1;
     for (size_t end = AO_load(&space->frontier); head < end; head++) {
         jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
@@ -152,7 +162,7 @@ bool gc_core_next_span(struct gc_span *span, jd_kind least)
 
 jd_kind gc_core_kind_by_bitmap(const char *name, uint64_t bitmap, unsigned words)
 {
-    return jdi_kinds_add(&gc_heap->space.kinds, "libgc", name,
+    return jdi_kinds_add(&gc_heap->space->kinds, "libgc", name,
                          (struct jdi_kind){.layout = bitmap ? JDI_WORDS : JDI_NO_REFERENCES,
                                            .tags = jdi_any_word_tags,
                                            .conservative = true,
@@ -163,18 +173,18 @@ jd_kind gc_core_kind_by_bitmap(const char *name, uint64_t bitmap, unsigned words
 jd_kind gc_core_kind_by_function(const char *name, jd_trace_fn *trace, void *data)
 {
     return jdi_kinds_add(
-        &gc_heap->space.kinds, "libgc", name,
+        &gc_heap->space->kinds, "libgc", name,
         (struct jdi_kind){.layout = JDI_TRACED, .trace = trace, .data = data, .in_pauses = true});
 }
 
 bool gc_core_kind_has_function(jd_kind kind)
 {
-    return gc_heap->space.kinds.of[kind].layout == JDI_TRACED;
+    return gc_heap->space->kinds.of[kind].layout == JDI_TRACED;
 }
 
 size_t gc_core_kinds_left(void)
 {
-    return JD_ABI_KINDS - AO_load(&gc_heap->space.kinds.count);
+    return JD_ABI_KINDS - AO_load(&gc_heap->space->kinds.count);
 }
 
 void gc_core_trace_word(jd_tracer *tracer, const void *slot, const void *word)
@@ -182,9 +192,14 @@ void gc_core_trace_word(jd_tracer *tracer, const void *slot, const void *word)
     jdi_reach(tracer, slot, (uintptr_t)word, JDI_MAYBE);
 }
 
+void gc_core_trace_roots(jd_tracer *tracer, const void *start, size_t bytes)
+{
+    jdi_trace_roots(tracer, start, bytes);
+}
+
 void gc_core_drain(jd_tracer *tracer)
 {
-    jdi_minor_drain(tracer);
+    jdi_teamwork_drain(tracer);
 }
 
 struct referents {
@@ -204,14 +219,15 @@ void gc_core_trace_referents(jd_tracer *tracer, const void *object, bool ignorin
 {
     size_t offset = jdi_space_find(tracer->space, (uintptr_t)object);
     struct referents referents = {*tracer, tracer, ignoring_self ? offset : 0};
+    referents.visitor.aim = JDI_AIM_VISIT;
     referents.visitor.visit = visit;
     jdi_scan_object(&referents.visitor, offset);
-    jdi_minor_drain(tracer);
+    jdi_teamwork_drain(tracer);
 }
 
 void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span)
 {
-    const struct jdi_space *space = &gc_heap->space;
+    const struct jdi_space *space = gc_heap->space;
     jd_tracer young_only = *tracer;
     young_only.old = NULL;
     size_t cell = offset_of(span->start);
@@ -227,7 +243,7 @@ bool gc_core_collect(jd_thread *thread, int (*give_up)(void))
 {
     size_t number = jdi_cycle_request_shrinking(gc_heap, "requested");
     while (jdi_cycles_done(gc_heap) < number) {
-        if (jdi_held_back(gc_heap, false) || give_up())
+        if (GC_dont_gc || give_up())
             return false;
         jdi_stack_wipe();
         jdi_cycle_step(thread, number, 0);
@@ -239,56 +255,62 @@ bool gc_core_collect_some(jd_thread *thread, bool new_cycle)
 {
     if (new_cycle)
         jdi_cycle_request(gc_heap, "requested");
+    const char *due = jdi_pause_due(gc_heap);
     if (new_cycle || jdi_phase(gc_heap) != JDI_PHASE_IDLE)
         jdi_cycle_step(thread, jdi_cycles_done(gc_heap) + 1, 0);
-    else if (jdi_pause_due(gc_heap))
-        jdi_pause_soon(thread);
+    else if (due)
+        jdi_pause_soon(thread, due);
     return jdi_phase(gc_heap) != JDI_PHASE_IDLE;
 }
 
 void gc_core_release_memory(jd_thread *thread)
 {
-    AO_store(&gc_heap->space.keep_bytes, 0);
-    while (jdi_blocks_trim(&gc_heap->space))
+    AO_store(&gc_heap->space->keep_bytes, 0);
+    while (jdi_blocks_trim(gc_heap->space))
         jdi_thread_poll(thread);
+}
+
+void gc_core_count_finalizer(void)
+{
+    if (gc_self && jdi_thread_running(gc_self->thread))
+        jdi_pacer_count_finalizer(gc_self->thread);
 }
 
 struct gc_sizes gc_core_sizes(void)
 {
     if (!gc_heap)
         return (struct gc_sizes){0};
-    const struct jdi_space *space = &gc_heap->space;
+    const struct jdi_space *space = gc_heap->space;
     return (struct gc_sizes){.resident = jdi_space_resident(space),
                              .peak_resident = AO_load(&space->peak_resident_blocks) * JDI_BLOCK,
                              .used = jdi_space_used(space),
                              .old = AO_load(&space->old_bytes),
-                             .promised = AO_load(&gc_heap->cycle.min_heap),
+                             .promised = AO_load(&gc_heap->pacer->min_heap),
                              .limit = jdi_space_limit(space),
-                             .since_pause = AO_load(&gc_heap->world.nursery_used),
-                             .paused_ns = gc_heap->pause.total_ns};
+                             .since_pause = AO_load(&gc_heap->world->nursery_used) +
+                                            AO_load(&gc_bytes_outside_nursery),
+                             .paused_ns = gc_heap->pause->total_ns};
 }
 
 void gc_core_set_limit(size_t bytes)
 {
-    AO_store(&gc_heap->space.limit_blocks, bytes / JDI_BLOCK);
+    AO_store(&gc_heap->space->limit_blocks, bytes / JDI_BLOCK);
 }
 
 void gc_core_promise(size_t size, size_t more)
 {
-    struct jdi_cycle *cycle = &gc_heap->cycle;
-    AO_store(&cycle->min_heap, size + more);
-    AO_store(&cycle->goal, JDI_MAX(AO_load(&cycle->goal), size + more));
-    AO_store(&cycle->trigger, JDI_MAX(AO_load(&cycle->trigger), size + more / 2));
-    gc_plan_nursery();
+    AO_store(&gc_heap->pacer->min_heap, size + more);
 }
 
 /* Starting workers takes libc's locks, which from now on a stopped thread may hold. */
 void gc_core_thread_joins(void)
 {
-    pthread_mutex_lock(&gc_heap->world.lock);
-    if (gc_core_next_thread(NULL))
+    pthread_mutex_lock(&gc_heap->world->lock);
+    if (gc_core_next_thread(NULL)) {
+        AO_store(&gc_heap->pool->withheld, false);
         jdi_pool_start_threads(gc_heap->pool);
-    pthread_mutex_unlock(&gc_heap->world.lock);
+    }
+    pthread_mutex_unlock(&gc_heap->world->lock);
 }
 
 /* Leaves the pool and the controller as a fork's child finds them, to start again on demand. */
@@ -304,15 +326,15 @@ static void end_own_threads(jd_heap *heap)
     jdi_pool_end_threads(heap->pool);
     jdi_pool_after_fork(heap->pool);
     jdi_jobs_go(&heap->pool->jobs);
-    AO_store(&heap->idle.stirred, false);
+    jdi_idle_forget_requests(heap->idle);
 }
 
 void gc_core_thread_has_left(void)
 {
-    pthread_mutex_lock(&gc_heap->world.lock);
+    pthread_mutex_lock(&gc_heap->world->lock);
     if (!gc_core_next_thread(NULL))
         end_own_threads(gc_heap);
-    pthread_mutex_unlock(&gc_heap->world.lock);
+    pthread_mutex_unlock(&gc_heap->world->lock);
 }
 
 void gc_core_lock_world(jd_thread *thread)
@@ -322,24 +344,24 @@ void gc_core_lock_world(jd_thread *thread)
 
 void gc_core_unlock_world(void)
 {
-    pthread_mutex_unlock(&gc_heap->world.lock);
+    pthread_mutex_unlock(&gc_heap->world->lock);
 }
 
 void gc_core_stop_world(jd_thread *thread)
 {
     thread->ignored_stops = ~(AO_t)0; /* it goes on in the program's code, which may call ours */
-    jdi_world_stop(&gc_heap->world, thread, JDI_NEVER);
+    jdi_world_stop(gc_heap->world, thread, JDI_NEVER);
 }
 
 void gc_core_resume_world(jd_thread *thread)
 {
-    jdi_world_resume(&gc_heap->world);
+    jdi_world_resume(gc_heap->world);
     thread->ignored_stops = 0;
 }
 
 struct gc_thread *gc_core_next_thread(const struct gc_thread *previous)
 {
-    jd_thread *thread = previous ? previous->thread->next : gc_heap->world.threads;
+    jd_thread *thread = previous ? previous->thread->next : gc_heap->world->threads;
     while (thread && !thread->client)
         thread = thread->next;
     return thread ? thread->client : NULL;

@@ -81,6 +81,7 @@ size_t gc_core_kinds_left(void);
 /* ---- Tracing, in a pause ---- */
 
 void gc_core_trace_word(jd_tracer *tracer, const void *slot, const void *word);
+void gc_core_trace_roots(jd_tracer *tracer, const void *start, size_t bytes); /* perhaps later */
 void gc_core_drain(jd_tracer *tracer);
 
 /* Marks all that the object leads to, but the object only if that leads back to it. */
@@ -97,6 +98,9 @@ bool gc_core_collect(jd_thread *thread, int (*give_up)(void));
 /* Takes a pause that is due, or else a step of the cycle. True if a cycle is under way then. */
 bool gc_core_collect_some(jd_thread *thread, bool new_cycle);
 void gc_core_release_memory(jd_thread *thread);
+
+/* With the allocation lock: one more object waits for its death to be noticed. */
+void gc_core_count_finalizer(void);
 
 /* ---- Sizes ---- */
 

@@ -3,7 +3,7 @@
  * Its programs have no safepoints and no write barrier. So a signal stops their threads (stop.c),
  * and the kernel says which pages they wrote (pages.c). Pauses start only from their own calls.
  *
- * Locks are taken in this order: the world's, the allocation lock, the loader's. A pause holds all
+ * Locks are taken in this order: the loader's, the world's, the allocation lock. A pause holds all
  * three before it stops anyone, so no thread is ever stopped while it holds the allocation lock. */
 #ifndef JDI_DROPIN_H
 #define JDI_DROPIN_H
@@ -12,6 +12,8 @@
 
 #include "api/api.h"
 #include "libgc/core.h"
+#include "mutator/roots.h"
+#include "policy/policy.h"
 
 /* An exported name. Programs may get copies of the variables, so these are never bound locally. */
 #define GC_EXPORT __attribute__((visibility("default")))
@@ -121,13 +123,17 @@ struct gc_stack_base {
 void gc_note_stack(struct gc_thread *self); /* before the thread may stop, outside the handler */
 void gc_stacks_prepare(jd_tracer *tracer);  /* in a pause */
 
+/* loader.c. The first sets fork handlers, which must be younger than the collector's. */
+bool gc_loader_init(void);
+void gc_with_loader_lock(jd_thread *thread, gc_call_fn *lead, void *argument);
+
 /* suspend.c. The thread is busy, or in the stop signal's handler. */
 void gc_wait_if_suspended(struct gc_thread *self);
 
 /* stop.c */
 void gc_stop_init(void);
 void gc_attend(struct gc_thread *self, bool finalizers);
-void gc_hold_for_fork(void);
+void gc_hold_for_fork(jd_heap *heap, jd_thread *self);
 __attribute__((constructor(102))) void gc_set_fork_handlers(void);
 GC_EXPORT void *GC_call_with_gc_active(gc_call_fn *call, void *argument);
 
@@ -224,7 +230,7 @@ void gc_toggles_trace(jd_tracer *tracer);
 void gc_toggles_clear(void);
 
 /* roots.c. The first is for the pause's own tracer, and calls the program's hook. */
-void gc_roots_trace(jd_tracer *tracer, bool whole);
+void gc_roots_trace(jd_tracer *tracer, enum jdi_mode mode);
 void gc_roots_walk(jd_tracer *tracer);
 void gc_roots_trace_range(jd_tracer *tracer, const void *start, size_t bytes); /* less exclusions */
 
@@ -237,25 +243,22 @@ void gc_links_clear_short(void);
 void gc_links_clear_rest(void);
 
 /* finalizers.c */
-void gc_finalizers_trace(jd_tracer *tracer, bool all_data);
+void gc_finalizers_init(void);
+void gc_finalizers_trace(jd_tracer *tracer); /* their data, and the queue; once in each cycle */
 void gc_finalizers_select(jd_tracer *tracer);
 void gc_finalizers_announce(void); /* after a pause, to the hook that awaits them */
 void gc_finalizers_notify(struct gc_thread *self);
 
-/* pages.c. Starting and stopping happen last in a pause. */
-void gc_pages_probe(void);
-bool gc_pages_possible(void);
-bool gc_pages_tracked(void);
-bool gc_pages_start(void);
-void gc_pages_stop(void);
+/* pages.c: the client's `roots`, `scan`, `taken` and `record` as far as they concern pages. */
+bool gc_pages_init(void); /* false if there will be no tracking */
 void gc_pages_trace(jd_tracer *tracer);
-void gc_pages_protect(void);
-size_t gc_pages_faults(void); /* since the last call */
+void gc_pages_scan(jd_tracer *tracer, size_t offset);
 void gc_pages_taken(size_t first, size_t count);
+uint64_t gc_pages_record(bool wanted);
 
 /* pause.c */
 extern const struct jdi_client gc_client;
-extern AO_t gc_bytes_before_pause; /* atomic outside pauses */
-void gc_plan_nursery(void);
+extern AO_t gc_bytes_before_pause;    /* atomic outside pauses */
+extern AO_t gc_bytes_outside_nursery; /* atomic; allocated since then, but born old or freed */
 
 #endif

@@ -3,6 +3,8 @@
  * lock guards everything here. */
 #include "libgc/dropin.h"
 
+#include "collect/finalize.h"
+
 typedef void finalizer_fn(void *object, void *data);
 
 enum order {
@@ -14,84 +16,54 @@ enum order {
 
 enum { FIRST_PATIENCE = 4 }; /* pauses, before finalizers run inside one that has not returned */
 
-struct finalizer {
-    void *object;
-    finalizer_fn *call;
-    void *data;
-    enum order order;
-};
+static struct jdi_finalizers table;
+static unsigned orders_used;                    /* a bit for each */
+static const struct jdi_finalizer *unannounced; /* in the queue: the hook has yet to hear of it */
 
-/* ---- The records: only this part knows how they are kept. ---- */
-
-static struct jdi_vector registered; /* of struct finalizer */
-static struct jdi_table places;      /* from an object to its index in `registered` */
-
-static bool records_add(struct finalizer finalizer)
+void gc_finalizers_init(void)
 {
-    struct finalizer *record = jdi_vector_add(&registered, sizeof *record);
-    struct jdi_pair *place = record ? jdi_table_add(&places, (uintptr_t)finalizer.object) : NULL;
-    if (place) {
-        *record = finalizer;
-        place->value = registered.count - 1;
-    }
-    registered.count -= record && !place;
-    return place != NULL;
+    jdi_finalizers_init(&table, gc_heap->space);
 }
 
-/* Gives the object's record, which is all zero if it had none. */
-static struct finalizer records_remove(const void *object)
+static void *object_of(const struct jdi_finalizer *finalizer)
 {
-    struct jdi_pair *place = jdi_table_find(&places, (uintptr_t)object);
-    if (!place)
-        return (struct finalizer){0};
-    struct finalizer *all = registered.items, removed = all[place->value];
-    struct finalizer last = all[--registered.count];
-    all[place->value] = last;
-    jdi_table_find(&places, (uintptr_t)last.object)->value = place->value;
-    jdi_table_remove(&places, place);
-    return removed;
+    return (void *)(table.space->start + finalizer->object);
 }
 
-/* `visit` may remove the record that it is given. */
-static void records_each(void (*visit)(struct finalizer, jd_tracer *), jd_tracer *tracer)
+/* Shows every record to `choose`, and returns those that it takes. */
+static struct jdi_finalizer_list choose_all(jdi_choose_fn *choose, jd_tracer *tracer)
 {
-    for (size_t i = registered.count; i-- > 0;)
-        visit(((struct finalizer *)registered.items)[i], tracer);
-}
-
-/* ---- The queue of those that are due. ---- */
-
-static struct jdi_vector queue; /* of struct finalizer */
-static size_t queue_start;      /* those before it have run */
-static size_t announced;        /* those before it are known to the program's hook */
-static AO_t waiting;            /* in the queue; may be read without the lock */
-
-/* Moves the record to the queue, unless memory is refused. */
-static bool enqueue(struct finalizer finalizer)
-{
-    struct finalizer *queued = jdi_vector_add(&queue, sizeof *queued);
-    if (queued)
-        *queued = records_remove(finalizer.object);
-    AO_store(&waiting, queue.count - queue_start);
-    return queued != NULL;
+    struct jdi_finalizer_list chosen = {0};
+    size_t end = AO_load(&table.used) ? AO_load(&table.space->frontier) : 0;
+    for (size_t head = 1; head < end; head++)
+        if (AO_load(&table.space->spans[head].finalizers))
+            jdi_finalizers_select(&table, head, choose, tracer, &chosen);
+    return chosen;
 }
 
 /* Addresses that are no object of the heap never die, so they are ignored. */
-static void replace(struct finalizer finalizer, finalizer_fn **old_call, void **old_data)
+static void replace(void *object, finalizer_fn *call, void *data, enum order order,
+                    finalizer_fn **old_call, void **old_data)
 {
     bool added = true;
     GC_init();
+    struct jdi_finalizer old = {.object = (uintptr_t)object - table.space->start};
+    struct jdi_finalizer new = {NULL, old.object, order, (void (*)(void))call, data};
     GC_alloc_lock();
-    struct finalizer old = records_remove(finalizer.object);
-    if (finalizer.call && gc_core_find(finalizer.object))
-        added = gc_keep(finalizer.object, false) && gc_keep(finalizer.data, true) &&
-                records_add(finalizer);
+    if (gc_core_find(object)) {
+        jdi_finalizers_remove(&table, &old);
+        orders_used |= call ? 1u << order : 0;
+        added = !call ||
+                (gc_keep(object, false) && gc_keep(data, true) && jdi_finalizers_add(&table, new));
+        if (call && !old.call)
+            gc_core_count_finalizer();
+    }
     GC_alloc_unlock();
     if (!added)
         gc_settings.warn_proc("GC Warning: No memory for the finalizer of %#lx\n",
-                              (uintptr_t)finalizer.object);
+                              (uintptr_t)object);
     if (old_call)
-        *old_call = old.call;
+        *old_call = (finalizer_fn *)old.call;
     if (old_data)
         *old_data = old.data;
 }
@@ -100,7 +72,7 @@ static void replace(struct finalizer finalizer, finalizer_fn **old_call, void **
     GC_EXPORT void GC_##name(void *object, finalizer_fn *call, void *data,                         \
                              finalizer_fn **old_call, void **old_data)                             \
     {                                                                                              \
-        replace((struct finalizer){object, call, data, order}, old_call, old_data);                \
+        replace(object, call, data, order, old_call, old_data);                                    \
     }                                                                                              \
     GC_ALIAS(GC_debug_##name, GC_##name)
 
@@ -109,112 +81,112 @@ REGISTRAR(register_finalizer_ignore_self, IGNORING_SELF);
 REGISTRAR(register_finalizer_no_order, UNORDERED);
 REGISTRAR(register_finalizer_unreachable, LAST);
 
-static void trace_data(struct finalizer finalizer, jd_tracer *tracer)
+static bool trace_data(const struct jdi_finalizer *finalizer, void *tracer)
 {
-    gc_core_trace_word(tracer, NULL, finalizer.data);
+    gc_core_trace_word(tracer, NULL, finalizer->data);
+    return false;
 }
 
-static void trace_queue(jd_tracer *tracer, size_t first)
+static void trace_list(jd_tracer *tracer, const struct jdi_finalizer *finalizer)
 {
-    const struct finalizer *queued = queue.items;
-    for (size_t i = first; i < queue.count; i++) {
-        gc_core_trace_word(tracer, NULL, queued[i].object);
-        trace_data(queued[i], tracer);
+    for (; finalizer; finalizer = finalizer->next) {
+        gc_core_trace_word(tracer, NULL, object_of(finalizer));
+        trace_data(finalizer, tracer);
     }
 }
 
-void gc_finalizers_trace(jd_tracer *tracer, bool all_data)
+void gc_finalizers_trace(jd_tracer *tracer)
 {
-    if (all_data)
-        records_each(trace_data, tracer);
-    trace_queue(tracer, queue_start);
+    choose_all(trace_data, tracer);
+    trace_list(tracer, table.queue.first);
 }
 
 /* If what an ordered object refers to leads back to it, it is never finalized. */
-static void mark_referents(struct finalizer finalizer, jd_tracer *tracer)
+static bool mark_referents(const struct jdi_finalizer *finalizer, void *tracer)
 {
-    if (finalizer.order != UNORDERED && gc_is_dead(finalizer.object))
-        gc_core_trace_referents(tracer, finalizer.object, finalizer.order == IGNORING_SELF);
+    if (finalizer->order != UNORDERED && gc_is_dead(object_of(finalizer)))
+        gc_core_trace_referents(tracer, object_of(finalizer), finalizer->order == IGNORING_SELF);
+    return false;
 }
 
-static void enqueue_dead(struct finalizer finalizer, jd_tracer *tracer)
+static bool is_dead(const struct jdi_finalizer *finalizer, void *unused)
 {
-    if (gc_is_dead(finalizer.object) && !enqueue(finalizer))
-        gc_core_trace_word(tracer, NULL, finalizer.object); /* it waits for another cycle */
+    (void)unused;
+    return gc_is_dead(object_of(finalizer));
 }
 
-static void enqueue_dead_unless_last(struct finalizer finalizer, jd_tracer *tracer)
+static bool is_dead_and_not_last(const struct jdi_finalizer *finalizer, void *unused)
 {
-    if (finalizer.order != LAST)
-        enqueue_dead(finalizer, tracer);
+    return finalizer->order != LAST && is_dead(finalizer, unused);
 }
 
-static void select_by(void (*choose)(struct finalizer, jd_tracer *), jd_tracer *tracer)
+static void revive_and_queue(jdi_choose_fn *choose, jd_tracer *tracer)
 {
-    size_t first = queue.count;
-    records_each(choose, tracer);
-    trace_queue(tracer, first);
+    struct jdi_finalizer_list dead = choose_all(choose, tracer);
+    trace_list(tracer, dead.first);
     gc_core_drain(tracer);
+    unannounced = unannounced ? unannounced : dead.first;
+    jdi_finalizers_queue(&table, &dead);
 }
 
 void gc_finalizers_select(jd_tracer *tracer)
 {
-    records_each(mark_referents, tracer);
-    select_by(enqueue_dead_unless_last, tracer);
-    select_by(enqueue_dead, tracer); /* those that the others did not revive */
+    if (orders_used & ~(1u << UNORDERED))
+        choose_all(mark_referents, tracer);
+    revive_and_queue(is_dead_and_not_last, tracer);
+    if (orders_used & 1u << LAST)
+        revive_and_queue(is_dead, tracer); /* those that the others did not revive */
 }
 
 void gc_finalizers_announce(void)
 {
     gc_object_fn *hook = gc_settings.await_finalize_proc;
-    for (; hook && announced < queue.count; announced++)
-        hook(((struct finalizer *)queue.items)[announced].object);
-    announced = queue.count;
+    for (; hook && unannounced; unannounced = unannounced->next)
+        hook(object_of(unannounced));
+    unannounced = NULL;
 }
 
 GC_EXPORT int GC_should_invoke_finalizers(void)
 {
-    return AO_load(&waiting) > 0;
+    return AO_load(&table.queued) > 0;
 }
 
-static bool take(struct finalizer *finalizer)
+/* Returns the object, which from then on only the caller's stack keeps; NULL if none waits. */
+static void *take(struct jdi_finalizer *finalizer)
 {
     GC_alloc_lock();
-    bool found = queue_start < queue.count;
-    if (found)
-        *finalizer = ((struct finalizer *)queue.items)[queue_start++];
-    if (queue_start == queue.count)
-        queue_start = announced = queue.count = 0;
-    AO_store(&waiting, queue.count - queue_start);
+    void *volatile object = jdi_finalizers_take(&table, finalizer) ? object_of(finalizer) : NULL;
     GC_alloc_unlock();
-    return found;
+    return object;
 }
 
 GC_EXPORT int GC_invoke_finalizers(void)
 {
     int count = 0;
     if (GC_should_invoke_finalizers())
-        gc_own_thread(); /* its stack keeps the object */
-    for (struct finalizer finalizer; GC_should_invoke_finalizers() && take(&finalizer); count++) {
-        finalizer.call(finalizer.object, finalizer.data);
-        jd_keep_alive(finalizer.object);
+        gc_own_thread();
+    struct jdi_finalizer finalizer;
+    for (void *object; GC_should_invoke_finalizers() && (object = take(&finalizer)); count++) {
+        ((finalizer_fn *)finalizer.call)(object, finalizer.data);
+        jd_keep_alive(object);
         jd_keep_alive(finalizer.data);
     }
     return count;
 }
 
-static void enqueue_any(struct finalizer finalizer, jd_tracer *unused)
+/* From now on the queue keeps the object, which a cycle under way may not have marked. */
+static bool keep_any(const struct jdi_finalizer *finalizer, void *unused)
 {
     (void)unused;
-    enqueue(finalizer);
+    return gc_keep(object_of(finalizer), true);
 }
 
 GC_EXPORT void GC_finalize_all(void)
 {
     do {
         GC_alloc_lock();
-        records_each(enqueue_any, NULL);
-        announced = queue.count; /* the hook hears only of unreachable objects */
+        struct jdi_finalizer_list all = choose_all(keep_any, NULL);
+        jdi_finalizers_queue(&table, &all);
         GC_alloc_unlock();
     } while (GC_invoke_finalizers() > 0); /* which may have registered more */
 }

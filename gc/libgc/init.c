@@ -108,12 +108,11 @@ static void start(void)
     }
     gc_set_fork_handlers(); /* for a heap that an earlier constructor starts */
     gc_kinds_init();
+    gc_finalizers_init();
     GC_least_plausible_heap_addr = outline.low;
     GC_greatest_plausible_heap_addr = outline.high;
     GC_parallel = (int)outline.workers;
     GC_set_max_heap_size(gc_settings.max_heap);
-    gc_pages_probe();
-    gc_plan_nursery();
     gc_stop_init();
     gc_register(NULL)->primordial = true;
     if (!GC_stackbottom)

@@ -68,7 +68,7 @@ static void trace_static(jd_tracer *tracer, char *low, char *high, size_t first)
         }
     }
     if (low < high)
-        jd_trace_range(tracer, low, (size_t)(high - low));
+        gc_core_trace_roots(tracer, low, (size_t)(high - low));
 }
 
 void gc_roots_trace_range(jd_tracer *tracer, const void *start, size_t bytes)
@@ -171,9 +171,8 @@ static void trace_common(jd_tracer *tracer, bool procedures)
     }
 }
 
-void gc_roots_trace(jd_tracer *tracer, bool whole)
+void gc_roots_trace(jd_tracer *tracer, enum jdi_mode mode)
 {
-    static size_t data_cycle; /* the last in which all finalizers' data was shaded */
     pushed.count = 0;
     gc_marker.tracer = tracer;
     in_hook = true;
@@ -181,12 +180,11 @@ void gc_roots_trace(jd_tracer *tracer, bool whole)
         GC_push_other_roots();
     in_hook = false;
     gc_marker.tracer = NULL;
-    trace_common(tracer, !whole);
-
-    bool new_cycle = tracer->old && data_cycle != jdi_cycles_started(gc_heap);
-    data_cycle = new_cycle ? jdi_cycles_started(gc_heap) : data_cycle;
-    gc_finalizers_trace(tracer, new_cycle);
-    if (!whole)
+    if (mode != JDI_PROMOTE || gc_heap->options.verify) /* which must hear of dangling words */
+        trace_common(tracer, mode == JDI_MINOR);
+    if (mode == JDI_WHOLE)
+        gc_finalizers_trace(tracer);
+    else
         jd_trace_range(tracer, kept.items, kept.count * sizeof(uintptr_t));
     kept.count = 0;
 }
@@ -197,5 +195,5 @@ void gc_roots_walk(jd_tracer *tracer)
     for (size_t i = 0; i < pushed.count; i++)
         jd_trace_range(tracer, ranges[i].start, ranges[i].bytes);
     trace_common(tracer, false);
-    gc_finalizers_trace(tracer, true);
+    gc_finalizers_trace(tracer);
 }

@@ -52,7 +52,7 @@ void gc_stop_init(void)
     memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
     if (sigaction(gc_settings.suspend_signal, &action, NULL) != 0)
         gc_die("signal %d cannot be used to stop threads", gc_settings.suspend_signal);
-    gc_heap->world.interrupt = interrupt;
+    gc_heap->world->interrupt = interrupt;
 }
 
 void gc_attend(struct gc_thread *self, bool finalizers)
@@ -116,7 +116,7 @@ void *gc_in_collector(gc_call_fn *call, void *argument)
  * system call of a thread that has blocked. The pause holds the allocation lock to its end. */
 static void outwait_signal(void)
 {
-    if (!jdi_thread_running(gc_self->thread) && (AO_load(&gc_heap->world.stopping) & ~FOR_FORK)) {
+    if (!jdi_thread_running(gc_self->thread) && (AO_load(&gc_heap->world->stopping) & ~FOR_FORK)) {
         GC_alloc_lock();
         GC_alloc_unlock();
     }
@@ -167,7 +167,7 @@ static void after_fork(void)
 
 static void set_fork_handlers(void)
 {
-    if (pthread_atfork(NULL, after_fork, after_fork) != 0)
+    if (pthread_atfork(NULL, after_fork, after_fork) != 0 || !gc_loader_init())
         gc_die("the system refused memory for the fork handlers");
 }
 
@@ -180,16 +180,16 @@ __attribute__((constructor(102))) void gc_set_fork_handlers(void)
 
 /* A signal might stop a thread inside malloc, whose locks fork goes on to take. So threads that are
  * in their own code run on, and only those that are in the collector, or come into it, stop. */
-void gc_hold_for_fork(void)
+void gc_hold_for_fork(jd_heap *heap, jd_thread *self)
 {
-    struct jdi_world *world = &gc_heap->world;
+    struct jdi_world *world = heap->world;
     GC_alloc_lock();
     held_for_fork = true;
     AO_store(&world->stopping, FOR_FORK);
     AO_nop_full();
     for (jd_thread *thread = world->threads; thread; thread = thread->next) {
         const struct gc_thread *other = thread->client;
-        if (other && other == gc_self)
+        if (thread == self)
             continue;
         jdi_thread_poke(thread, true);
         for (;;) {

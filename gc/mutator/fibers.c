@@ -1,24 +1,25 @@
 /* The registry of fibers, and switching between them.
  *
- * Marking walks the registry downwards while the program reorders it. A fiber only ever moves up
- * by trading places with one that is becoming recent, so such a move raises `unscanned` too. */
-#include "mutator/stacks.h"
+ * Marking walks the registry downwards. A fiber only ever moves down, into the place of one that is
+ * freed, so the walk misses none and ends whatever the program does. */
+#include "mutator/thread.h"
 
 #include <stdlib.h>
 
-#include "os/check.h"
+enum {
+    SLICE_BYTES = 64 << 10,
+    FIBER_BYTES = 1024, /* finding a stack costs as much as scanning this much of it */
+};
 
-enum { SLICE_BYTES = 64 << 10 };
-
-static jd_fiber **list(const struct jdi_fibers *fibers)
+static jd_fiber **list(const struct jdi_vector *vector)
 {
-    return fibers->all.items;
+    return vector->items;
 }
 
-static void place(struct jdi_fibers *fibers, jd_fiber *fiber, size_t index)
+static size_t scan_cost(const jd_fiber *fiber)
 {
-    list(fibers)[index] = fiber;
-    fiber->index = index;
+    bool inside = fiber->frame.low > fiber->low && fiber->frame.low < fiber->high;
+    return FIBER_BYTES + (inside ? (size_t)(fiber->high - fiber->frame.low) : 0);
 }
 
 jd_fiber *jdi_fiber_new(struct jdi_fibers *fibers, void *stack, size_t bytes)
@@ -29,9 +30,11 @@ jd_fiber *jdi_fiber_new(struct jdi_fibers *fibers, void *stack, size_t bytes)
     *fiber =
         (jd_fiber){.low = stack, .high = (char *)stack + bytes, .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_lock(&fibers->lock);
-    bool added = jdi_vector_add(&fibers->all, sizeof(void *));
+    fiber->index = fibers->recent.count = fibers->all.count;
+    bool added = jdi_vector_add(&fibers->recent, sizeof(void *)) &&
+                 jdi_vector_add(&fibers->all, sizeof(void *));
     if (added)
-        place(fibers, fiber, fibers->all.count - 1);
+        list(&fibers->all)[fiber->index] = fiber;
     pthread_mutex_unlock(&fibers->lock);
     if (added)
         return fiber;
@@ -42,13 +45,12 @@ jd_fiber *jdi_fiber_new(struct jdi_fibers *fibers, void *stack, size_t bytes)
 void jdi_fiber_free(struct jdi_fibers *fibers, jd_fiber *fiber)
 {
     pthread_mutex_lock(&fibers->lock); /* which the marker holds while it scans one */
-    size_t hole = fiber->index;
     if (fiber->recent) {
-        place(fibers, list(fibers)[--fibers->recent], hole);
-        hole = fibers->recent;
+        jd_fiber *last = list(&fibers->recent)[--fibers->recent_count];
+        list(&fibers->recent)[last->recent_index = fiber->recent_index] = last;
     }
-    if (hole != --fibers->all.count)
-        place(fibers, list(fibers)[fibers->all.count], hole);
+    jd_fiber *last = list(&fibers->all)[--fibers->all.count];
+    list(&fibers->all)[last->index = fiber->index] = last;
     fibers->unscanned = JDI_MIN(fibers->unscanned, fibers->all.count);
     pthread_mutex_unlock(&fibers->lock);
     free(fiber);
@@ -57,24 +59,23 @@ void jdi_fiber_free(struct jdi_fibers *fibers, jd_fiber *fiber)
 void jdi_fibers_destroy(struct jdi_fibers *fibers)
 {
     for (size_t i = 0; i < fibers->all.count; i++)
-        free(list(fibers)[i]);
+        free(list(&fibers->all)[i]);
     jdi_vector_free(&fibers->all);
+    jdi_vector_free(&fibers->recent);
 }
 
 static void make_recent(struct jdi_fibers *fibers, jd_fiber *fiber)
 {
     pthread_mutex_lock(&fibers->lock);
-    if (fibers->recent < fibers->unscanned)
-        fibers->unscanned = JDI_MAX(fibers->unscanned, fiber->index + 1);
-    place(fibers, list(fibers)[fibers->recent], fiber->index);
-    place(fibers, fiber, fibers->recent++);
     fiber->recent = true;
+    fiber->recent_index = fibers->recent_count++;
+    list(&fibers->recent)[fiber->recent_index] = fiber;
     pthread_mutex_unlock(&fibers->lock);
 }
 
 struct transfer {
     struct jdi_fibers *fibers;
-    struct jdi_stacks *stacks;
+    jd_thread *thread;
     jd_fiber *target;
     void (*call)(void *);
     void *argument;
@@ -83,63 +84,64 @@ struct transfer {
 static void suspend_and_transfer(void *argument)
 {
     struct transfer *transfer = argument;
-    struct jdi_stacks *stacks = transfer->stacks;
+    struct jdi_stacks *stacks = &transfer->thread->stacks;
     jd_fiber *source = stacks->current;
-    if (source != &stacks->own && !source->recent)
+    bool newly_recent = source != &stacks->own && !source->recent;
+    if (newly_recent)
         make_recent(transfer->fibers, source);
     pthread_mutex_lock(&source->lock);
     source->frame = stacks->frame;
     source->running = false;
+    if (newly_recent)
+        jdi_thread_weigh(transfer->thread, scan_cost(source));
     pthread_mutex_unlock(&source->lock);
     JDI_DELICATE();
     stacks->current = transfer->target;
     transfer->call(transfer->argument);
 }
 
-struct jdi_stacks *jdi_fiber_switch(struct jdi_fibers *fibers, struct jdi_stacks *stacks,
-                                    jd_fiber *target, void (*call)(void *), void *argument)
+jd_thread *jdi_fiber_switch(struct jdi_fibers *fibers, jd_thread *thread, jd_fiber *target,
+                            void (*call)(void *), void *argument)
 {
     pthread_mutex_lock(&target->lock);
     bool available = !target->running;
     if (available) {
         target->running = true;
-        target->host = stacks;
+        target->host = thread;
     }
     pthread_mutex_unlock(&target->lock);
     if (!available)
         return NULL;
 
     JDI_DELICATE();
-    jd_fiber *source = stacks->current;
-    struct transfer transfer = {fibers, stacks, target, call, argument};
-    jdi_stacks_record(stacks, suspend_and_transfer, &transfer);
+    jd_fiber *source = thread->stacks.current;
+    struct transfer transfer = {fibers, thread, target, call, argument};
+    jdi_stacks_record(&thread->stacks, suspend_and_transfer, &transfer);
     return source->host;
 }
 
-void jdi_fibers_trace_recent(struct jdi_fibers *fibers, jd_tracer *tracer)
+jd_fiber *jdi_fibers_take_recent(struct jdi_fibers *fibers, size_t index)
 {
-    while (fibers->recent > 0) {
-        jd_fiber *fiber = list(fibers)[--fibers->recent];
-        fiber->recent = false;
-        jdi_fiber_trace(fiber, tracer);
-    }
+    jd_fiber *fiber = list(&fibers->recent)[index];
+    JDI_DEBUG_CHECK(fiber->recent && fiber->recent_index == index);
+    fiber->recent = false;
+    return fiber;
 }
 
-void jdi_fibers_trace_all(const struct jdi_fibers *fibers, jd_tracer *tracer)
+void jdi_fibers_trace_all(const struct jdi_fibers *fibers, jdi_range_fn *trace, jd_tracer *tracer)
 {
     for (size_t i = 0; i < fibers->all.count; i++)
-        jdi_fiber_trace(list(fibers)[i], tracer);
+        jdi_fiber_trace(list(&fibers->all)[i], trace, tracer);
 }
 
-bool jdi_fibers_mark_some(struct jdi_fibers *fibers, jd_tracer *tracer)
+bool jdi_fibers_mark_some(struct jdi_fibers *fibers, jdi_range_fn *trace, jd_tracer *tracer)
 {
     pthread_mutex_lock(&fibers->lock);
-    for (size_t bytes = 0; fibers->unscanned > 0 && bytes < SLICE_BYTES; bytes += JDI_KIB) {
-        jd_fiber *fiber = list(fibers)[--fibers->unscanned];
+    for (size_t bytes = 0; fibers->unscanned > 0 && bytes < SLICE_BYTES;) {
+        jd_fiber *fiber = list(&fibers->all)[--fibers->unscanned];
         pthread_mutex_lock(&fiber->lock);
-        jdi_fiber_trace(fiber, tracer);
-        if (fiber->frame.low > fiber->low && fiber->frame.low < fiber->high)
-            bytes += (size_t)(fiber->high - fiber->frame.low);
+        jdi_fiber_trace(fiber, trace, tracer);
+        bytes += scan_cost(fiber);
         pthread_mutex_unlock(&fiber->lock);
     }
     bool more = fibers->unscanned > 0;

@@ -1,72 +1,122 @@
 /* The slow path of the write barrier.
  *
  * [logged]: if an old object refers to one without the current colour, and marking will not scan
- * the holder anyway, then the slot is in some thread's log. Every pause empties the logs.
+ * the holder anyway, then the slot is in some thread's log. Every pause empties the logs. While
+ * the barrier is off nothing is logged, so no cycle marks, and the next pause promotes everything.
  *
  * The armed bits of a span are all set whenever it gains an old object. Logging a slot clears
  * its bit, so that it is logged once, and the pause that reads the entry sets it again. Clearing
  * is not atomic: a lost update sets a neighbour's bit again, which only logs that slot twice. */
-#include "mutator/thread.h"
+#include "mutator/log.h"
 
-enum { ENTRY_WEIGHT = 32 }; /* bytes of nursery that cost a pause as much as one entry */
+enum {
+    ENTRY_WEIGHT = 32,   /* bytes of nursery that cost a pause as much as one entry */
+    CHANGED_SHARE = 16,  /* a pause spares no scan of a changed object, so one weighs little */
+    KEPT_CAPACITY = 256, /* a larger table of those is not worth clearing */
+};
 
-static void weigh(jd_thread *thread, size_t bytes)
-{
-    struct jdi_world *world = thread->world;
-    if (AO_fetch_and_add(&world->nursery_used, bytes) + bytes >= AO_load(&world->nursery_limit))
-        jdi_thread_poke(thread, true); /* its next safepoint starts the pause */
-}
-
-bool jdi_log(jd_thread *thread, uintptr_t entry, size_t bytes)
+static JDI_NOINLINE void log_or_flag(jd_thread *thread, uintptr_t entry)
 {
     jd_gray *log = &thread->log.gray;
     if (log->top == log->ceiling && log->top)
-        bytes += (size_t)JDI_SECTION_ENTRIES * ENTRY_WEIGHT;
-    if (bytes)
-        weigh(thread, bytes);
-    return jd_gray_push(log, entry);
-}
-
-static JDI_NOINLINE void log_or_flag(jd_thread *thread, uintptr_t entry, size_t bytes)
-{
-    if (!jdi_log(thread, entry, bytes))
+        jdi_thread_weigh(thread, (size_t)JDI_SECTION_ENTRIES * ENTRY_WEIGHT);
+    if (!jd_gray_push(log, entry))
         jdi_space_flag_rescan(thread->space, entry - thread->space->start, JDI_RESCAN_IN_PAUSE);
 }
 
-void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
+/* Can `address` lead to an object without the current colour? Outside marking only a young one
+ * lacks it, which the small table of watermarks tells without a miss on the mark. */
+JDI_ALWAYS_INLINE bool may_be_unmarked(const jd_thread *thread, uintptr_t address)
 {
     const struct jdi_space *space = thread->space;
-    size_t offset = (uintptr_t)slot - space->start;
-    jdi_block block = jdi_block_at(space, offset);
-    /* The watermark first: an old holder's mark is seldom in the cache. */
-    if (offset < AO_load(&space->spans[block.head].watermark) &&
-        !jdi_mark(space, jdi_cell_start(space, block, offset)))
-        return;
-    if (block.kind != JD_REFS)
-        word = jdi_decode(&space->kinds.of[block.kind].tags, word);
-    size_t target = word - space->start;
-    /* One branch: whether a value is NULL is hard to predict, and often waits for memory. */
-    size_t inside = -(size_t)(target < space->bytes);
-    if (((jdi_mark(space, target & inside) ^ space->colour) & inside) == 0)
-        return;
+    size_t target = address - space->start;
+    if (target >= thread->abi.heap_bytes) /* the heap may have grown there since the last pause */
+        return target < space->bytes;
+    if (!space->marking && !space->config.verified)
+        return AO_short_load(&space->watermarks[target / JDI_BLOCK]);
+    return jdi_mark(space, target) != space->colour;
+}
 
+static JDI_NOINLINE void log_slot(jd_thread *thread, uintptr_t slot)
+{
+    const struct jdi_space *space = thread->space;
+    size_t offset = slot - space->start;
+    if (jdi_below_watermark(space, offset) && /* first: an old holder's mark is seldom cached */
+        !jdi_mark(space, jdi_cell_start(space, jdi_block_at(space, offset), offset)))
+        return;
     unsigned char *armed = &space->armed[offset / JDI_ARMED_SHARE];
     unsigned char bits = AO_char_load(armed);
     JDI_DELICATE();
     AO_char_store(armed, bits & ~(1u << offset / 8 % 8));
     jd_gray *log = &thread->log.gray;
     if (JDI_LIKELY(log->top != log->ceiling))
-        *log->top++ = (uintptr_t)slot | JDI_ENTRY_SLOT;
+        *log->top++ = slot | JDI_ENTRY_SLOT;
     else
-        log_or_flag(thread, (uintptr_t)slot | JDI_ENTRY_SLOT, 0);
+        log_or_flag(thread, slot | JDI_ENTRY_SLOT);
+}
+
+/* For a word that is no address in the heap as it stands, but may be one by the holder's tags. */
+static JDI_NOINLINE void log_if_boxed(jd_thread *thread, uintptr_t slot, uintptr_t word)
+{
+    const struct jdi_space *space = thread->space;
+    jd_kind kind = jdi_block_at(space, slot - space->start).kind;
+    if (may_be_unmarked(thread, jdi_decode(&space->kinds.of[kind].tags, word)))
+        log_slot(thread, slot);
+}
+
+/* A word that lies in the heap counts as it stands, whatever the tags say: low ones leave it in its
+ * object, and the holder may keep plain or inner pointers beside its tagged words. */
+void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
+{
+    const struct jdi_space *space = thread->space;
+    if (word - space->start < space->bytes) {
+        if (may_be_unmarked(thread, word))
+            log_slot(thread, (uintptr_t)slot);
+    } else if (word & AO_load(&space->kinds.tag_bits) & ~(uintptr_t)(JDI_GRANULE - 1)) {
+        log_if_boxed(thread, (uintptr_t)slot, word);
+    }
+}
+
+/* The armed bits of the 64 slots that lie around `offset`. Races by design, like the inline test.
+ */
+JDI_UNSANITIZED static uint64_t armed_around(const struct jdi_space *space, size_t offset)
+{
+    typedef uint64_t __attribute__((may_alias)) armed_word;
+    return ((const volatile armed_word *)space->armed)[offset / JDI_ARMED_SHARE / 8];
+}
+
+void jdi_log_slots(jd_thread *thread, uintptr_t *slots, size_t count)
+{
+    size_t offset = (uintptr_t)slots - thread->abi.heap_start;
+    for (size_t done = 0, step; done < count && offset < thread->abi.heap_bytes; done += step) {
+        size_t skipped = offset / 8 % 64;
+        step = JDI_MIN(count - done, 64 - skipped);
+        uint64_t armed = armed_around(thread->space, offset) >> skipped & UINT64_MAX >> (64 - step);
+        for (; armed; armed &= armed - 1) {
+            uintptr_t *slot = slots + done + __builtin_ctzll(armed);
+            jd_abi_barrier(thread, slot, AO_load((AO_t *)slot));
+        }
+        offset += step * 8;
+    }
 }
 
 void jdi_log_changed(jd_thread *thread, size_t object)
 {
     const struct jdi_space *space = thread->space;
-    const jd_gray *log = &thread->log.gray;
-    uintptr_t entry = space->start + object;
-    bool repeated = log->top != log->floor && log->top[-1] == entry;
-    if (jdi_mark(space, object) && !repeated)
-        log_or_flag(thread, entry, jdi_cell_bytes(space, jdi_block_at(space, object)));
+    if (!jdi_mark(space, object) || jdi_table_find(&thread->changed, object))
+        return;
+    jdi_table_add(&thread->changed, object); /* if that fails, it may be logged again */
+    jdi_thread_weigh(thread, jdi_cell_bytes(space, jdi_block_at(space, object)) / CHANGED_SHARE);
+    log_or_flag(thread, space->start + object);
+}
+
+void jdi_log_publish(jd_thread *thread)
+{
+    struct jdi_table *changed = &thread->changed;
+    jdi_grays_publish(thread->world->logs, &thread->log);
+    if (changed->capacity > KEPT_CAPACITY + 8 * changed->count)
+        jdi_table_free(changed);
+    else if (changed->count > 0)
+        __builtin_memset(changed->places, 0, changed->capacity * sizeof *changed->places);
+    changed->count = 0;
 }

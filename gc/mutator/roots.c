@@ -1,6 +1,8 @@
 /* Root ranges and callbacks. The ranges are dense for the pause, and indexed for removal. */
 #include "mutator/roots.h"
 
+#include "os/check.h"
+
 struct callback {
     jd_roots_fn *call;
     void *data;
@@ -55,14 +57,12 @@ bool jdi_roots_remove_callback(struct jdi_roots *roots, jd_roots_fn *call, void 
     return false;
 }
 
-void jdi_roots_trace_ranges(const struct jdi_roots *roots, jd_tracer *tracer, size_t part,
-                            size_t parts)
+void jdi_roots_trace_ranges(const struct jdi_roots *roots, size_t first, size_t end,
+                            jdi_range_fn *trace, jd_tracer *tracer)
 {
     const struct jdi_range *ranges = roots->ranges.items;
-    size_t count = roots->ranges.count;
-    for (size_t i = count * part / parts; i < count * (part + 1) / parts; i++)
-        (roots->trace_range ? roots->trace_range : jd_trace_range)(tracer, ranges[i].start,
-                                                                   ranges[i].bytes);
+    for (size_t i = first; i < JDI_MIN(end, roots->ranges.count); i++)
+        trace(tracer, ranges[i].start, ranges[i].bytes);
 }
 
 void jdi_roots_trace_callbacks(const struct jdi_roots *roots, jd_tracer *tracer)

@@ -5,6 +5,7 @@
 #include <jackdaw.h>
 #include <pthread.h>
 
+#include "mutator/stacks.h"
 #include "os/memory.h"
 #include "os/table.h"
 
@@ -19,7 +20,8 @@ struct jdi_roots {
     struct jdi_vector ranges; /* of struct jdi_range */
     struct jdi_table index;   /* from a range's start to its place among them */
     struct jdi_vector callbacks;
-    void (*trace_range)(jd_tracer *, const void *, size_t); /* constant; NULL: jd_trace_range */
+    void *handle_chunks;    /* a root; see gc/api/roots.c */
+    uintptr_t free_handles; /* those that no thread has at hand */
 };
 
 /* With the lock. Adding fails only when the system refuses memory. */
@@ -29,9 +31,9 @@ void jdi_roots_remove(struct jdi_roots *roots, struct jdi_range *range);
 bool jdi_roots_add_callback(struct jdi_roots *roots, jd_roots_fn *call, void *data);
 bool jdi_roots_remove_callback(struct jdi_roots *roots, jd_roots_fn *call, void *data);
 
-/* Part `part` of `parts` of the ranges. */
-void jdi_roots_trace_ranges(const struct jdi_roots *roots, jd_tracer *tracer, size_t part,
-                            size_t parts);
+/* The ranges from number `first` up to `end`, as far as there are any. */
+void jdi_roots_trace_ranges(const struct jdi_roots *roots, size_t first, size_t end,
+                            jdi_range_fn *trace, jd_tracer *tracer);
 void jdi_roots_trace_callbacks(const struct jdi_roots *roots, jd_tracer *tracer);
 
 void jdi_roots_destroy(struct jdi_roots *roots);

@@ -1,16 +1,10 @@
 /* Recording and scanning stacks. */
 #include "mutator/stacks.h"
 
-#include <string.h>
-
 #include "os/check.h"
+#include "os/sanitizer.h"
 
 enum { WIPE_BYTES = 2048 }; /* more than the frames between a caller and jdi_stacks_record */
-
-/* AddressSanitizer can move locals to frames of its own, to which the real stack then points. */
-void *__asan_get_current_fake_stack(void) __attribute__((weak));
-void *__asan_addr_is_in_fake_stack(void *fake_stack, void *address, void **low, void **high)
-    __attribute__((weak));
 
 static JDI_NOINLINE void call_below(struct jdi_frame *frame, void (*call)(void *), void *argument)
 {
@@ -31,21 +25,23 @@ JDI_NOINLINE void jdi_stacks_record(struct jdi_stacks *stacks, void (*call)(void
 JDI_UNSANITIZED JDI_NOINLINE void jdi_stack_wipe(void)
 {
     char below[WIPE_BYTES];
-    explicit_bzero(below, sizeof below);
+    jdi_wipe(below, sizeof below);
 }
 
-/* Races by design: a blocked thread may write to its outer frames, but no reference. */
+/* AddressSanitizer can move locals to frames of its own, to which the real stack then points.
+ * Races by design: a blocked thread may write to its outer frames, but no reference. */
 JDI_UNSANITIZED static void trace_fake_frames(void *fake_stack, char *low, const char *high,
-                                              jd_tracer *tracer)
+                                              jdi_range_fn *trace, jd_tracer *tracer)
 {
     for (void **word = (void **)low; (char *)(word + 1) <= high; word++) {
         void *start, *end;
         if (__asan_addr_is_in_fake_stack(fake_stack, *word, &start, &end))
-            jd_trace_range(tracer, start, (size_t)((char *)end - (char *)start));
+            trace(tracer, start, (size_t)((char *)end - (char *)start));
     }
 }
 
-static void trace_frames(const jd_fiber *fiber, const struct jdi_frame *frame, jd_tracer *tracer)
+static void trace_frames(const jd_fiber *fiber, const struct jdi_frame *frame, jdi_range_fn *trace,
+                         jd_tracer *tracer)
 {
     char *low = frame->low;
     if (!low)
@@ -56,26 +52,26 @@ static void trace_frames(const jd_fiber *fiber, const struct jdi_frame *frame, j
     if (low < lowest || low >= fiber->high) {
         /* It runs on a stack that we were not told of, which the program must root itself. Where
          * this one stood is unknown, so all of it counts. */
-        jd_trace_range(tracer, low, (size_t)(frame->spill_end - low));
+        trace(tracer, low, (size_t)(frame->spill_end - low));
         low = lowest;
     }
-    jd_trace_range(tracer, low, (size_t)(fiber->high - low));
+    trace(tracer, low, (size_t)(fiber->high - low));
     if (frame->fake_stack)
-        trace_fake_frames(frame->fake_stack, low, fiber->high, tracer);
+        trace_fake_frames(frame->fake_stack, low, fiber->high, trace, tracer);
 }
 
-void jdi_stacks_trace(const struct jdi_stacks *stacks, jd_tracer *tracer)
+void jdi_stacks_trace(const struct jdi_stacks *stacks, jdi_range_fn *trace, jd_tracer *tracer)
 {
     if (!stacks->own.high) /* the controller's record: its thread may be gone, as after a fork */
         return;
-    jd_trace_range(tracer, &stacks->result, sizeof stacks->result);
-    trace_frames(stacks->current, &stacks->frame, tracer);
+    trace(tracer, &stacks->result, sizeof stacks->result);
+    trace_frames(stacks->current, &stacks->frame, trace, tracer);
     if (stacks->current != &stacks->own)
-        trace_frames(&stacks->own, &stacks->own.frame, tracer);
+        trace_frames(&stacks->own, &stacks->own.frame, trace, tracer);
 }
 
-void jdi_fiber_trace(const jd_fiber *fiber, jd_tracer *tracer)
+void jdi_fiber_trace(const jd_fiber *fiber, jdi_range_fn *trace, jd_tracer *tracer)
 {
     if (!fiber->running)
-        trace_frames(fiber, &fiber->frame, tracer);
+        trace_frames(fiber, &fiber->frame, trace, tracer);
 }

@@ -21,11 +21,11 @@ struct jd_fiber {
     char *low, *high;
     pthread_mutex_t lock; /* guards the next two against the marker */
     bool running;
-    struct jdi_frame frame;  /* while it is suspended */
-    struct jdi_stacks *host; /* of the thread that resumed it last */
+    struct jdi_frame frame; /* while it is suspended */
+    jd_thread *host;        /* that resumed it last */
 
     /* Under the registry's lock. Its thread may read `recent` without. */
-    size_t index;
+    size_t index, recent_index;
     bool recent; /* it ran since the last pause */
 };
 
@@ -35,13 +35,17 @@ struct jdi_stacks {
     struct jdi_frame frame; /* of the current one, while the thread is not running */
 };
 
-/* All of a heap's fibers. Those that ran since the last pause come first. */
+/* All of a heap's fibers. */
 struct jdi_fibers {
-    pthread_mutex_t lock;  /* taken before a fiber's */
-    struct jdi_vector all; /* of jd_fiber * */
-    size_t recent;
-    size_t unscanned; /* this cycle's marking has yet to scan those below it */
+    pthread_mutex_t lock;     /* taken before a fiber's */
+    struct jdi_vector all;    /* of jd_fiber * */
+    struct jdi_vector recent; /* likewise; as long as `all`, so that a switch need not grow it */
+    size_t recent_count;
+    size_t unscanned; /* this cycle's marking has yet to scan those of `all` below it */
 };
+
+/* Takes each aligned word as a possible pointer. The layer above supplies it. */
+typedef void jdi_range_fn(jd_tracer *tracer, const void *start, size_t bytes);
 
 /* Spills the registers, records where the stack stands, and calls `call` below that. */
 void jdi_stacks_record(struct jdi_stacks *stacks, void (*call)(void *), void *argument);
@@ -51,23 +55,25 @@ void jdi_stacks_record(struct jdi_stacks *stacks, void (*call)(void *), void *ar
 void jdi_stack_wipe(void);
 
 /* The thread must not be running. */
-void jdi_stacks_trace(const struct jdi_stacks *stacks, jd_tracer *tracer);
-void jdi_fiber_trace(const jd_fiber *fiber, jd_tracer *tracer); /* nothing if it is running */
+void jdi_stacks_trace(const struct jdi_stacks *stacks, jdi_range_fn *trace, jd_tracer *tracer);
+
+/* Does nothing if the fiber is running. */
+void jdi_fiber_trace(const jd_fiber *fiber, jdi_range_fn *trace, jd_tracer *tracer);
 
 /* fibers.c */
 jd_fiber *jdi_fiber_new(struct jdi_fibers *fibers, void *stack, size_t bytes);
 void jdi_fiber_free(struct jdi_fibers *fibers, jd_fiber *fiber);
 void jdi_fibers_destroy(struct jdi_fibers *fibers);
 
-/* Returns the stacks that the caller is resumed on; NULL if `target` is running. */
-struct jdi_stacks *jdi_fiber_switch(struct jdi_fibers *fibers, struct jdi_stacks *stacks,
-                                    jd_fiber *target, void (*transfer)(void *), void *argument);
+/* Returns the thread that the caller is resumed on; NULL if `target` is running. */
+jd_thread *jdi_fiber_switch(struct jdi_fibers *fibers, jd_thread *thread, jd_fiber *target,
+                            void (*transfer)(void *), void *argument);
 
-/* In a pause. The first then forgets that they ran. */
-void jdi_fibers_trace_recent(struct jdi_fibers *fibers, jd_tracer *tracer);
-void jdi_fibers_trace_all(const struct jdi_fibers *fibers, jd_tracer *tracer);
+/* In a pause. The first forgets that recent fiber number `index` ran, and returns it. */
+jd_fiber *jdi_fibers_take_recent(struct jdi_fibers *fibers, size_t index);
+void jdi_fibers_trace_all(const struct jdi_fibers *fibers, jdi_range_fn *trace, jd_tracer *tracer);
 
 /* Scans a few beside the program. False once none is left for this cycle. */
-bool jdi_fibers_mark_some(struct jdi_fibers *fibers, jd_tracer *tracer);
+bool jdi_fibers_mark_some(struct jdi_fibers *fibers, jdi_range_fn *trace, jd_tracer *tracer);
 
 #endif

@@ -9,7 +9,6 @@ jd_thread *jdi_thread_new(jd_heap *heap, struct jdi_world *world, struct jdi_spa
     if (!thread)
         return NULL;
     thread->abi.heap_start = space->start;
-    thread->abi.heap_bytes = space->bytes;
     thread->abi.armed = space->armed;
     thread->heap = heap;
     thread->world = world;
@@ -23,11 +22,14 @@ jd_thread *jdi_thread_new(jd_heap *heap, struct jdi_world *world, struct jdi_spa
 
 void jdi_thread_free(jd_thread *thread)
 {
+    if (thread)
+        jdi_table_free(&thread->changed);
     jdi_unmap(thread, sizeof *thread);
 }
 
 void jdi_world_add(struct jdi_world *world, jd_thread *thread)
 {
+    thread->abi.heap_bytes = world->barrier_bytes;
     thread->next = world->threads;
     if (thread->next)
         thread->next->previous = thread;
@@ -45,12 +47,43 @@ void jdi_world_remove(struct jdi_world *world, jd_thread *thread)
     struct jdi_allocator *allocator = &thread->allocator;
     jdi_grays_publish(world->logs, &thread->log);
     jdi_allocator_close(thread->space, allocator, &thread->abi);
-    world->orphan_bytes += allocator->opened_bytes;
-    /* Nobody can use the rest of its spans before a pause, so they bring that nearer. */
-    AO_fetch_and_add(&world->nursery_used, allocator->span_count * JDI_BLOCK);
+    world->orphan_bytes += allocator->opened_bytes + thread->old_bytes;
+    world->orphan_count += allocator->span_count;
     while (allocator->spans) {
-        unsigned head = allocator->spans;
-        allocator->spans = AO_int_load(&thread->space->spans[head].next);
+        size_t head = allocator->spans;
+        allocator->spans = (unsigned)jdi_span_next(thread->space, head);
         jdi_span_link(thread->space, &world->orphan_spans, head);
     }
+}
+
+void jdi_world_set_barrier(struct jdi_world *world, size_t bytes)
+{
+    if (bytes == world->barrier_bytes)
+        return;
+    world->barrier_bytes = bytes;
+    for (jd_thread *thread = world->threads; thread; thread = thread->next)
+        thread->abi.heap_bytes = bytes;
+}
+
+void jdi_thread_weigh(jd_thread *thread, size_t bytes)
+{
+    struct jdi_world *world = thread->world;
+    if (AO_fetch_and_add(&world->nursery_used, bytes) + bytes >= AO_load(&world->nursery_limit))
+        jdi_thread_poke(thread, true);
+}
+
+uint64_t jdi_stall_begin(jd_thread *thread)
+{
+    if (thread->stalled || !thread->stacks.own.high) /* no stack: it is not the program's */
+        return 0;
+    thread->stalled = true;
+    return jdi_now();
+}
+
+void jdi_stall_end(jd_thread *thread, enum jdi_stall cause, uint64_t begun)
+{
+    if (!begun)
+        return;
+    thread->stalled = false;
+    jdi_observe_stall(thread->world->observer, cause, begun, jdi_now());
 }

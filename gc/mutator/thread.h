@@ -4,6 +4,7 @@
 
 #include "heap/allocator.h"
 #include "mutator/stacks.h"
+#include "os/table.h"
 #include "workers/gray.h"
 
 enum jdi_thread_state {
@@ -20,7 +21,7 @@ struct jd_thread {
     struct jdi_world *world;
     struct jdi_space *space;
     pthread_t id;
-    pid_t tid;
+    int tid;
     void *client; /* what libgc.so.1 keeps for it, or NULL */
 
     AO_t state;                 /* atomic; see world.c */
@@ -32,8 +33,15 @@ struct jd_thread {
     struct jdi_stacks stacks;
     AO_t ignored_stops; /* bits of `stopping` that do not stop it just now */
     struct jdi_stack log;
-    size_t credit;    /* bytes of the nursery that it has claimed and not yet opened */
-    size_t overdraft; /* bytes of external memory that it added while the heap was past its goal */
+    struct jdi_table changed; /* the objects that jd_changed has put into the log */
+    size_t claimed, credit;   /* bytes of the nursery since the last pause, and of those unopened */
+    size_t old_bytes;         /* in objects that were born old since then */
+    size_t debt;              /* work that it owes the major cycle; see gc/policy/allocation.c */
+    size_t external_bytes;    /* that it has added, and not yet been paced for */
+    size_t finalizers;        /* that it has registered since the last pause */
+    uintptr_t free_handles;   /* a list; see gc/api/roots.c */
+    size_t free_handle_count;
+    bool stalled; /* the collector is keeping it from its own work */
     struct jdi_allocator allocator;
 };
 
@@ -42,15 +50,19 @@ struct jdi_world {
      * A running thread never waits for it except through jdi_world_lock. */
     pthread_mutex_t lock;
     jd_thread *threads;
-    AO_t thread_count;     /* may be read without the lock */
-    unsigned orphan_spans; /* of threads that detached since the last pause */
-    size_t orphan_bytes;
+    AO_t thread_count;    /* may be read without the lock */
+    size_t barrier_bytes; /* every thread's abi.heap_bytes */
+
+    /* What threads that detached since the last pause have left to it. */
+    unsigned orphan_spans;
+    size_t orphan_count, orphan_bytes;
 
     /* Constant. */
     struct jdi_grays *logs;      /* where logs go, and come from */
     void (*help)(void *context); /* what a parked thread does when asked */
     void *context;
     void (*interrupt)(jd_thread *thread); /* for threads that do not poll; may be NULL */
+    struct jdi_observer *observer;
     unsigned cpus;
 
     _Alignas(JDI_CACHE_LINE) AO_t stopping; /* atomic; 1 in a pause; changed under the lock */
@@ -58,7 +70,8 @@ struct jdi_world {
     struct jdi_event arrived;               /* a thread has stopped running */
     struct jdi_event called;                /* help is wanted, or the pause has ended */
 
-    /* Bytes claimed for allocation, and the weight of the logs. A pause is due past the limit. */
+    /* Bytes claimed for allocation, and the weight of logs and fibers. Past the limit, whoever adds
+     * weight sends itself to the slow path at its next safepoint. */
     _Alignas(JDI_CACHE_LINE) AO_t nursery_used;
     AO_t nursery_limit;
 };
@@ -87,6 +100,16 @@ void jdi_thread_free(jd_thread *thread);
 void jdi_world_add(struct jdi_world *world, jd_thread *thread);
 void jdi_world_remove(struct jdi_world *world, jd_thread *thread);
 
+/* While all threads are stopped: the barrier covers so much of the heap from now on. 0 is off. */
+void jdi_world_set_barrier(struct jdi_world *world, size_t bytes);
+
+/* Counts work for the next pause, as so many bytes of nursery. */
+void jdi_thread_weigh(jd_thread *thread, size_t bytes);
+
+/* Around a stretch in which the collector holds the thread up. Only the outermost is reported. */
+uint64_t jdi_stall_begin(jd_thread *thread);
+void jdi_stall_end(jd_thread *thread, enum jdi_stall cause, uint64_t begun);
+
 /* world.c: what a thread does to itself. */
 void jdi_thread_block(jd_thread *thread);   /* its stacks must be recorded */
 void jdi_thread_unblock(jd_thread *thread); /* waits for a pause to end */
@@ -94,26 +117,11 @@ void jdi_thread_poll(jd_thread *thread);    /* the slow path of a safepoint */
 void *jdi_blocking(jd_thread *thread, void *(*call)(void *), void *argument);
 void *jdi_unblocked(jd_thread *thread, void *(*call)(void *), void *argument);
 void jdi_world_lock(jd_thread *thread);
-bool jdi_world_lock_within(struct jdi_world *world, uint64_t patience); /* while not running */
 
 /* world.c: with the lock. `self` is the caller's record, or NULL. Returns how many threads were
  * running, the caller included. If `patience` (nanoseconds, or JDI_NEVER) runs out, they go on and
  * the result is 0. */
 unsigned jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patience);
 void jdi_world_resume(struct jdi_world *world);
-
-/* log.c. Entries are addresses with one of these in their low bits; see gc/collect/mark.h. */
-enum {
-    JDI_ENTRY_OBJECT,  /* a marked object to scan */
-    JDI_ENTRY_SLICE,   /* a part of one */
-    JDI_ENTRY_SLOT,    /* a word of an old object that was written */
-    JDI_ENTRY_KEEP,    /* an object that must survive the next pause */
-    JDI_ENTRY_WRITTEN, /* 4 KiB in which old objects may have changed */
-    JDI_ENTRY_TAGS = 7,
-};
-
-/* `bytes` is what it weighs against the nursery. False if the log has no room. */
-bool jdi_log(jd_thread *thread, uintptr_t entry, size_t bytes);
-void jdi_log_changed(jd_thread *thread, size_t object);
 
 #endif

@@ -11,12 +11,11 @@
 
 #include <errno.h>
 
+#include "os/sanitizer.h"
+
 #define WARN_AFTER (5 * JDI_SECOND)
 
 /* A program built with ThreadSanitizer cannot see the atomics of a library that is not. */
-void __tsan_acquire(void *address) __attribute__((weak));
-void __tsan_release(void *address) __attribute__((weak));
-
 static void tell_sanitizer(void (*edge)(void *), void *address)
 {
     if (edge)
@@ -47,8 +46,9 @@ static bool try_running(jd_thread *thread)
     return !stopping_after_fence(thread);
 }
 
-/* The thread's stacks are recorded. Returns once it may run. */
-static void park(jd_thread *thread)
+/* The thread's stacks are recorded. Returns once it may run. Only one that the pause has taken off
+ * a CPU spins. */
+static void park(jd_thread *thread, bool may_spin)
 {
     struct jdi_world *world = thread->world;
     stop_running(thread, JDI_PARKED);
@@ -62,7 +62,8 @@ static void park(jd_thread *thread)
         }
         if (AO_load_acquire(&world->stopping) & ~thread->ignored_stops) {
             world->help(world->context);
-            jdi_event_wait(&world->called, seen, AO_load(&world->spin_ns), JDI_NEVER);
+            jdi_event_wait(&world->called, seen, may_spin ? AO_load(&world->spin_ns) : 0,
+                           JDI_NEVER);
         } else if (try_running(thread)) {
             return;
         } else {
@@ -79,15 +80,22 @@ void jdi_thread_block(jd_thread *thread)
 
 void jdi_thread_unblock(jd_thread *thread)
 {
-    if (!try_running(thread))
-        park(thread);
+    if (!try_running(thread)) {
+        uint64_t begun = jdi_stall_begin(thread);
+        park(thread, false);
+        jdi_stall_end(thread, JDI_STALL_PAUSE, begun);
+    }
     tell_sanitizer(__tsan_acquire, &thread->world->stopping);
 }
 
 static void park_recorded(void *argument)
 {
     jd_thread *thread = argument;
-    park(thread);
+    uint64_t begun = jdi_stall_begin(thread);
+    if (AO_load(&thread->world->stopping) == true) /* a pause, whose leader this spares */
+        jdi_allocator_close(thread->space, &thread->allocator, &thread->abi);
+    park(thread, true);
+    jdi_stall_end(thread, JDI_STALL_PAUSE, begun);
     tell_sanitizer(__tsan_acquire, &thread->world->stopping);
 }
 
@@ -148,23 +156,14 @@ void jdi_world_lock(jd_thread *thread)
         jdi_blocking(thread, lock_mutex, &thread->world->lock);
 }
 
-bool jdi_world_lock_within(struct jdi_world *world, uint64_t patience)
-{
-    struct timespec now; /* not the monotonic clock: ThreadSanitizer knows only this lock call */
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t ns = (uint64_t)now.tv_nsec + patience;
-    struct timespec deadline = {now.tv_sec + (time_t)(ns / JDI_SECOND), (long)(ns % JDI_SECOND)};
-    return pthread_mutex_timedlock(&world->lock, &deadline) == 0;
-}
-
 static void warn_about(jd_thread *thread)
 {
-    char name[16] = "";
-    pthread_getname_np(thread->id, name, sizeof name);
+    char name[JDI_THREAD_NAME_BYTES];
+    jdi_thread_name(thread->id, name);
     if (!thread->warned)
         jdi_warn("thread %d (\"%s\") has kept a pause waiting for 5 seconds. Does it wait outside "
                  "jd_blocking, or loop without jd_safepoint?",
-                 (int)thread->tid, name);
+                 thread->tid, name);
     thread->warned = true;
 }
 
@@ -175,7 +174,7 @@ static bool await_stop(jd_thread *thread, uint64_t deadline, bool patient)
         unsigned seen = jdi_event_read(&world->arrived);
         if (AO_load_acquire(&thread->state) != JDI_RUNNING)
             break;
-        if (jdi_event_wait(&world->arrived, seen, AO_load(&world->spin_ns), deadline))
+        if (jdi_event_wait(&world->arrived, seen, AO_load(&world->spin_ns) / 4, deadline))
             continue;
         if (!patient)
             return false;
@@ -199,7 +198,7 @@ unsigned jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patie
         if (world->interrupt)
             world->interrupt(thread);
     }
-    AO_store(&world->spin_ns, running <= world->cpus ? 4 * JDI_SPIN_NS : 0);
+    AO_store(&world->spin_ns, running <= world->cpus ? 2 * JDI_SPIN_NS : 0);
 
     bool patient = patience == JDI_NEVER;
     uint64_t deadline = jdi_now() + (patient ? WARN_AFTER : patience);

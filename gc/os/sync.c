@@ -103,6 +103,13 @@ void jdi_event_signal(struct jdi_event *event)
         jdi_address_wake(&event->count, true);
 }
 
+void jdi_event_signal_some(struct jdi_event *event, unsigned count)
+{
+    AO_int_fetch_and_add1_full(&event->count);
+    for (count = JDI_MIN(count, AO_int_load(&event->sleepers)); count > 0; count--)
+        jdi_address_wake(&event->count, false);
+}
+
 bool jdi_event_wait(struct jdi_event *event, unsigned seen, uint64_t spin_ns, uint64_t deadline)
 {
     for (uint64_t since = 0; spin(&since, spin_ns);)

@@ -85,6 +85,9 @@ static inline unsigned jdi_event_read(const struct jdi_event *event)
 
 void jdi_event_signal(struct jdi_event *event);
 
+/* Those that spin see it, but only up to `count` sleepers; the rest wait for a later signal. */
+void jdi_event_signal_some(struct jdi_event *event, unsigned count);
+
 /* False if `deadline` (of jdi_now, or JDI_NEVER) passed first. */
 bool jdi_event_wait(struct jdi_event *event, unsigned seen, uint64_t spin_ns, uint64_t deadline);
 

@@ -28,4 +28,7 @@ void jdi_window_unmap(void *start, size_t bytes); /* any whole pages of earlier 
 void jdi_fault_huge(void *start);
 bool jdi_has_huge_pages(void);
 
+/* Lets the system back the huge pages within a mapped range as they are touched, or stops it. */
+void jdi_allow_huge(void *start, size_t bytes, bool allowed);
+
 #endif

@@ -1,8 +1,6 @@
 /* What workers and assisting threads do: drain gray stacks and run jobs, in short slices. */
 #include "workers/pool.h"
 
-#include <sched.h>
-
 enum {
     MOST_WORKERS = 255,
     DEFAULT_SEATS = 4,
@@ -99,10 +97,10 @@ static void wake_another(jd_worker *worker)
     jdi_pool_produce(worker->pool, 1);
 }
 
-static bool may_go_on(const jd_pool *pool)
+static bool may_go_on(const jd_worker *worker)
 {
-    jdi_word word = jdi_pool_word(pool);
-    return word.state == JDI_WORKING && !word.shutdown;
+    jdi_word word = jdi_pool_word(worker->pool);
+    return word.state == JDI_WORKING && !word.shutdown && !worker->aside;
 }
 
 /* Drains for a few slices, and publishes what is left. */
@@ -119,7 +117,7 @@ static bool drain(jd_worker *worker)
     size_t done = 0;
     for (; done < slices && !AO_load(&pool->jobs.stopped); done++) {
         bool takes = jdi_stack_empty(&worker->lane->stack);
-        if ((!seat && !may_go_on(pool)) || !jdi_lane_fill(grays, worker->lane))
+        if ((!seat && !may_go_on(worker)) || !jdi_lane_fill(grays, worker->lane))
             break;
         if (jdi_lane_share(grays, worker->lane) || (takes && jdi_grays_on_offer(grays)))
             wake_another(worker);
@@ -155,16 +153,11 @@ static bool work_once(jd_worker *worker)
     return worked;
 }
 
-/* Where a worker shares its CPU with a thread of the program, the kernel would let it keep that for
- * several ticks. So it offers the CPU after each short turn, when it holds no work. */
 void jdi_worker_work(jd_worker *worker)
 {
-    for (uint64_t start = jdi_now(); may_go_on(worker->pool) && work_once(worker);) {
-        if (jdi_now() - start >= TURN_NS && may_go_on(worker->pool)) {
-            sched_yield();
-            start = jdi_now();
-        }
-    }
+    for (uint64_t start = jdi_now(); may_go_on(worker) && work_once(worker);)
+        if (jdi_now() - start >= TURN_NS && may_go_on(worker))
+            jdi_worker_step_aside(worker);
 }
 
 bool jd_pool_assist(jd_pool *pool)

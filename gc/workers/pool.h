@@ -15,6 +15,8 @@ struct jd_worker {
     AO_t in_use;      /* a seat is claimed by compare-and-swap */
     AO_t initialised; /* the init hook has run */
     pthread_t thread;
+    bool aside;                     /* its thread's: the state word does not count it just now */
+    bool overrunning;               /* likewise: and it is in the middle of a slice */
     AO_t sleeps, jobs_run, busy_ns; /* written by the thread that has it */
 };
 
@@ -30,13 +32,15 @@ struct jd_pool {
     _Alignas(JDI_CACHE_LINE) struct jdi_event progress;
 
     _Alignas(JDI_CACHE_LINE) unsigned word; /* a jdi_word; changes by compare-and-swap alone */
-    sem_t waiting, done;
+    struct jdi_semaphore waiting, done;
+    AO_t overrunning; /* atomic; the workers that are */
     pthread_mutex_t join_lock;
     pthread_cond_t joined;
 
     pthread_mutex_t start_lock; /* guards the next two */
     unsigned thread_count;
     AO_t start_tried; /* may be read without the lock */
+    AO_t withheld;    /* atomic; no thread starts while it is set */
 
     /* The requester's, during a nursery collection. */
     void (*task)(void *);
@@ -55,12 +59,21 @@ void jdi_pool_start_threads(jd_pool *pool); /* once; calls malloc */
 void jdi_pool_end_threads(jd_pool *pool);
 void jdi_pool_produce(jd_pool *pool, unsigned wanted);
 void jdi_pool_await_rest(jd_pool *pool);
+void jdi_worker_step_aside(jd_worker *worker);
 
-/* In the child of a fork made while the pool was parked and nobody assisted. It is then no
- * longer parked, and starts threads again when it next produces. */
+/* For a drain function on a worker thread, which finds that it cannot end its slice soon. Parking
+ * no longer waits for that slice, which may so run beside a pause, as an assist can. Its entries so
+ * far are offered to others. */
+void jdi_worker_overrun(jd_worker *worker);
+
+/* While parked: waits for such slices. */
+void jdi_pool_await_overruns(jd_pool *pool);
+
+/* In the child of a fork made while the pool was parked and nobody assisted or overran. It is
+ * then no longer parked, and starts threads again when it next produces. */
 void jdi_pool_after_fork(jd_pool *pool);
 
-/* pool.c: works until nothing can start or the workers must park. */
+/* pool.c: works until nothing can start, the workers must park, or it steps aside. */
 void jdi_worker_work(jd_worker *worker);
 
 #endif

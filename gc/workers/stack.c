@@ -3,7 +3,11 @@
 
 #include "os/check.h"
 
-enum { CHUNK_SECTIONS = 128, CHUNK_BYTES = CHUNK_SECTIONS * sizeof(struct jdi_section) };
+enum {
+    CHUNK_SECTIONS = 128,
+    CHUNK_BYTES = CHUNK_SECTIONS * sizeof(struct jdi_section),
+    BATCH_SECTIONS = 4, /* go between a stack and the supply at once */
+};
 
 static bool add_chunk(struct jdi_supply *supply)
 {
@@ -55,32 +59,52 @@ void jdi_supply_destroy(struct jdi_supply *supply)
     jdi_vector_free(&supply->chunks);
 }
 
-static struct jdi_section *section_new(struct jdi_supply *supply)
+static void add_spare(struct jdi_stack *stack, struct jdi_section *section)
 {
-    struct jdi_section *section = NULL;
-    pthread_mutex_lock(&supply->lock);
-    if (supply->used < supply->most_used && (supply->free || supply->fresh || add_chunk(supply))) {
-        struct jdi_section **chunks = supply->chunks.items;
-        supply->used++;
-        section = supply->free;
-        if (section)
-            supply->free = section->next;
-        else
-            section = chunks[supply->chunks.count - 1] + --supply->fresh;
-    }
-    pthread_mutex_unlock(&supply->lock);
-    return section;
+    section->next = stack->spares;
+    stack->spares = section;
+    stack->spare_count++;
 }
 
-void jdi_section_free(struct jdi_supply *supply, struct jdi_section *section)
+/* Takes one section, and a few more while they are plentiful and have been used before. */
+static bool take_spares(struct jdi_stack *stack)
 {
-    if (!section)
-        return;
+    struct jdi_supply *supply = stack->supply;
     pthread_mutex_lock(&supply->lock);
-    section->next = supply->free;
-    supply->free = section;
-    supply->used--;
+    size_t most = supply->used + CHUNK_SECTIONS < supply->most_used ? BATCH_SECTIONS : 1;
+    bool allowed = supply->used < supply->most_used;
+    while (allowed && supply->free && stack->spare_count < most) {
+        struct jdi_section *section = supply->free;
+        supply->free = section->next;
+        add_spare(stack, section);
+    }
+    if (allowed && !stack->spares && (supply->fresh || add_chunk(supply))) {
+        struct jdi_section **chunks = supply->chunks.items;
+        add_spare(stack, chunks[supply->chunks.count - 1] + --supply->fresh);
+    }
+    supply->used += stack->spare_count;
     pthread_mutex_unlock(&supply->lock);
+    return stack->spares;
+}
+
+static void return_spares(struct jdi_stack *stack, size_t kept)
+{
+    struct jdi_supply *supply = stack->supply;
+    pthread_mutex_lock(&supply->lock);
+    for (; stack->spare_count > kept; stack->spare_count--, supply->used--) {
+        struct jdi_section *section = stack->spares;
+        stack->spares = section->next;
+        section->next = supply->free;
+        supply->free = section;
+    }
+    pthread_mutex_unlock(&supply->lock);
+}
+
+static void retire(struct jdi_stack *stack, struct jdi_section *section)
+{
+    add_spare(stack, section);
+    if (stack->spare_count > 2 * (size_t)BATCH_SECTIONS)
+        return_spares(stack, BATCH_SECTIONS);
 }
 
 static void set_top(struct jdi_stack *stack, struct jdi_section *section)
@@ -93,10 +117,11 @@ static void set_top(struct jdi_stack *stack, struct jdi_section *section)
 bool jd_abi_gray_grow(jd_gray *gray)
 {
     struct jdi_stack *stack = (struct jdi_stack *)gray;
-    struct jdi_section *section = stack->spare ? stack->spare : section_new(stack->supply);
-    if (!section)
+    if (!stack->spares && !take_spares(stack))
         return false;
-    stack->spare = NULL;
+    struct jdi_section *section = stack->spares;
+    stack->spares = section->next;
+    stack->spare_count--;
     if (stack->top)
         stack->top->count = JDI_SECTION_ENTRIES;
     section->next = stack->top;
@@ -110,9 +135,9 @@ bool jd_abi_gray_shrink(jd_gray *gray)
     struct jdi_stack *stack = (struct jdi_stack *)gray;
     if (jdi_stack_empty(stack))
         return false;
-    jdi_section_free(stack->supply, stack->spare);
-    stack->spare = stack->top;
-    set_top(stack, stack->top->next);
+    struct jdi_section *emptied = stack->top;
+    set_top(stack, emptied->next);
+    retire(stack, emptied);
     return true;
 }
 
@@ -121,9 +146,10 @@ struct jdi_section *jdi_stack_take(struct jdi_stack *stack)
     struct jdi_section *list = stack->top;
     if (list && (list->count = (size_t)(stack->gray.top - stack->gray.floor)) == 0) {
         list = list->next;
-        jdi_section_free(stack->supply, stack->top);
+        add_spare(stack, stack->top);
     }
-    jdi_section_free(stack->supply, stack->spare);
+    if (stack->spares)
+        return_spares(stack, 0);
     *stack = (struct jdi_stack){.supply = stack->supply};
     return list;
 }
@@ -131,7 +157,8 @@ struct jdi_section *jdi_stack_take(struct jdi_stack *stack)
 void jdi_stack_adopt(struct jdi_stack *stack, struct jdi_section *section)
 {
     JDI_CHECK(jdi_stack_empty(stack));
-    jdi_section_free(stack->supply, stack->top);
+    if (stack->top)
+        retire(stack, stack->top);
     section->next = NULL;
     set_top(stack, section);
 }

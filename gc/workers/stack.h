@@ -35,7 +35,8 @@ void jdi_supply_destroy(struct jdi_supply *supply);
 struct jdi_stack {
     jd_gray gray; /* first, so that jd_gray_push can find the rest */
     struct jdi_section *top;
-    struct jdi_section *spare; /* spares the supply's lock when the depth hovers at a boundary */
+    struct jdi_section *spares; /* a few empty ones, so that it seldom takes the supply's lock */
+    size_t spare_count;
     struct jdi_supply *supply;
 };
 
@@ -49,7 +50,5 @@ struct jdi_section *jdi_stack_take(struct jdi_stack *stack);
 
 /* Puts a section that holds entries on an empty stack. */
 void jdi_stack_adopt(struct jdi_stack *stack, struct jdi_section *section);
-
-void jdi_section_free(struct jdi_supply *supply, struct jdi_section *section);
 
 #endif

@@ -53,7 +53,7 @@ static inline void jdi_step_post(struct jdi_step *step, unsigned wanted, unsigne
 }
 
 /* Whoever takes the sum to 0 tells those who wait for that. */
-static inline void jdi_step_settle(struct jdi_step *step)
+static inline void jdi_step_notify(struct jdi_step *step)
 {
     if (jdi_word_active(step->word) > 0)
         return;
@@ -104,8 +104,19 @@ static inline struct jdi_step jdi_word_sleep(jdi_word word)
     }
     step.word.num_awake--;
     step.word.workers -= word.shutdown;
-    jdi_step_settle(&step);
+    jdi_step_notify(&step);
     return step;
+}
+
+/* An awake worker stops being waited for, but will be back: it leaves itself a token, which a
+ * requester can take back. */
+static inline struct jdi_step jdi_word_step_aside(jdi_word word)
+{
+    if (word.state != JDI_WORKING)
+        return jdi_word_sleep(word);
+    word.num_awake--;
+    word.num_posted++;
+    return (struct jdi_step){.word = word, .posts = 1};
 }
 
 static inline struct jdi_step jdi_word_park(jdi_word word)
@@ -120,7 +131,7 @@ static inline struct jdi_step jdi_word_retract(jdi_word word)
 {
     struct jdi_step step = {.word = word};
     step.word.num_posted--;
-    jdi_step_settle(&step);
+    jdi_step_notify(&step);
     return step;
 }
 
@@ -143,7 +154,7 @@ static inline struct jdi_step jdi_word_unpark(jdi_word word, bool pending, unsig
     if (pending || word.work_enqueued)
         jdi_step_post(&step, most, most);
     step.word.work_enqueued = 0; /* each worker that wakes looks anyway */
-    jdi_step_settle(&step);
+    jdi_step_notify(&step);
     return step;
 }
 
@@ -160,7 +171,7 @@ static inline struct jdi_step jdi_word_shutdown(jdi_word word)
     step.word.shutdown = 1;
     step.word.state = JDI_WORKING;
     jdi_step_post(&step, word.workers, word.workers);
-    jdi_step_settle(&step);
+    jdi_step_notify(&step);
     return step;
 }
 

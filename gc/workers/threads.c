@@ -10,9 +10,9 @@ static void carry_out(jd_pool *pool, struct jdi_step step)
 {
     JDI_DELICATE();
     for (unsigned i = 0; i < step.posts; i++)
-        sem_post(&pool->waiting);
+        jdi_semaphore_post(&pool->waiting);
     if (step.post_done)
-        sem_post(&pool->done);
+        jdi_semaphore_post(&pool->done);
     if (step.broadcast) {
         pthread_mutex_lock(&pool->join_lock);
         pthread_cond_broadcast(&pool->joined);
@@ -40,9 +40,72 @@ static void sleep_until_posted(jd_worker *worker)
     bool tracing = jdi_observer_tracing(pool->grays.observer);
     uint64_t start = tracing ? jdi_now() : 0;
     jdi_count(&worker->sleeps, 1);
-    jdi_semaphore_wait(&pool->waiting, 0);
+    jdi_semaphore_take(&pool->waiting, 0);
     if (tracing)
         jdi_observe(pool->grays.observer, JDI_SLEEPING, start, jdi_now(), 0);
+}
+
+void jdi_worker_step_aside(jd_worker *worker)
+{
+    struct jdi_step step;
+    APPLY(worker->pool, step, jdi_word_step_aside(word));
+    worker->aside = true;
+}
+
+void jdi_worker_overrun(jd_worker *worker)
+{
+    jd_pool *pool = worker->pool;
+    JDI_CHECK(jd_pool_on_worker(pool));
+    if (!worker->overrunning) {
+        worker->overrunning = true;
+        AO_fetch_and_add1(&pool->overrunning); /* published by the transition */
+        jdi_worker_step_aside(worker);
+    }
+    if (jdi_grays_publish(&pool->grays, &worker->lane->stack))
+        jdi_pool_produce(pool, 1);
+}
+
+void jdi_pool_await_overruns(jd_pool *pool)
+{
+    for (;;) {
+        unsigned seen = jdi_event_read(&pool->progress);
+        if (AO_load_acquire(&pool->overrunning) == 0) /* pairs with the release in come_back */
+            return;
+        jdi_event_wait(&pool->progress, seen, 0, JDI_NEVER);
+    }
+}
+
+/* Where a worker shares its CPU with a thread of the program, the kernel would let it keep that for
+ * several ticks. So it offers the CPU each time that it has stepped aside. */
+static void come_back(jd_worker *worker)
+{
+    jd_pool *pool = worker->pool;
+    if (worker->overrunning) {
+        AO_fetch_and_sub1_release(&pool->overrunning);
+        jdi_pool_produce(pool, 1); /* [produced]: its token may have been used since */
+    }
+    worker->aside = worker->overrunning = false;
+    jdi_yield();
+    if (!jdi_semaphore_try_take(&pool->waiting))
+        sleep_until_posted(worker);
+}
+
+/* False if the worker stepped aside instead. */
+static bool work_until_sleep(jd_worker *worker, struct jdi_step *last)
+{
+    struct jdi_step step = *last;
+    do {
+        if (step.word.state == JDI_WORKING && !step.word.shutdown)
+            jdi_worker_work(worker);
+        if (worker->aside)
+            return false;
+        JDI_DELICATE();
+        APPLY(worker->pool, step, jdi_word_sleep(word));
+    } while (step.look_again);
+    if (step.word.state == JDI_NOT_WORKING)
+        jdi_event_signal(&worker->pool->progress);
+    *last = step;
+    return true;
 }
 
 static void *run_worker(void *argument)
@@ -55,19 +118,14 @@ static void *run_worker(void *argument)
     jdi_observe_thread(pool->grays.observer);
     struct jdi_step step;
     do {
-        sleep_until_posted(worker);
+        if (worker->aside)
+            come_back(worker);
+        else
+            sleep_until_posted(worker);
         APPLY(pool, step, jdi_word_wake(word));
         if (step.word.lent)
             pool->task(pool->task_argument);
-        do {
-            if (step.word.state == JDI_WORKING && !step.word.shutdown)
-                jdi_worker_work(worker);
-            JDI_DELICATE();
-            APPLY(pool, step, jdi_word_sleep(word));
-        } while (step.look_again);
-        if (step.word.state == JDI_NOT_WORKING)
-            jdi_event_signal(&pool->progress);
-    } while (!step.word.shutdown);
+    } while (!work_until_sleep(worker, &step) || !step.word.shutdown);
     return NULL;
 }
 
@@ -78,8 +136,7 @@ bool jd_pool_on_worker(const jd_pool *pool)
 
 void jdi_pool_threads_init(jd_pool *pool)
 {
-    sem_init(&pool->waiting, 0, 0);
-    sem_init(&pool->done, 0, 0);
+    pool->waiting = pool->done = (struct jdi_semaphore){0};
     pthread_mutex_init(&pool->join_lock, NULL);
     pthread_cond_init(&pool->joined, NULL);
     pthread_mutex_init(&pool->start_lock, NULL);
@@ -87,12 +144,13 @@ void jdi_pool_threads_init(jd_pool *pool)
 
 void jdi_pool_start_threads(jd_pool *pool)
 {
-    if (AO_load_acquire(&pool->start_tried))
+    if (AO_load_acquire(&pool->start_tried) || AO_load(&pool->withheld))
         return;
     pthread_mutex_lock(&pool->start_lock);
     while (!AO_load(&pool->start_tried) && pool->thread_count < pool->config.workers) {
         jd_worker *worker = &pool->workers[pool->thread_count];
-        char name[16];
+        worker->aside = false; /* a fork may have caught its predecessor so */
+        char name[JDI_THREAD_NAME_BYTES];
         snprintf(name, sizeof name, "jd-worker-%u", (unsigned char)pool->thread_count);
         if (!jdi_thread_start(&worker->thread, name, run_worker, worker))
             break;
@@ -150,9 +208,9 @@ void jdi_pool_await_rest(jd_pool *pool)
 static void await_parking(jd_pool *pool)
 {
     struct jdi_step step;
-    while (jdi_semaphore_try(&pool->waiting))
+    while (jdi_semaphore_try_take(&pool->waiting))
         APPLY(pool, step, jdi_word_retract(word));
-    jdi_semaphore_wait(&pool->done, JDI_SPIN_NS);
+    jdi_semaphore_take(&pool->done, JDI_SPIN_NS);
 }
 
 void jd_pool_park(jd_pool *pool)

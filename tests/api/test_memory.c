@@ -153,7 +153,11 @@ END_TEST
 START_TEST(a_heap_works_when_threads_are_refused)
 {
     open_with_root("workers=4,max-heap=32M");
-    limit(RLIMIT_AS, status_bytes("VmSize") + 192 * KIB); /* less than a thread's stack */
+    pthread_attr_t huge;
+    pthread_attr_init(&huge);
+    pthread_attr_setstacksize(&huge, 256 * MIB);
+    pthread_setattr_default_np(&huge);
+    limit(RLIMIT_AS, status_bytes("VmSize") + 64 * MIB); /* less than a thread's stack */
     for (int round = 0; round < 8; round++) {
         drop();
         ck_assert_uint_eq(fill(64, 8 * MIB), 8 * MIB);

@@ -1,9 +1,12 @@
 /* What libgc's headers promise of marks, stacks, layouts, batches and statistics. */
+#define _GNU_SOURCE 1
 #include "client.h"
 
 #include <gc/gc_inline.h>
 #include <gc/gc_mark.h>
 #include <gc/gc_typed.h>
+#include <link.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -300,6 +303,33 @@ static void early_fork_handlers_allocate(void)
     CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
+static int allocate_in_loader(struct dl_phdr_info *library, size_t bytes, void *data)
+{
+    (void)library;
+    (void)bytes;
+    (void)data;
+    churn(MIB);
+    GC_gcollect();
+    return 1;
+}
+
+static void *walk_libraries(void *unused)
+{
+    for (int i = 0; i < 10; i++)
+        dl_iterate_phdr(allocate_in_loader, NULL);
+    collected = 1;
+    return unused;
+}
+
+static void a_thread_allocates_under_the_loaders_lock(void)
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, walk_libraries, NULL) == 0);
+    while (!collected)
+        GC_gcollect();
+    CHECK(pthread_join(id, NULL) == 0);
+}
+
 static void *collect_until_told(void *unused)
 {
     for (; !collected; usleep(100))
@@ -321,6 +351,13 @@ static void a_child_forked_beside_collections_collects(void)
     }
     collected = 1;
     CHECK(pthread_join(id, NULL) == 0);
+}
+
+/* That call fails in a process with a second thread, and otherwise changes nothing. */
+static void one_marker_means_one_thread(void)
+{
+    make_heap_large();
+    CHECK(GC_get_parallel() > 0 || unshare(CLONE_THREAD) == 0);
 }
 
 static GC_word reported_size;
@@ -368,4 +405,5 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit), TEST(events_tell_the_livin
      TEST(words_outside_a_layout_are_not_scanned), TEST(an_aligned_object_is_its_own_base),
      TEST(finalizers_cannot_drain_a_new_batch), TEST(collecting_a_little_keeps_up),
      TEST(statistics_keep_their_promises), TEST(settings_are_printed),
-     TEST(early_fork_handlers_allocate), TEST(a_child_forked_beside_collections_collects))
+     TEST(early_fork_handlers_allocate), TEST(a_thread_allocates_under_the_loaders_lock),
+     TEST(a_child_forked_beside_collections_collects), TEST(one_marker_means_one_thread))

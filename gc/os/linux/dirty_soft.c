@@ -152,7 +152,7 @@ static enum jdi_dirty_opening open_record(struct jdi_dirty *dirty)
 
 static void close_record(struct jdi_dirty *dirty)
 {
-    madvise((void *)dirty->start, dirty->bytes, MADV_HUGEPAGE);
+    madvise((void *)dirty->start, dirty->bytes, MADV_NOHUGEPAGE);
 }
 
 static bool take_bits(struct jdi_dirty *dirty, size_t pages)

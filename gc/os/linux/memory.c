@@ -107,3 +107,13 @@ JDI_UNSANITIZED void jdi_fault_huge(void *start)
     }
     errno = saved;
 }
+
+void jdi_allow_huge(void *start, size_t bytes, bool allowed)
+{
+    uintptr_t first = jdi_round_up((uintptr_t)start, JDI_HUGE_PAGE_BYTES);
+    uintptr_t end = ((uintptr_t)start + bytes) / JDI_HUGE_PAGE_BYTES * JDI_HUGE_PAGE_BYTES;
+    int saved = errno;
+    if (first < end && jdi_has_huge_pages())
+        madvise((void *)first, end - first, allowed ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    errno = saved;
+}

@@ -93,6 +93,13 @@ bool jdi_has_huge_pages(void)
     return false;
 }
 
+void jdi_allow_huge(void *start, size_t bytes, bool allowed)
+{
+    (void)start;
+    (void)bytes;
+    (void)allowed;
+}
+
 void jdi_fault_huge(void *start)
 {
     (void)start;

@@ -1,0 +1,39 @@
+/* The client of the native API. */
+#include "collect/client.h"
+
+#include "collect/heap.h"
+#include "collect/mark.h"
+#include "mutator/thread.h"
+
+static void just_call(void (*pause)(void *), void *argument)
+{
+    pause(argument);
+}
+
+static bool never(const jd_heap *heap, bool automatic)
+{
+    (void)heap;
+    (void)automatic;
+    return false;
+}
+
+static void stop_at_safepoints(jd_heap *heap, jd_thread *self)
+{
+    jdi_world_stop(heap->world, self, JDI_NEVER);
+}
+
+/* Room that is mapped later needs no barrier until a pause has put old objects there. */
+static uint64_t set_barrier(jd_heap *heap, bool wanted)
+{
+    jdi_world_set_barrier(heap->world, wanted ? jdi_space_mapped(heap->space) : 0);
+    return 0;
+}
+
+const struct jdi_client jdi_native_client = {
+    .recorder = JDI_BY_BARRIER,
+    .around = just_call,
+    .forbids = never,
+    .stop_for_fork = stop_at_safepoints,
+    .trace_range = jdi_trace_roots,
+    .record = set_barrier,
+};

@@ -1,0 +1,284 @@
+/* Members claim roots, then drain and steal until none has an entry. If anything must happen on one
+ * thread, they meet, the leader does it, and they meet again. Then they sweep the young spans.
+ * While a major cycle marks, old objects that they meet are shaded and handed to the workers. */
+#include "collect/teamwork.h"
+
+#include "collect/client.h"
+#include "collect/cycle.h"
+#include "collect/finalize.h"
+#include "collect/pacer.h"
+#include "collect/pause.h"
+#include "collect/rootset.h"
+#include "collect/weak.h"
+#include "mutator/thread.h"
+#include "workers/pool.h"
+
+#define LONELY_NS                                                                                  \
+    (30 * JDI_MICROSECOND) /* after this long alone, waking helpers is likely to pay */
+
+enum {
+    SLICE_ENTRIES = 1024,
+    VERIFY_SHARE = 8, /* minor checks may take this many times the rest of the run */
+};
+
+static jd_tracer member_tracer(jd_heap *heap, unsigned rank)
+{
+    const struct jdi_pause *pause = heap->pause;
+    jd_tracer tracer = jdi_tracer(heap, pause->shading             ? JDI_AIM_OLD
+                                        : pause->mode == JDI_WHOLE ? JDI_AIM_ALL
+                                                                   : JDI_AIM_YOUNG);
+    tracer.in_pause = true;
+    tracer.gray = &heap->team->grays.lanes[rank].stack.gray;
+    tracer.young = pause->shading ? NULL : tracer.gray;
+    if (tracer.aim == JDI_AIM_ALL)
+        tracer.old = tracer.gray;
+    else if (jdi_phase(heap) == JDI_PHASE_MARKING)
+        tracer.old = &heap->pause->shaded[rank].gray;
+    return tracer;
+}
+
+/* Stopped threads come first, as they are on their CPUs. No more are woken than can help. */
+static void call_helpers(jd_heap *heap)
+{
+    struct jdi_pause *pause = heap->pause;
+    unsigned size = heap->team->grays.lane_count, threads = JDI_MIN(pause->stopped_threads, size);
+    pause->called_helpers = true;
+    if (threads > 1)
+        jdi_event_signal_some(&heap->world->called, threads - 1);
+    if (threads < size) {
+        pause->wants_workers = true;
+        jd_pool_lend(heap->pool, size - threads, jdi_teamwork_join, heap);
+    }
+}
+
+/* After each piece of work. Returns the time, for the leader. */
+static uint64_t keep_pace(jd_heap *heap, unsigned rank, uint64_t start)
+{
+    uint64_t now = rank == 0 ? jdi_now() : start;
+    if (rank == 0 && !heap->pause->called_helpers && now - start > LONELY_NS)
+        call_helpers(heap);
+    return now;
+}
+
+void jdi_teamwork_drain(jd_tracer *tracer)
+{
+    struct jdi_grays *grays = &tracer->heap->team->grays;
+    size_t cursor = 0;
+    do
+        while (jdi_lane_fill(grays, &grays->lanes[0]))
+            jdi_mark_drain(tracer, SLICE_ENTRIES);
+    while (jdi_rescan_some(tracer, JDI_RESCAN_IN_PAUSE, &cursor));
+}
+
+static void each_young_span(jd_tracer *tracer, void (*visit)(jd_tracer *, size_t head))
+{
+    const struct jdi_world *world = tracer->heap->world;
+    for (size_t head = world->orphan_spans; head; head = jdi_span_next(tracer->space, head))
+        visit(tracer, head);
+    for (const jd_thread *thread = world->threads; thread; thread = thread->next)
+        for (size_t head = thread->allocator.spans; head; head = jdi_span_next(tracer->space, head))
+            visit(tracer, head);
+}
+
+static void promote_all(jd_heap *heap)
+{
+    jdi_spans_promote(heap->space, heap->world->orphan_spans);
+    for (const jd_thread *thread = heap->world->threads; thread; thread = thread->next)
+        jdi_spans_promote(heap->space, thread->allocator.spans);
+}
+
+/* In the order of a major cycle: ephemerons, weak references, and then finalizers. */
+static void bury_young(jd_heap *heap, jd_tracer *tracer)
+{
+    if (AO_compare_and_swap(&heap->weaks->has_young, true, false)) {
+        for (unsigned round = 0; jdi_ephemerons_resolve_young(tracer, round); round++)
+            jdi_teamwork_drain(tracer);
+        each_young_span(tracer, jdi_weaks_clear_young);
+    }
+    if (AO_compare_and_swap(&heap->finalizers->has_young, true, false)) {
+        each_young_span(tracer, jdi_finalizers_select_young);
+        if (jdi_finalizers_queue_young(tracer))
+            jdi_announce(heap, JD_EVENT_FINALIZERS);
+        jdi_teamwork_drain(tracer);
+        while (jdi_ephemerons_resolve_young(tracer, 0)) /* revived ones, whose keys are all alive */
+            jdi_teamwork_drain(tracer);
+    }
+}
+
+static bool verify_due(const jd_heap *heap)
+{
+    /* A stale word may lead to an object that is being revived, and whose referents are not yet. */
+    if (!heap->verify || jdi_phase(heap) == JDI_PHASE_CLEARING)
+        return false;
+    uint64_t spent = heap->pause->verify_ns;
+    return heap->pause->marked || heap->options.stress ||
+           spent <= VERIFY_SHARE * (jdi_now() - heap->created_ns - spent);
+}
+
+static void interlude(jd_heap *heap, jd_tracer *tracer)
+{
+    struct jdi_pause *pause = heap->pause;
+    jdi_teamwork_drain(tracer);
+    bury_young(heap, tracer);
+    jdi_grays_publish(&heap->pool->grays, &pause->shaded[0]);
+    pause->marked = pause->mode == JDI_WHOLE || (pause->finishing && jdi_cycle_try_finish(heap));
+    if (heap->client->traced) {
+        jd_tracer reviver = *tracer; /* what the client revives is traced here and now */
+        reviver.scanned_bytes = 0;
+        if (pause->marked) {
+            reviver.aim = JDI_AIM_ALL;
+            reviver.old = reviver.gray;
+        }
+        heap->client->traced(&reviver, pause->marked);
+        AO_fetch_and_add(&heap->cycle->revived_bytes, pause->marked ? reviver.scanned_bytes : 0);
+        jdi_grays_publish(&heap->pool->grays, &pause->shaded[0]);
+    }
+    if (verify_due(heap)) {
+        uint64_t start = jdi_now();
+        heap->verify(heap, pause->marked);
+        pause->verify_ns += jdi_now() - start;
+        jdi_observe(heap->observer, JDI_VERIFYING, start, jdi_now(), 0);
+    }
+    if (pause->request.inspect)
+        pause->request.inspect(heap, pause->request.argument);
+}
+
+static void sweep_list(jd_heap *heap, unsigned *list, size_t *count)
+{
+    if (!*list)
+        return;
+    struct jdi_survivors survivors = jdi_spans_sweep_young(heap->space, *list, *count);
+    AO_fetch_and_add(&heap->pause->survived_bytes, survivors.bytes);
+    AO_fetch_and_add(&heap->pause->early_bytes, survivors.early_bytes);
+    *list = 0;
+    *count = 0;
+}
+
+static void sweep_young(jd_heap *heap, unsigned rank)
+{
+    uint64_t start = jdi_now();
+    if (rank == 0)
+        sweep_list(heap, &heap->world->orphan_spans, &heap->world->orphan_count);
+    for (jd_thread *thread; (thread = jdi_rootset_claim_thread(&heap->pause->next_sweep));)
+        sweep_list(heap, &thread->allocator.spans, &thread->allocator.span_count);
+    jdi_observe(heap->observer, JDI_YOUNG_SWEEP, start, jdi_now(), 0);
+}
+
+/* Until the team closes. Each member publishes what it has shaded before it can go idle. */
+static void trace(jd_heap *heap, unsigned rank, jd_tracer *tracer)
+{
+    struct jdi_pause *pause = heap->pause;
+    struct jdi_grays *major = &heap->pool->grays;
+    uint64_t start = jdi_now();
+    while (jdi_rootset_trace_some(tracer))
+        keep_pace(heap, rank, start);
+    uint64_t rooted = jdi_now(), worked = rooted;
+    AO_fetch_and_add(&pause->root_bytes, tracer->root_bytes);
+    while (jdi_rootset_trace_fibers(tracer))
+        worked = keep_pace(heap, rank, start);
+
+    for (struct jdi_stack *stack = &heap->team->grays.lanes[rank].stack;;) {
+        if (jdi_stack_empty(stack))
+            jdi_grays_publish(major, &pause->shaded[rank]);
+        if (!jdi_team_find_work(heap->team, rank))
+            break;
+        jdi_mark_drain(tracer, SLICE_ENTRIES);
+        worked = keep_pace(heap, rank, start);
+    }
+    uint64_t traced = jdi_now();
+    jdi_observe(heap->observer, JDI_ROOTS, start, rooted, 0);
+    jdi_observe(heap->observer, JDI_YOUNG_TRACE, rooted, traced, 0);
+    if (rank == 0 && !pause->shading) {
+        pause->cost.fixed_ns += rooted - start + tracer->root_ns;
+        pause->cost.trace_ns += worked - rooted - tracer->root_ns;
+        pause->cost.waited_ns += traced - worked;
+    }
+}
+
+static void take_part(jd_heap *heap, unsigned rank)
+{
+    struct jdi_pause *pause = heap->pause;
+    struct jdi_team *team = heap->team;
+    jd_tracer tracer = member_tracer(heap, rank);
+    trace(heap, rank, &tracer);
+    /* No meeting: a member of the first team may not have left its last one yet. */
+    if (tracer.aim == JDI_AIM_OLD)
+        return;
+    if (tracer.aim == JDI_AIM_ALL)
+        AO_fetch_and_add(&heap->cycle->scanned_bytes, tracer.scanned_bytes);
+
+    /* All members agree on this: the flag only changes again after the first meeting. */
+    if (pause->has_interlude || AO_load(&heap->space->rescans[JDI_RESCAN_IN_PAUSE])) {
+        jdi_team_meet(team, rank);
+        if (rank == 0)
+            interlude(heap, &tracer);
+        jdi_team_meet(team, rank);
+    }
+    JDI_DELICATE();
+    uint64_t sweeping = jdi_now();
+    sweep_young(heap, rank);
+    uint64_t swept = jdi_now();
+    jdi_team_meet(team, rank);
+    if (rank == 0) {
+        pause->cost.trace_ns += swept - sweeping;
+        pause->cost.waited_ns += jdi_now() - swept;
+    }
+}
+
+void jdi_teamwork_join(void *argument)
+{
+    jd_heap *heap = argument;
+    unsigned rank;
+    if (jdi_team_join(heap->team, &rank))
+        take_part(heap, rank);
+}
+
+static void lead_team(jd_heap *heap)
+{
+    struct jdi_pause *pause = heap->pause;
+    if (heap->client->roots) {
+        uint64_t start = jdi_now();
+        jd_tracer tracer = member_tracer(heap, 0);
+        heap->client->roots(&tracer, pause->mode, pause->shading);
+        AO_fetch_and_add(&pause->root_bytes, tracer.root_bytes);
+        pause->cost.fixed_ns += jdi_now() - start;
+    }
+    /* Promotion leaves nothing for roots to reach; the verifier must hear of dangling words. */
+    jdi_rootset_offer(heap, pause->mode != JDI_PROMOTE || pause->shading || heap->verify);
+    bool alone = heap->pacer->pause.solo_pauses > 0 && pause->mode != JDI_WHOLE;
+    pause->called_helpers = alone;
+    jdi_team_open(heap->team, alone ? 1 : heap->team->grays.lane_count);
+    if (!alone && pause->stopped_threads > 1 && AO_load(&heap->world->spin_ns))
+        jdi_event_signal_some(&heap->world->called, 0); /* those that spin come at no cost */
+    take_part(heap, 0);
+    jd_pool_recall(heap->pool);
+    heap->fibers->recent_count = 0;
+}
+
+unsigned jdi_teamwork_collect(jd_heap *heap)
+{
+    struct jdi_pause *pause = heap->pause;
+    pause->has_interlude = pause->finishing || pause->request.inspect || heap->client->traced ||
+                           heap->verify || AO_load(&heap->weaks->has_young) ||
+                           AO_load(&heap->finalizers->has_young);
+    pause->shading = false;
+    AO_store(&pause->next_sweep, (AO_t)heap->world->threads);
+    AO_store(&pause->survived_bytes, 0);
+    AO_store(&pause->early_bytes, 0);
+    AO_store(&pause->root_bytes, 0);
+    if (pause->mode == JDI_PROMOTE)
+        promote_all(heap);
+    lead_team(heap);
+
+    heap->world->orphan_bytes = 0;
+    pause->cost.survived_bytes = AO_load(&pause->survived_bytes);
+    pause->cost.early_bytes = AO_load(&pause->early_bytes);
+    pause->cost.root_bytes = pause->mode == JDI_PROMOTE ? 0 : AO_load(&pause->root_bytes);
+    return jdi_team_members(heap->team);
+}
+
+void jdi_teamwork_shade_roots(jd_heap *heap)
+{
+    heap->pause->shading = true;
+    lead_team(heap);
+}

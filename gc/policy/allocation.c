@@ -1,0 +1,123 @@
+/* What a thread must do before it may allocate more.
+ *
+ * While a cycle is behind, allocating runs up a debt of the cycle's work. Before the goal a thread
+ * pays only with work that it can take. Past the goal it also waits, at a rate at which all threads
+ * together add a quarter of the headroom while the whole cycle is done. It pays in short stretches,
+ * and without a limit only once it owes a whole cycle.
+ *
+ * [bounded]: so the heap passes its goal by at most half the headroom, and a few requests and a
+ * nursery for each thread. */
+#include "policy/policy.h"
+
+#include "os/check.h"
+#include "os/sync.h"
+
+#define STRETCH_BYTES (64 * JDI_KIB) /* a thread in debt helps for one stretch for each */
+
+enum {
+    OVERDUE_GOALS = 16,    /* cycles this rare cost little beside the allocation */
+    MANY_FINALIZERS = 256, /* well below the usual limit on descriptors */
+    FINALIZER_BYTES = 64,  /* what one costs a collection, as bytes of nursery */
+    /* Bytes of a cycle's work for each byte that is allocated. */
+    LEAST_RATE = 4,
+    UNAIDED_RATE = 16,
+    URGENT_RATE = 128,
+};
+
+static const char *cycle_cause(const struct jdi_settings *settings, enum jdi_mode mode,
+                               struct jdi_cycle_plan cycle, const struct jdi_demand *demand)
+{
+    /* What no minor pause will trace is as good as old. */
+    size_t old = demand->old_bytes + (mode == JDI_MINOR ? 0 : demand->young_bytes);
+    if (demand->phase != JDI_PHASE_IDLE)
+        return NULL;
+    if (demand->cycle_requested)
+        return "requested";
+    if (settings->stress)
+        return mode == JDI_WHOLE ? NULL : "stress";
+    if (old + demand->old_request >= (mode == JDI_WHOLE ? cycle.goal : cycle.trigger))
+        return demand->old_request ? "large object" : "heap grew";
+    /* A busy program that promotes nothing may yet have dropped old objects. */
+    return demand->allocated_since_cycle / OVERDUE_GOALS > JDI_MAX(cycle.goal, 4 * JDI_MIB) ? "much allocated" : NULL;
+}
+
+static bool finalizers_press(const struct jdi_pause_plan *pause, const struct jdi_demand *demand)
+{
+    return demand->finalizers >= MANY_FINALIZERS &&
+           demand->young_bytes + demand->finalizers * FINALIZER_BYTES >= pause->finalizer_bytes;
+}
+
+static const char *pause_cause(const struct jdi_pause_plan *pause, struct jdi_cycle_plan cycle,
+                               const struct jdi_demand *demand)
+{
+    if (demand->young_bytes >= pause->nursery_bytes)
+        return "nursery full";
+    if (demand->marking_ran_dry)
+        return "marking ran dry";
+    if (finalizers_press(pause, demand))
+        return "many finalizers";
+    /* Until the sweep has ended, the old objects' size includes the dead. */
+    bool headroom_used = demand->young_bytes >= cycle.goal - cycle.live_bytes;
+    return pause->mode == JDI_WHOLE && demand->phase != JDI_PHASE_IDLE && headroom_used
+               ? "nursery full"
+               : NULL;
+}
+
+/* Has marking done a smaller share of its work than the heap has used of its room? */
+static bool marking_is_behind(const struct jdi_demand *demand, size_t now, size_t goal)
+{
+    return demand->phase == JDI_PHASE_MARKING && now > demand->start_bytes &&
+           (double)demand->scanned_bytes * (double)(goal - demand->start_bytes) <
+               (double)demand->expected_scan * (double)(now - demand->start_bytes);
+}
+
+static void order_help(const struct jdi_settings *settings, const struct jdi_pause_plan *pause,
+                       struct jdi_cycle_plan cycle, const struct jdi_demand *demand,
+                       struct jdi_order *order)
+{
+    size_t request = demand->young_request + demand->old_request;
+    size_t now = demand->old_bytes + demand->old_request;
+    double work = (double)JDI_MAX(JDI_MAX(demand->expected_scan, demand->scanned_bytes), JDI_MIB);
+    bool marking = demand->phase == JDI_PHASE_MARKING;
+
+    /* Without workers, a cycle that was asked for early must not wait for the heap to grow. */
+    double rate = demand->workers == 0 || (marking && settings->stress) ? UNAIDED_RATE : 0;
+    if (marking && jdi_marking_is_urgent(settings, pause))
+        rate = URGENT_RATE;
+    order->brake = now >= cycle.goal;
+    if (order->brake)
+        rate += LEAST_RATE + 4 * work * demand->threads /
+                                 (double)(cycle.goal - cycle.live_bytes + STRETCH_BYTES);
+    else if (marking_is_behind(demand, now, cycle.goal))
+        rate += LEAST_RATE + 2 * work / (double)(cycle.goal - demand->start_bytes);
+    if (rate == 0)
+        return;
+
+    /* One large request is no reason for a long wait, but one after another is. */
+    order->debt = demand->debt + jdi_clamp(rate * (double)request, 1, (size_t)work / 2);
+    size_t stretches = demand->debt ? JDI_MAX(request / STRETCH_BYTES, 1) : 1;
+    order->help_ns = order->brake && (double)demand->debt > work
+                         ? JDI_NEVER
+                         : stretches * JDI_MIN(jdi_pause_goal(settings), 2 * JDI_MILLISECOND);
+}
+
+struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jdi_pause_plan *pause,
+                            struct jdi_cycle_plan cycle, const struct jdi_demand *demand)
+{
+    struct jdi_order order = {.pause = pause_cause(pause, cycle, demand),
+                              .cycle = cycle_cause(settings, pause->mode, cycle, demand)};
+    /* Only a barrier lets a minor pause find finalizable garbage. */
+    if (!order.cycle && demand->phase == JDI_PHASE_IDLE && settings->recorder != JDI_BY_BARRIER &&
+        finalizers_press(pause, demand))
+        order.cycle = order.pause;
+    if (order.cycle && !order.pause)
+        order.pause = "cycle due";
+    if (demand->phase != JDI_PHASE_IDLE)
+        order_help(settings, pause, cycle, demand, &order);
+    return order;
+}
+
+size_t jdi_pages_ahead(size_t resident_bytes)
+{
+    return jdi_clamp((double)resident_bytes / (32 * JDI_MIB), 1, 4);
+}

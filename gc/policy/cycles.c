@@ -1,0 +1,98 @@
+/* When a major cycle starts, and by what size it should end. */
+#include "policy/policy.h"
+
+#include "os/check.h"
+
+#define BALANCE_BYTES (256.0 * JDI_MIB) /* the price of memory in the square-root rule */
+#define GOAL_LAPSE_NS 2e9
+
+/* Newton's method, since sqrt would need libm. */
+static double square_root(double value)
+{
+    double root = value / 2 + 1;
+    for (int i = 0; i < 64; i++)
+        root = (root + value / root) / 2;
+    return root;
+}
+
+/* Keeps a small heap from collecting all the time, once the program has shown that it is busy. */
+static size_t small_heap_headroom(size_t total_allocated)
+{
+    return jdi_clamp((double)total_allocated / 32, JDI_MIB, 8 * JDI_MIB);
+}
+
+static size_t headroom_for(const struct jdi_settings *settings, const struct jdi_cycle_cost *cost,
+                           size_t base, double per_cycle)
+{
+    size_t least = small_heap_headroom(cost->total_allocated) + (base + cost->external_bytes) / 4 +
+                   cost->root_bytes / 3;
+    size_t most = least + JDI_MIN(cost->scanned_bytes, base) / 5 * 2;
+    if (settings->recorder != JDI_BY_BARRIER) /* a cycle then costs far more than its work */
+        return most;
+    /* Headroom in proportion to the square root minimises the sum of time and memory (MemBalancer);
+     * but with less than a few times the amount itself, one cycle would follow on the last. */
+    return jdi_clamp(JDI_MAX(square_root(per_cycle * BALANCE_BYTES), 2.5 * per_cycle), least, most);
+}
+
+struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
+                                     const struct jdi_cycle_cost *cost)
+{
+    /* What the program promotes in the time that one thread needs for a cycle. */
+    double per_cycle = cost->promoted_per_ns * (double)cost->work_ns;
+    size_t live = cost->live_bytes, base = live - JDI_MIN(cost->doubtful_bytes, live);
+    size_t headroom =
+        jdi_clamp(settings->headroom_scale * (double)headroom_for(settings, cost, base, per_cycle),
+                  JDI_MIB / 4, SIZE_MAX / 2);
+    size_t goal = JDI_MAX(base + headroom, live + headroom / 2);
+
+    /* A live size that fell may soon rise again, and the memory is there. So the goal falls slowly,
+     * which spares a heap that swings many cycles and page faults, and raises no peak. */
+    double lapsed = (double)cost->last_goal_age_ns / GOAL_LAPSE_NS;
+    goal = jdi_clamp((double)cost->last_goal * (1 - lapsed), goal, SIZE_MAX);
+
+    size_t room = settings->max_heap - JDI_MIN(live + cost->stranded_bytes, settings->max_heap);
+    bool short_of_room = goal - live > room / 4 * 3;
+    size_t growth = short_of_room ? room / 4 * 3 : goal - live;
+
+    /* Where the program must do most of the marking anyway, a late start floats less garbage. */
+    double wanted = cost->workers ? 1.25 * per_cycle / cost->workers : 0;
+    size_t runway = short_of_room && wanted > (double)growth
+                        ? growth / 4
+                        : jdi_clamp(wanted, growth / 8, growth / 8 * 7);
+    return (struct jdi_cycle_plan){.live_bytes = live,
+                                   .trigger = live + JDI_MAX(growth - runway, 1),
+                                   .goal = live + growth,
+                                   .short_of_room = short_of_room};
+}
+
+struct jdi_cycle_plan jdi_plan_within(const struct jdi_settings *settings,
+                                      struct jdi_cycle_plan plan)
+{
+    size_t room = settings->max_heap - JDI_MIN(plan.live_bytes, settings->max_heap);
+    size_t runway = plan.goal - JDI_MIN(plan.trigger, plan.goal);
+    size_t goal = JDI_MIN(JDI_MAX(plan.goal, settings->min_heap), plan.live_bytes + room / 4 * 3);
+    if (goal != plan.goal) {
+        size_t growth = goal - plan.live_bytes;
+        runway = jdi_clamp((double)runway, growth / 8, growth / 8 * 7);
+        plan.trigger = JDI_MAX(goal - runway, plan.live_bytes + 1);
+        plan.goal = goal;
+    }
+    plan.trigger = settings->stress ? 0 : plan.trigger;
+    return plan;
+}
+
+size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes)
+{
+    return goal + goal / 4 + 2 * nursery_bytes + 16 * JDI_MIB;
+}
+
+/* Each try leaves less to mark, so the tries end even though their budget stops growing. */
+uint64_t jdi_finish_budget(const struct jdi_settings *settings, unsigned failures)
+{
+    return settings->pause_goal_ns / 4 << JDI_MIN(failures, 4);
+}
+
+bool jdi_worth_workers(size_t old_bytes)
+{
+    return old_bytes >= 2 * JDI_MIB;
+}

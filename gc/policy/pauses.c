@@ -1,0 +1,173 @@
+/* The mode of the next pause, and the size of the nursery before it.
+ *
+ * A minor pause has a part that grows with the nursery, which the pause goal limits, and a fixed
+ * part, which only a larger nursery makes rarer. Objects that a thread is just working on survive
+ * any pause, so they belong to the fixed part. They show as survival being higher among the latest
+ * allocations than among the earliest. */
+#include "policy/policy.h"
+
+#include "os/check.h"
+#include "os/sync.h"
+
+#define NURSERY_LEAST (256 * JDI_KIB) /* for each running thread */
+#define NURSERY_MOST (4 * JDI_MIB)    /* likewise: more falls out of the caches and the TLB */
+#define UNFILLED_MOST (16 * JDI_MIB)
+#define CLAIM_MOST (64 * JDI_KIB)
+#define PAGED_GOAL_NS (5 * JDI_MILLISECOND) /* reading the kernel's record alone takes one */
+#define WHOLE_MOST (24 * JDI_MIB)           /* of scanned objects: some 10 ms of marking */
+#define PROMOTED_PER_NS 8                   /* bytes, without tracing */
+
+enum { LOSSES_TO_PROMOTE = 2, SOLO_PAUSES = 32, GRANULE = 16 };
+
+uint64_t jdi_pause_goal(const struct jdi_settings *settings)
+{
+    return JDI_MAX(settings->pause_goal_ns,
+                   settings->recorder == JDI_BY_BARRIER ? 0 : PAGED_GOAL_NS);
+}
+
+bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi_pause_plan *plan)
+{
+    return settings->recorder == JDI_BY_PAGES && plan->losses > 0;
+}
+
+/* The most that is worth tracing at once. A program that has allocated little stays small. */
+static size_t nursery_most(const struct jdi_settings *settings, const struct jdi_pause_cost *cost)
+{
+    size_t most = NURSERY_MOST * JDI_MAX(JDI_MIN(cost->threads, 2 * settings->cpus), 1);
+    most = JDI_MAX(most,
+                   JDI_MIN(most * (jdi_pause_goal(settings) / JDI_MILLISECOND),
+                           settings->recorder == JDI_BY_BARRIER ? SIZE_MAX : cost->old_bytes / 8));
+    return jdi_clamp((double)cost->total_allocated / 4, NURSERY_LEAST, most);
+}
+
+/* After a minor pause that was not early. */
+static void size_traced_nursery(const struct jdi_settings *settings, struct jdi_pause_plan *plan,
+                                const struct jdi_pause_cost *cost)
+{
+    double filled = (double)(cost->claimed_bytes - cost->unfilled_bytes + 1);
+    double growing = 2.0 * (double)(cost->early_bytes + 1) / (double)(cost->survived_bytes + 1);
+    double growing_ns = (double)cost->trace_ns * JDI_MAX(JDI_MIN(growing, 1), 0.125);
+    double fixed_ns = (double)(cost->fixed_ns + cost->trace_ns) - growing_ns;
+
+    /* Quick to believe a long pause, slow to forget it. */
+    double measured = growing_ns / filled;
+    plan->ns_per_byte +=
+        (measured > plan->ns_per_byte ? 0.5 : 0.1) * (measured - plan->ns_per_byte);
+    size_t most = nursery_most(settings, cost);
+    size_t by_goal =
+        jdi_clamp(0.6 * (double)jdi_pause_goal(settings) / (plan->ns_per_byte + 1e-9),
+                  NURSERY_LEAST * cost->threads, JDI_MIN(most, 2 * plan->traced_bytes));
+
+    /* Whatever the goal, the fixed part should take under a tenth of the time, if the memory for
+     * that is in proportion. One slow pause may be chance, but large roots are certain. */
+    size_t affordable = JDI_MIN(2 * most + cost->old_bytes / 4, plan->traced_bytes / 4 * 5);
+    size_t by_share = jdi_clamp(10 * fixed_ns * filled / (double)(cost->mutator_ns + 1), 0,
+                                JDI_MAX(affordable, cost->root_bytes / 2));
+    plan->traced_bytes = JDI_MAX(by_goal, by_share);
+}
+
+/* Did a minor pause save the cycles more than it cost? */
+static bool tracing_paid(const struct jdi_settings *settings, const struct jdi_pause_cost *cost)
+{
+    size_t died = cost->allocated_bytes - JDI_MIN(cost->survived_bytes, cost->allocated_bytes);
+    if (died < cost->allocated_bytes / 10)
+        return cost->finalizers > 0 && settings->recorder == JDI_BY_BARRIER;
+    if (settings->recorder == JDI_BY_BARRIER)
+        return true;
+    double spent_ns = (double)(cost->fixed_ns + cost->trace_ns + cost->recording_ns);
+    double headroom = (double)(cost->cycle.goal - cost->cycle.live_bytes);
+    return spent_ns * settings->cpus * headroom < (double)cost->cycle_work_ns * (double)died;
+}
+
+/* The longer promotion has been the right choice, the later it is questioned. To start recording
+ * pages costs so much that it waits for a cycle, which needs them anyway. */
+static size_t untraced_stretch(const struct jdi_settings *settings, unsigned losses,
+                               size_t old_bytes)
+{
+    if (losses < LOSSES_TO_PROMOTE || settings->always_trace)
+        return 0;
+    if (settings->recorder == JDI_BY_PAGES)
+        return SIZE_MAX;
+    /* What a wrong guess promotes is small beside the heap. */
+    return old_bytes < 12 * JDI_MIB ? 0 : JDI_MIN(JDI_MIB << JDI_MIN(losses, 6), old_bytes / 2);
+}
+
+static enum jdi_mode choose_mode(const struct jdi_settings *settings,
+                                 const struct jdi_pause_plan *plan,
+                                 const struct jdi_pause_cost *cost)
+{
+    if (cost->marking)
+        return JDI_MINOR;
+    if (settings->recorder == JDI_UNRECORDED)
+        return JDI_WHOLE;
+    if (settings->stress && settings->recorder == JDI_BY_PAGES) /* takes turns, to try each */
+        return plan->number % 16 > 2 ? JDI_MINOR : JDI_PROMOTE;
+    if (settings->recorder == JDI_BY_PAGES && !plan->too_large_to_stop)
+        return JDI_WHOLE;
+    bool finalizers_wait = cost->finalizers > 0 && settings->recorder == JDI_BY_BARRIER;
+    return plan->untraced_bytes > 0 && !finalizers_wait ? JDI_PROMOTE : JDI_MINOR;
+}
+
+static size_t choose_nursery(const struct jdi_settings *settings, const struct jdi_pause_plan *plan,
+                             enum jdi_mode last_mode, const struct jdi_pause_cost *cost)
+{
+    if (plan->mode == JDI_WHOLE) /* the cycle's goal comes first */
+        return settings->max_heap / 2;
+    size_t bytes = plan->traced_bytes;
+    if (plan->mode == JDI_PROMOTE)
+        bytes = JDI_MAX(PROMOTED_PER_NS * jdi_pause_goal(settings), bytes);
+    else if (last_mode == JDI_PROMOTE) /* in too small a nursery, everything would survive */
+        bytes = JDI_MAX(JDI_MIN(4 * bytes, nursery_most(settings, cost)), bytes);
+    bytes += JDI_MIN(cost->unfilled_bytes, UNFILLED_MOST + cost->old_bytes / 8);
+    size_t room = settings->max_heap - JDI_MIN(cost->cycle.live_bytes, settings->max_heap);
+    return JDI_MIN(bytes, JDI_MAX(room / 8, settings->max_heap / 256));
+}
+
+/* A pause for each allocation at first, thinning out so that a long run ends. */
+static size_t stress_nursery(const struct jdi_pause_cost *cost)
+{
+    return JDI_MAX(jdi_clamp((double)cost->total_allocated / 1024, GRANULE, 64 * JDI_KIB),
+                   cost->old_bytes / 32);
+}
+
+struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
+                                     const struct jdi_pause_plan *last,
+                                     const struct jdi_pause_cost *cost)
+{
+    struct jdi_pause_plan plan = *last;
+    plan.number++;
+    plan.untraced_bytes -= JDI_MIN(cost->allocated_bytes, plan.untraced_bytes);
+    /* An early pause says little about a full one. */
+    if (last->mode == JDI_MINOR && cost->claimed_bytes > last->nursery_bytes / 2) {
+        size_traced_nursery(settings, &plan, cost);
+        if (cost->allocated_bytes > cost->claimed_bytes / 8) /* else it was full of logs */
+            plan.losses = tracing_paid(settings, cost) ? 0 : plan.losses + 1;
+        plan.untraced_bytes = untraced_stretch(settings, plan.losses, cost->old_bytes);
+    }
+    plan.too_large_to_stop =
+        cost->cycle_scanned_bytes >= (last->too_large_to_stop ? WHOLE_MOST / 2 : WHOLE_MOST);
+    plan.mode = choose_mode(settings, &plan, cost);
+    plan.nursery_bytes =
+        settings->stress ? stress_nursery(cost) : choose_nursery(settings, &plan, last->mode, cost);
+
+    /* Small against the nursery, since each thread leaves a part of its claim unused. */
+    size_t shared = JDI_MIN(plan.nursery_bytes, cost->cycle.goal - cost->cycle.live_bytes);
+    plan.claim_bytes =
+        jdi_clamp((double)shared / 16 / JDI_MAX(cost->threads, 1), GRANULE, CLAIM_MOST);
+
+    /* Finalizers may hold what is scarcer than memory, so they get pauses as often as is cheap. */
+    bool by_minors = plan.mode == JDI_MINOR && settings->recorder == JDI_BY_BARRIER;
+    plan.finalizer_bytes = (cost->root_bytes + (by_minors ? 0 : cost->cycle_scanned_bytes)) / 3;
+
+    bool kept_waiting = cost->waited_ns > 2 * jdi_pause_goal(settings) + cost->trace_ns / 8 &&
+                        cost->waited_ns > JDI_MILLISECOND;
+    plan.solo_pauses = kept_waiting ? SOLO_PAUSES : plan.solo_pauses - (plan.solo_pauses > 0);
+    return plan;
+}
+
+struct jdi_pause_plan jdi_plan_first_pause(const struct jdi_settings *settings)
+{
+    const struct jdi_pause_plan none = {.mode = JDI_WHOLE, .traced_bytes = NURSERY_LEAST};
+    const struct jdi_cycle_plan cycle = jdi_plan_cycle(settings, &(struct jdi_cycle_cost){0});
+    return jdi_plan_pause(settings, &none, &(struct jdi_pause_cost){.cycle = cycle});
+}

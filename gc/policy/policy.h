@@ -1,0 +1,204 @@
+/* Every decision of the collector, as a pure function of measured facts: nothing here has a heap, a
+ * clock, a lock or an atomic. gc/collect/ gathers the facts, keeps the plans and carries them out.
+ *
+ *   after each pause   pauses.c     the next one's mode, the nursery, who may help
+ *   after each cycle   cycles.c     the next one's start and goal, the memory to keep
+ *   in an allocation   allocation.c whether to pause, and how much to do for a cycle
+ *   when idle          idle.c       whether to collect and return memory */
+#ifndef JDI_POLICY_H
+#define JDI_POLICY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What a pause does about the young objects. */
+enum jdi_mode {
+    JDI_MINOR,   /* traces them, for which stores must have been recorded since the last pause */
+    JDI_PROMOTE, /* makes them all old, without tracing; never while a cycle marks */
+    JDI_WHOLE,   /* marks them and the old ones, which is a whole cycle's marking */
+};
+
+/* A major cycle. Only a pause leaves IDLE and MARKING; jobs leave the other two. */
+enum jdi_phase {
+    JDI_PHASE_IDLE,
+    JDI_PHASE_MARKING,
+    JDI_PHASE_CLEARING,
+    JDI_PHASE_SWEEPING,
+    JDI_PHASES
+};
+
+/* How the program's stores can be recorded. */
+enum jdi_recorder {
+    JDI_BY_BARRIER, /* which costs little */
+    JDI_BY_PAGES,   /* which costs a fault for each, and makes every pause long */
+    JDI_UNRECORDED,
+};
+
+struct jdi_settings {
+    uint64_t pause_goal_ns;
+    size_t min_heap, max_heap;
+    unsigned cpus;
+    double headroom_scale; /* 1, unless the program wants another trade of time for memory */
+    enum jdi_recorder recorder;
+    bool stress;
+    bool always_trace; /* so that a missing barrier shows */
+};
+
+/* The pause goal that this recorder can meet. */
+uint64_t jdi_pause_goal(const struct jdi_settings *settings);
+
+/* ---- Cycles ---- */
+
+struct jdi_cycle_cost {
+    size_t live_bytes;      /* left after its sweep */
+    size_t doubtful_bytes;  /* of those, promoted while it marked or revived for a finalizer */
+    size_t scanned_bytes;   /* objects without references cost marking almost nothing */
+    size_t stranded_bytes;  /* free, but in spans that are not allocated in */
+    size_t root_bytes;      /* that each pause scans */
+    size_t external_bytes;  /* that objects hold outside the heap */
+    size_t total_allocated; /* since the heap was made */
+    double promoted_per_ns; /* of the program's running time */
+    uint64_t work_ns;       /* marking and sweeping, on all threads together */
+    unsigned workers;       /* that can run beside the program */
+    size_t last_goal;       /* 0 if it is to be forgotten */
+    uint64_t last_goal_age_ns;
+};
+
+/* The next cycle starts when the old objects reach `trigger`, and should end by `goal`. */
+struct jdi_cycle_plan {
+    size_t live_bytes, trigger, goal;
+    bool short_of_room; /* max-heap set the goal */
+};
+
+struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
+                                     const struct jdi_cycle_cost *cost);
+
+/* The same plan under min-heap and max-heap, which may have changed since it was made. */
+struct jdi_cycle_plan jdi_plan_within(const struct jdi_settings *settings,
+                                      struct jdi_cycle_plan plan);
+
+/* How much may stay resident: free blocks that the next cycle will fill again are worth keeping. */
+size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes);
+
+/* How long a pause tries to end the marking, after so many have failed to. */
+uint64_t jdi_finish_budget(const struct jdi_settings *settings, unsigned failures);
+
+/* A heap with less has no work that is worth a thread. */
+bool jdi_worth_workers(size_t old_bytes);
+
+/* ---- Pauses ---- */
+
+struct jdi_pause_cost {
+    size_t claimed_bytes;  /* of the nursery, by allocation and by the weight of logs and fibers */
+    size_t unfilled_bytes; /* of those, in windows that threads held and did not fill */
+    size_t allocated_bytes, survived_bytes;
+    size_t early_bytes; /* survivors among the first half of what each thread allocated */
+    size_t root_bytes, finalizers;
+    unsigned threads; /* that were running */
+
+    uint64_t mutator_ns;   /* since the previous pause */
+    uint64_t fixed_ns;     /* stopping and roots, which a smaller nursery would not shorten */
+    uint64_t trace_ns;     /* the rest */
+    uint64_t recording_ns; /* what recording its stores cost the program */
+    uint64_t waited_ns;    /* the leader, for helpers that had work in hand */
+
+    /* The heap as the pause leaves it. */
+    bool marking;
+    size_t old_bytes, total_allocated;
+    struct jdi_cycle_plan cycle;
+    size_t cycle_scanned_bytes; /* by the latest cycle to have marked */
+    uint64_t cycle_work_ns;
+};
+
+struct jdi_pause_plan {
+    enum jdi_mode mode;
+    size_t nursery_bytes;
+    size_t claim_bytes;     /* what a thread claims of the nursery at once */
+    size_t finalizer_bytes; /* from this much of it on, many new finalizers bring the pause on */
+    unsigned solo_pauses;   /* that the leader does alone, since helpers kept it waiting */
+
+    /* What the next decision starts from. */
+    size_t traced_bytes;    /* the nursery of a minor pause, less what stays unfilled */
+    double ns_per_byte;     /* what one more byte of that adds to it */
+    unsigned losses;        /* minor pauses in a row that cost more than they saved */
+    size_t untraced_bytes;  /* left to promote before survival is measured again */
+    bool too_large_to_stop; /* a whole pause would take much longer than the goal */
+    unsigned number;
+};
+
+struct jdi_pause_plan jdi_plan_first_pause(const struct jdi_settings *settings);
+struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
+                                     const struct jdi_pause_plan *last,
+                                     const struct jdi_pause_cost *cost);
+
+/* Does recording slow the program so much that a cycle's marking is best got over with? */
+bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi_pause_plan *plan);
+
+/* ---- Allocation ---- */
+
+struct jdi_demand {
+    size_t young_request, old_request; /* bytes that are about to be added */
+    size_t debt;                       /* work that this thread still owes the cycle, in bytes */
+
+    size_t young_bytes, finalizers; /* since the last pause */
+    size_t old_bytes;               /* and the growth of external memory */
+    size_t allocated_since_cycle;
+    enum jdi_phase phase;
+    bool cycle_requested, marking_ran_dry;
+    size_t start_bytes, scanned_bytes, expected_scan; /* of the cycle that is under way */
+    unsigned workers, threads;
+};
+
+struct jdi_order {
+    const char *pause; /* the cause of one that is due; else NULL */
+    const char *cycle; /* likewise */
+    size_t debt;       /* the thread's from now on. Whoever does the work pays it off */
+    uint64_t help_ns;  /* the longest that it works or waits for that just now */
+    bool brake;        /* if it finds no work to take, it waits; else the debt lapses */
+};
+
+struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jdi_pause_plan *pause,
+                            struct jdi_cycle_plan cycle, const struct jdi_demand *demand);
+
+/* How many huge pages to fault in ahead of a heap that grows. */
+size_t jdi_pages_ahead(size_t resident_bytes);
+
+/* ---- Idling ---- */
+
+/* Zero at first. */
+struct jdi_idle_plan {
+    bool unexamined; /* the program did something since the last idle collection */
+    uint64_t started_ns, not_before_ns, backoff_ns;
+    size_t held_before, held_after;
+};
+
+struct jdi_idle_facts {
+    uint64_t now_ns;
+    size_t held_bytes;  /* in the heap and outside it */
+    bool woke, paused;  /* the program, since the last look; merely waking up is still idling */
+    bool can_be_paused; /* by a thread that is not its own */
+};
+
+struct jdi_idle_order {
+    bool return_memory, collect;
+    uint64_t look_again_ns; /* 0: not until the program is active again */
+};
+
+/* How long after some activity to look at a heap of this size; 0 if it is left alone. */
+uint64_t jdi_idle_delay(size_t bytes);
+struct jdi_idle_order jdi_decide_idle(struct jdi_idle_plan *plan, struct jdi_idle_facts facts);
+
+/* After a cycle that the controller led, or gave up on. */
+struct jdi_idle_order jdi_decide_after_idle(struct jdi_idle_plan *plan, struct jdi_idle_facts facts,
+                                            bool gave_up);
+
+/* `value` within bounds, of which the upper one wins. */
+static inline size_t jdi_clamp(double value, size_t least, size_t most)
+{
+    if (value >= (double)most || least >= most)
+        return most;
+    return value > (double)least ? (size_t)value : least;
+}
+
+#endif
