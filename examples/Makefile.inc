@@ -18,6 +18,7 @@ jackdaw_scheme_SOURCES = \
 	examples/scheme/print.c \
 	examples/scheme/read.c \
 	examples/scheme/scheme.h \
+	examples/scheme/system.h \
 	examples/scheme/tables.c \
 	examples/scheme/threads.c \
 	examples/scheme/value.h

@@ -87,14 +87,16 @@ static inline void heap_init(void)
 #endif
 
 /* argv[index] as a number from `least` to 2^31; `usual` if there is no such argument. */
-static inline long number_argument(int argc, char **argv, int index, long usual, long least)
+static inline long long number_argument(int argc, char **argv, int index, long long usual,
+                                        long long least)
 {
     if (index >= argc)
         return usual;
     char *end;
-    long value = strtol(argv[index], &end, 10);
-    if (end == argv[index] || *end || value < least || value > 1L << 31) {
-        fprintf(stderr, "%s: '%s' is not a number from %ld to 2^31\n", argv[0], argv[index], least);
+    long long value = strtoll(argv[index], &end, 10);
+    if (end == argv[index] || *end || value < least || value > (long long)INT32_MAX + 1) {
+        fprintf(stderr, "%s: '%s' is not a number from %lld to 2^31\n", argv[0], argv[index],
+                least);
         exit(2);
     }
     return value;

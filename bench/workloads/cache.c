@@ -7,7 +7,7 @@ enum { KEYS_PER_ENTRY = 4, REQUESTS_PER_ENTRY = 6, REQUESTS_PER_STEP = 32, REPLY
 typedef struct entry {
     struct entry *chain, *newer, *older;
     text *name, *value;
-    long key;
+    long long key;
 } entry;
 
 typedef struct cache {
@@ -22,7 +22,7 @@ typedef struct part {
     text *content;
 } part;
 
-static entry **bucket_of(const cache *c, long key)
+static entry **bucket_of(const cache *c, long long key)
 {
     return &c->buckets[(uint32_t)(key * 2654435761u) % c->capacity];
 }
@@ -41,7 +41,7 @@ static void make_newest(cache *c, entry *e)
     STORE(&c->ends->older, e);
 }
 
-static long checked_entry(const entry *e)
+static long long checked_entry(const entry *e)
 {
     return checked_length(e->name, e->key) + checked_length(e->value, e->key);
 }
@@ -61,12 +61,12 @@ static void evict_oldest(cache *c)
     c->count--;
 }
 
-static text *new_value(cache *c, long key)
+static text *new_value(cache *c, long long key)
 {
     return new_text(mixed_length(&c->seed, 96, 9), key);
 }
 
-static entry *fetch(cache *c, long key)
+static entry *fetch(cache *c, long long key)
 {
     entry **bucket = bucket_of(c, key), *e = *bucket;
     while (e && e->key != key)
@@ -95,9 +95,9 @@ static part *prepend(text *content, part *next)
 }
 
 /* One request in ten writes. Returns the length of the reply. */
-static long serve(cache *c)
+static long long serve(cache *c)
 {
-    long key = skewed_random(&c->seed, KEYS_PER_ENTRY * c->capacity), length = 0;
+    long long key = skewed_random(&c->seed, KEYS_PER_ENTRY * c->capacity), length = 0;
     entry *e = fetch(c, key);
     if (next_random(&c->seed) % 10 == 0)
         STORE(&e->value, new_value(c, key));
@@ -113,7 +113,7 @@ int main(int argc, char **argv)
 {
     size_t n = number_argument(argc, argv, 1, 200000, REQUESTS_PER_STEP);
     size_t steps = n * REQUESTS_PER_ENTRY / REQUESTS_PER_STEP, listed = 0;
-    long checksum = 0;
+    long long checksum = 0;
     heap_init();
     float *us = new_samples(steps);
     cache c = {.capacity = n, .seed = 1};
@@ -135,7 +135,7 @@ int main(int argc, char **argv)
         POLL();
     }
     CHECK(listed == n);
-    printf("workload=cache entries=%zu checksum=%ld wall_ms=%.1f", n, checksum,
+    printf("workload=cache entries=%zu checksum=%lld wall_ms=%.1f", n, checksum,
            (last - start) / 1e6);
     print_latency(us, steps);
 }

@@ -2,7 +2,7 @@
 #include "forest.h"
 
 /* Makes the same tree as build(), from the nodes that it takes out of the pool. */
-static node *link_tree(node **pool, size_t *taken, int depth, long tag)
+static node *link_tree(node **pool, size_t *taken, int depth, long long tag)
 {
     node *left = depth ? link_tree(pool, taken, depth - 1, tag) : NULL;
     node *right = depth ? link_tree(pool, taken, depth - 1, tag) : NULL;
@@ -37,7 +37,7 @@ static __attribute__((noinline)) void build_shuffled(node **forest, size_t n)
 
 int main(int argc, char **argv)
 {
-    long mib = number_argument(argc, argv, 1, 500, 1), checksum = 0;
+    long long mib = number_argument(argc, argv, 1, 500, 1), checksum = 0;
     int shuffled = argc > 2;
     size_t n = trees_in(mib);
     heap_init();
@@ -62,6 +62,6 @@ int main(int argc, char **argv)
         build(DEPTH, -1);
     for (size_t i = 0; i < n; i++)
         checksum += checked_sum(forest[i], DEPTH, i);
-    printf("workload=fullgc mib=%ld shuffled=%d checksum=%ld wall_ms=%.1f mobj_per_s=%.1f\n", mib,
+    printf("workload=fullgc mib=%lld shuffled=%d checksum=%lld wall_ms=%.1f mobj_per_s=%.1f\n", mib,
            shuffled, checksum, ms[2], n * TREE_NODES / ms[2] / 1e3);
 }

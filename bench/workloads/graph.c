@@ -6,14 +6,14 @@ enum { USUAL_DEGREE = 8, QUERY_WIDTH = 4, OPERATIONS_PER_MEMBER = 16, OPERATIONS
 
 typedef struct edge {
     struct member *target;
-    long target_id;
+    long long target_id;
 } edge;
 
 typedef struct member {
     edge **edges;
     text *profile;
-    long id, degree, capacity;
-    long id_sum; /* of the targets, modulo ID_MODULUS so that it never looks like an address */
+    long long id, degree, capacity;
+    long long id_sum; /* of the targets, modulo ID_MODULUS so that it never looks like an address */
 } member;
 
 enum { ID_MODULUS = 1 << 30 };
@@ -21,16 +21,16 @@ enum { ID_MODULUS = 1 << 30 };
 typedef struct match {
     struct match *next;
     const member *via;
-    long id;
+    long long id;
 } match;
 
 static uint64_t seed = 1;
 
-static void resize(member *m, long capacity)
+static void resize(member *m, long long capacity)
 {
     edge **edges = ALLOC(capacity * sizeof *edges);
     CHECK(edges);
-    for (long i = 0; i < m->degree; i++)
+    for (long long i = 0; i < m->degree; i++)
         STORE(&edges[i], m->edges[i]);
     STORE(&m->edges, edges);
     m->capacity = capacity;
@@ -51,7 +51,7 @@ static void unfollow(member *m)
 {
     if (m->degree == 0)
         return;
-    long i = next_random(&seed) % m->degree--;
+    long long i = next_random(&seed) % m->degree--;
     m->id_sum = (m->id_sum - m->edges[i]->target_id) & (ID_MODULUS - 1);
     STORE(&m->edges[i], m->edges[m->degree]);
     STORE(&m->edges[m->degree], NULL);
@@ -65,13 +65,13 @@ static void rewrite_profile(member *m)
 }
 
 /* Lists some friends of friends, and returns a digest of the list. */
-static long suggest(const member *m)
+static long long suggest(const member *m)
 {
     match *matches = NULL;
-    long digest = 0;
-    for (long i = 0; i < m->degree && i < QUERY_WIDTH; i++) {
+    long long digest = 0;
+    for (long long i = 0; i < m->degree && i < QUERY_WIDTH; i++) {
         const member *via = m->edges[i]->target;
-        for (long j = 0; j < via->degree && j < QUERY_WIDTH; j++) {
+        for (long long j = 0; j < via->degree && j < QUERY_WIDTH; j++) {
             match *found = ALLOC(sizeof *found);
             CHECK(found);
             *found = (match){matches, via, via->edges[j]->target_id};
@@ -83,7 +83,7 @@ static long suggest(const member *m)
     return digest;
 }
 
-static long operate(member **members, size_t n)
+static long long operate(member **members, size_t n)
 {
     member *m = members[skewed_random(&seed, n)];
     unsigned choice = next_random(&seed) % 10;
@@ -98,10 +98,10 @@ static long operate(member **members, size_t n)
     return 0;
 }
 
-static long checked_member(const member *m)
+static long long checked_member(const member *m)
 {
-    long id_sum = 0;
-    for (long i = 0; i < m->degree; i++) {
+    long long id_sum = 0;
+    for (long long i = 0; i < m->degree; i++) {
         CHECK(m->edges[i]->target->id == m->edges[i]->target_id);
         id_sum += m->edges[i]->target_id;
     }
@@ -113,7 +113,7 @@ int main(int argc, char **argv)
 {
     size_t n = number_argument(argc, argv, 1, 150000, OPERATIONS_PER_STEP);
     size_t steps = n * OPERATIONS_PER_MEMBER / OPERATIONS_PER_STEP;
-    long checksum = 0;
+    long long checksum = 0;
     heap_init();
     float *us = new_samples(steps);
     member **members = ALLOC(n * sizeof *members);
@@ -126,7 +126,7 @@ int main(int argc, char **argv)
         STORE(&members[i], m);
     }
     for (size_t i = 0; i < n; i++)
-        for (long k = mixed_length(&seed, USUAL_DEGREE / 2, 9); k > 0; k--)
+        for (long long k = mixed_length(&seed, USUAL_DEGREE / 2, 9); k > 0; k--)
             follow(members[i], members[skewed_random(&seed, n)]);
 
     int64_t start = now_ns(), last = start;
@@ -140,7 +140,7 @@ int main(int argc, char **argv)
         checksum += checked_member(members[i]);
         POLL();
     }
-    printf("workload=graph members=%zu checksum=%ld wall_ms=%.1f", n, checksum,
+    printf("workload=graph members=%zu checksum=%lld wall_ms=%.1f", n, checksum,
            (last - start) / 1e6);
     print_latency(us, steps);
 }

@@ -10,12 +10,12 @@ static void release(node *n)
 
 int main(int argc, char **argv)
 {
-    long mib = number_argument(argc, argv, 1, 100, 1), checksum = 0;
+    long long mib = number_argument(argc, argv, 1, 100, 1), checksum = 0;
     size_t n = trees_in(mib), steps = 2 * 16 * n;
     uint64_t seed = 1;
     heap_init();
     float *us = new_samples(steps);
-    long *tags = malloc(n * sizeof *tags);
+    long long *tags = malloc(n * sizeof *tags);
     node **forest = ALLOC(n * sizeof *forest);
     CHECK(tags && forest);
     for (size_t i = 0; i < n; i++)
@@ -38,7 +38,7 @@ int main(int argc, char **argv)
 
     for (size_t i = 0; i < n; i++)
         checksum += checked_sum(forest[i], DEPTH, tags[i]);
-    printf("workload=liveheap mib=%ld checksum=%ld wall_ms=%.1f", mib, checksum,
+    printf("workload=liveheap mib=%lld checksum=%lld wall_ms=%.1f", mib, checksum,
            (last - start) / 1e6);
     print_latency(us, steps);
     free(tags);

@@ -3,7 +3,7 @@
 #include "bench.h"
 
 enum { BIN_NS = 100, BINS = 10000 };
-static long bins[BINS];
+static long long bins[BINS];
 
 static void *spin(void *arg)
 {
@@ -18,7 +18,7 @@ int main(int argc, char **argv)
     pthread_t thread;
     for (int i = 0; i < busy; i++)
         CHECK(pthread_create(&thread, NULL, spin, NULL) == 0);
-    long reads = 0, over_100us = 0, over_1ms = 0;
+    long long reads = 0, over_100us = 0, over_1ms = 0;
     int64_t last = now_ns(), end = last + 5000000000, worst = 0;
     for (; last < end; reads++) {
         int64_t gap = now_ns() - last;
@@ -30,9 +30,9 @@ int main(int argc, char **argv)
         over_1ms += gap > 1000000;
     }
     int b = BINS - 1;
-    for (long above = bins[b]; above <= reads / 10000; above += bins[b])
+    for (long long above = bins[b]; above <= reads / 10000; above += bins[b])
         b--;
-    printf("workload=noise busy=%d reads=%ld worst_us=%.1f p9999_us=%.1f"
-           " over_100us=%ld over_1ms=%ld\n",
+    printf("workload=noise busy=%d reads=%lld worst_us=%.1f p9999_us=%.1f"
+           " over_100us=%lld over_1ms=%lld\n",
            busy, reads, worst / 1e3, (b + 1) * BIN_NS / 1e3, over_100us, over_1ms);
 }

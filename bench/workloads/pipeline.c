@@ -15,7 +15,7 @@ typedef struct field {
 
 typedef struct document {
     field *fields;
-    long id, length;
+    long long id, length;
 } document;
 
 /* It lies on the main thread's stack, which keeps `slots` alive. A batch stays in its slot while
@@ -48,7 +48,7 @@ static field *new_field(field *next, text *name, text *value)
     return f;
 }
 
-static document *new_document(field *fields, long id, long length)
+static document *new_document(field *fields, long long id, long long length)
 {
     document *d = ALLOC(sizeof *d);
     CHECK(d);
@@ -56,10 +56,10 @@ static document *new_document(field *fields, long id, long length)
     return d;
 }
 
-static document *parse(long id, uint64_t *seed)
+static document *parse(long long id, uint64_t *seed)
 {
     field *fields = NULL;
-    long length = 0;
+    long long length = 0;
     for (size_t i = mixed_length(seed, 3, 5); i > 0; i--) {
         text *name = new_text(4 + i % 16, id), *value = new_text(mixed_length(seed, 24, 12), id);
         fields = new_field(fields, name, value);
@@ -68,9 +68,9 @@ static document *parse(long id, uint64_t *seed)
     return new_document(fields, id, length);
 }
 
-static long checked_document(const document *d)
+static long long checked_document(const document *d)
 {
-    long length = 0;
+    long long length = 0;
     for (const field *f = d->fields; f; f = f->next)
         length += checked_length(f->name, d->id) + checked_length(f->value, d->id);
     CHECK(length == d->length);
@@ -81,7 +81,7 @@ static long checked_document(const document *d)
 static document *abridge(const document *d, uint64_t *seed)
 {
     field *fields = NULL;
-    long length = 0;
+    long long length = 0;
     for (const field *f = d->fields; f; f = f->next)
         if (next_random(seed) % 4 != 0) {
             fields = new_field(fields, f->name, f->value);
@@ -114,7 +114,7 @@ int main(int argc, char **argv)
 {
     size_t n = number_argument(argc, argv, 1, 100000, BATCH), steps = n * PASSES / BATCH;
     uint64_t seed = 1;
-    long checksum = 0;
+    long long checksum = 0;
     heap_init();
     float *us = new_samples(2 * steps);
     document **archive = ALLOC(n * sizeof *archive);
@@ -131,7 +131,7 @@ int main(int argc, char **argv)
         acquire(&q.filled);
         document **batch = q.slots[i % QUEUE_BATCHES];
         for (int j = 0; j < BATCH; j++) {
-            CHECK(batch[j]->id == (long)(i * BATCH + j));
+            CHECK(batch[j]->id == (long long)(i * BATCH + j));
             checksum += checked_document(batch[j]);
             if (next_random(&seed) % FILED_ONE_IN == 0) {
                 size_t k = next_random(&seed) % n;
@@ -148,7 +148,7 @@ int main(int argc, char **argv)
         checksum += checked_document(archive[i]) + archive[i]->id;
         POLL();
     }
-    printf("workload=pipeline documents=%zu checksum=%ld wall_ms=%.1f", n, checksum,
+    printf("workload=pipeline documents=%zu checksum=%lld wall_ms=%.1f", n, checksum,
            (last - start) / 1e6);
     print_latency(us, 2 * steps);
 }

@@ -4,12 +4,12 @@
 
 typedef struct cell {
     struct cell *next;
-    long number, padding[2];
+    long long number, padding[2];
 } cell;
 
 enum { CELLS_PER_STEP = 256, STEPS_PER_CUT = 256 };
 
-static cell *new_cell(long number)
+static cell *new_cell(long long number)
 {
     cell *c = ALLOC(sizeof *c);
     CHECK(c);
@@ -19,7 +19,8 @@ static cell *new_cell(long number)
 
 int main(int argc, char **argv)
 {
-    long length = number_argument(argc, argv, 1, 2000000, CELLS_PER_STEP), checksum = 0, made = 0;
+    long long length = number_argument(argc, argv, 1, 2000000, CELLS_PER_STEP), checksum = 0,
+              made = 0;
     size_t steps = 20 * length / CELLS_PER_STEP;
     heap_init();
     float *us = new_samples(steps);
@@ -42,7 +43,7 @@ int main(int argc, char **argv)
         }
         us[i] = lap_us(&last);
     }
-    printf("workload=queue length=%ld checksum=%ld wall_ms=%.1f", length, checksum,
+    printf("workload=queue length=%lld checksum=%lld wall_ms=%.1f", length, checksum,
            (last - start) / 1e6);
     print_latency(us, steps);
 }

@@ -43,7 +43,7 @@ static entry **doubled(entry **buckets, size_t count)
 }
 
 /* Returns the lengths of the names in some of the buckets. */
-static long fill_table(size_t entries, uint64_t *seed)
+static long long fill_table(size_t entries, uint64_t *seed)
 {
     size_t count = FIRST_BUCKETS;
     entry **buckets = new_buckets(count);
@@ -61,7 +61,7 @@ static long fill_table(size_t entries, uint64_t *seed)
         if (i % ENTRIES_PER_STEP == 0)
             us[steps++] = lap_us(&last);
     }
-    long total = 0;
+    long long total = 0;
     for (size_t i = 0; i < count; i += 1 + count / 1024)
         for (entry *e = buckets[i]; e; e = e->next)
             total += checked_length(e->name, e->hash);
@@ -72,14 +72,14 @@ int main(int argc, char **argv)
 {
     size_t entries = number_argument(argc, argv, 1, 1000000, 1);
     uint64_t seed = 1;
-    long checksum = 0;
+    long long checksum = 0;
     heap_init();
     us = new_samples(ROUNDS * (2 * entries / ENTRIES_PER_STEP + 64));
 
     int64_t start = last = now_ns();
     for (int round = 0; round < ROUNDS; round++)
         checksum += fill_table(entries, &seed);
-    printf("workload=rehash entries=%zu checksum=%ld wall_ms=%.1f", entries, checksum,
+    printf("workload=rehash entries=%zu checksum=%lld wall_ms=%.1f", entries, checksum,
            (now_ns() - start) / 1e6);
     print_latency(us, steps);
 }

@@ -7,14 +7,14 @@
 
 typedef struct node {
     struct node *left, *right;
-    long weight[2];
+    long long weight[2];
 } node;
 
 enum { ACCOUNTS = 100000, ACCOUNT_DEPTH = 5, DOCUMENT_DEPTH = 9, SECONDS = 5, MOST_THREADS = 256 };
 enum { NS_PER_S = 1000000000, HEAD_START_NS = 50000000 };
 
 static node **accounts; /* each thread uses those whose index leaves its rank as remainder */
-static long threads, requests_each, period_ns;
+static long long threads, requests_each, period_ns;
 static int64_t first_due;
 static float *us;
 
@@ -28,7 +28,7 @@ static node *build(int depth)
     return n;
 }
 
-static long weigh(const node *n)
+static long long weigh(const node *n)
 {
     return n ? n->weight[0] + weigh(n->left) + weigh(n->right) : 0;
 }
@@ -50,9 +50,9 @@ static void *sleep_until(void *due)
     return NULL;
 }
 
-static long answer(long rank, uint64_t *seed)
+static long long answer(long long rank, uint64_t *seed)
 {
-    long sum = 0;
+    long long sum = 0;
     node *document = build(DOCUMENT_DEPTH);
     for (int i = 0; i < 8; i++) {
         node **slot = &accounts[next_random(seed) % (ACCOUNTS / threads) * threads + rank];
@@ -70,11 +70,11 @@ static long answer(long rank, uint64_t *seed)
 
 static void *serve(void *argument)
 {
-    long rank = (long)argument, sum = 0;
+    long long rank = (long long)argument, sum = 0;
     uint64_t seed = rank + 1;
     prctl(PR_SET_TIMERSLACK, 1);
     thread_enter();
-    for (long i = 0; i < requests_each; i++) {
+    for (long long i = 0; i < requests_each; i++) {
         int64_t due = first_due + (i * threads + rank) * period_ns;
         BLOCKING(sleep_until, &due);
         sum += answer(rank, &seed);
@@ -91,7 +91,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s: there can be at most %d threads\n", argv[0], MOST_THREADS);
         return 2;
     }
-    long rate = number_argument(argc, argv, 2, 10000, threads), checksum = 0;
+    long long rate = number_argument(argc, argv, 2, 10000, threads), checksum = 0;
     requests_each = rate * SECONDS / threads;
     period_ns = NS_PER_S / rate;
     size_t count = requests_each * threads;
@@ -100,19 +100,19 @@ int main(int argc, char **argv)
     ROOT(&accounts, sizeof accounts);
     accounts = ALLOC(ACCOUNTS * sizeof *accounts);
     CHECK(accounts);
-    for (long i = 0; i < ACCOUNTS; i++)
+    for (long long i = 0; i < ACCOUNTS; i++)
         STORE(&accounts[i], build(ACCOUNT_DEPTH));
 
     pthread_t ids[MOST_THREADS];
     first_due = now_ns() + HEAD_START_NS;
-    for (long i = 0; i < threads; i++)
+    for (long long i = 0; i < threads; i++)
         CHECK(pthread_create(&ids[i], NULL, serve, (void *)i) == 0);
-    for (long i = 0; i < threads; i++)
-        checksum += (long)BLOCKING(join_thread, &ids[i]);
+    for (long long i = 0; i < threads; i++)
+        checksum += (long long)BLOCKING(join_thread, &ids[i]);
     double wall_ms = (now_ns() - first_due) / 1e6;
 
     qsort(us, count, sizeof *us, by_value);
-    printf("workload=server threads=%ld checksum=%ld wall_ms=%.1f", threads, checksum, wall_ms);
+    printf("workload=server threads=%lld checksum=%lld wall_ms=%.1f", threads, checksum, wall_ms);
     printf(" p50_us=%.1f p90_us=%.1f p99_us=%.1f", us[count / 2], us[count - 1 - count / 10],
            us[count - 1 - count / 100]);
     print_latency(us, count);

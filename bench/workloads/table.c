@@ -8,7 +8,7 @@ int main(int argc, char **argv)
     size_t n = number_argument(argc, argv, 1, 4 << 20, STORES_PER_STEP),
            steps = 2 * n / STORES_PER_STEP;
     uint64_t seed = 1;
-    long checksum = 0;
+    long long checksum = 0;
     heap_init();
     float *us = new_samples(steps);
     node **table = ALLOC(n * sizeof *table);
@@ -31,6 +31,7 @@ int main(int argc, char **argv)
 
     for (size_t i = 0; i < n; i++)
         checksum += checked_sum(table[i], 0, i);
-    printf("workload=table slots=%zu checksum=%ld wall_ms=%.1f", n, checksum, (last - start) / 1e6);
+    printf("workload=table slots=%zu checksum=%lld wall_ms=%.1f", n, checksum,
+           (last - start) / 1e6);
     print_latency(us, steps);
 }

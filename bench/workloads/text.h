@@ -28,7 +28,7 @@ static inline size_t mixed_length(uint64_t *seed, size_t least, int doublings)
 }
 
 /* The length of a text that must have been made with `tag`. */
-static inline long checked_length(const text *t, uint32_t tag)
+static inline long long checked_length(const text *t, uint32_t tag)
 {
     CHECK(t->tag == tag && t->bytes[0] == tag % 251 && t->bytes[t->length - 1] == tag % 251);
     return t->length;

@@ -6,8 +6,8 @@ enum { LEVEL_BITS = 5, SNAPSHOTS = 32, STEPS_PER_SNAPSHOT = 64, WRITES_PER_STEP 
 
 /* A leaf has no bitmap. The numbers stay below 2^32, so that they never look like addresses. */
 typedef struct trie {
-    unsigned long bitmap;
-    unsigned long total; /* of the lengths of the values below, modulo 2^32 */
+    unsigned long long bitmap;
+    unsigned long long total; /* of the lengths of the values below, modulo 2^32 */
 } trie;
 
 typedef struct branch {
@@ -17,7 +17,7 @@ typedef struct branch {
 
 typedef struct leaf {
     trie head;
-    unsigned long key;
+    unsigned long long key;
     text *value;
 } leaf;
 
@@ -29,9 +29,9 @@ static uint32_t hash(uint32_t key)
     return key ^ key >> 16;
 }
 
-static unsigned long bit_of(uint32_t key, int shift)
+static unsigned long long bit_of(uint32_t key, int shift)
 {
-    return 1ul << (hash(key) >> shift & ((1 << LEVEL_BITS) - 1));
+    return 1ull << (hash(key) >> shift & ((1 << LEVEL_BITS) - 1));
 }
 
 static trie *const *children_of(const trie *t)
@@ -39,16 +39,17 @@ static trie *const *children_of(const trie *t)
     return ((const branch *)t)->children;
 }
 
-static trie *child_at(const trie *t, unsigned long bit)
+static trie *child_at(const trie *t, unsigned long long bit)
 {
-    return t->bitmap & bit ? children_of(t)[__builtin_popcountl(t->bitmap & (bit - 1))] : NULL;
+    return t->bitmap & bit ? children_of(t)[__builtin_popcountll(t->bitmap & (bit - 1))] : NULL;
 }
 
 /* The copy of `t` that has `child` at `bit`. */
-static trie *with_child(const trie *t, unsigned long bit, trie *child)
+static trie *with_child(const trie *t, unsigned long long bit, trie *child)
 {
     const trie *old = child_at(t, bit);
-    int count = __builtin_popcountl(t->bitmap), before = __builtin_popcountl(t->bitmap & (bit - 1));
+    int count = __builtin_popcountll(t->bitmap),
+        before = __builtin_popcountll(t->bitmap & (bit - 1));
     int after = count - before - (old != NULL);
     branch *copy = ALLOC(sizeof *copy + (before + 1 + after) * sizeof child);
     CHECK(copy);
@@ -67,7 +68,7 @@ static trie *insert(trie *t, leaf *added, int shift)
         return &added->head;
     if (!t->bitmap)
         t = with_child(&empty.head, bit_of(((leaf *)t)->key, shift), t);
-    unsigned long bit = bit_of(added->key, shift);
+    unsigned long long bit = bit_of(added->key, shift);
     return with_child(t, bit, insert(child_at(t, bit), added, shift + LEVEL_BITS));
 }
 
@@ -80,17 +81,17 @@ static trie *put(trie *t, uint32_t key, uint64_t *seed)
     return insert(t, added, 0);
 }
 
-static long get(const trie *t, uint32_t key)
+static long long get(const trie *t, uint32_t key)
 {
     for (int shift = 0; t->bitmap; shift += LEVEL_BITS)
         t = child_at(t, bit_of(key, shift));
     return checked_length(((const leaf *)t)->value, key);
 }
 
-static long checked_total(const trie *t)
+static long long checked_total(const trie *t)
 {
-    long total = t->bitmap ? 0 : get(t, ((const leaf *)t)->key);
-    for (int i = __builtin_popcountl(t->bitmap); i-- > 0;)
+    long long total = t->bitmap ? 0 : get(t, ((const leaf *)t)->key);
+    for (int i = __builtin_popcountll(t->bitmap); i-- > 0;)
         total += checked_total(children_of(t)[i]);
     CHECK((uint32_t)total == t->total);
     POLL();
@@ -101,7 +102,7 @@ int main(int argc, char **argv)
 {
     size_t n = number_argument(argc, argv, 1, 400000, WRITES_PER_STEP), steps = n / WRITES_PER_STEP;
     uint64_t seed = 1;
-    long checksum = 0;
+    long long checksum = 0;
     heap_init();
     float *us = new_samples(steps);
     trie *current = NULL, **snapshots = ALLOC(SNAPSHOTS * sizeof *snapshots);
@@ -124,7 +125,7 @@ int main(int argc, char **argv)
     }
 
     checksum += checked_total(current) + checked_total(snapshots[0]);
-    printf("workload=versions keys=%zu checksum=%ld wall_ms=%.1f", n, checksum,
+    printf("workload=versions keys=%zu checksum=%lld wall_ms=%.1f", n, checksum,
            (last - start) / 1e6);
     print_latency(us, steps);
 }

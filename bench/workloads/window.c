@@ -24,12 +24,12 @@ int main(int argc, char **argv)
         us[i] = lap_us(&last);
     }
 
-    long checksum = 0;
+    long long checksum = 0;
     for (size_t s = 0; s < n; s++) {
         CHECK(ring[s][0] == (pushes - n + s) % 251);
         CHECK(memcmp(ring[s], ring[s] + 1, MESSAGE - 1) == 0);
         checksum += (s + 1) * (ring[s][0] + ring[s][MESSAGE - 1]);
     }
-    printf("workload=window n=%zu checksum=%ld wall_ms=%.1f", n, checksum, (last - start) / 1e6);
+    printf("workload=window n=%zu checksum=%lld wall_ms=%.1f", n, checksum, (last - start) / 1e6);
     print_latency(us, pushes);
 }

@@ -207,7 +207,7 @@ DEFINE(append_strings)
     value string = make_string(vm, NULL, length);
     wchar_t *end = text_of(string);
     for (size_t i = 0; i < count; i++)
-        end = wmempcpy(end, text_of(args[i]), length_of(args[i]));
+        end = wmemcpy(end, text_of(args[i]), length_of(args[i])) + length_of(args[i]);
     return string;
 }
 

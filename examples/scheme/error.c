@@ -12,7 +12,7 @@
 static void *sleep_for_ever(void *unused)
 {
     for (;;)
-        pause();
+        sleep(1000);
     return unused;
 }
 
@@ -51,8 +51,9 @@ void finish(struct vm *vm, int status)
     if (fflush(stdout) != 0)
         fail(vm, 0, "cannot write: %s", strerror(errno));
     claim_exit(vm);
-    if (fcloseall() != 0) { /* flushes as exit would, but says if that fails */
-        fprintf(stderr, "jackdaw-scheme: cannot write to a port that was left open: %m\n");
+    if (flush_streams() != 0) { /* flushes as exit would, but says if that fails */
+        fprintf(stderr, "jackdaw-scheme: cannot write to a port that was left open: %s\n",
+                strerror(errno));
         status = EXIT_FAILURE;
     }
     exit(status);

@@ -11,7 +11,7 @@ enum { APPLY, CALL_CC };
 static void grow_operands(struct vm *vm)
 {
     vm->capacity = 2 * vm->capacity + 64;
-    vm->operands = reallocarray(vm->operands, vm->capacity, sizeof(value));
+    vm->operands = realloc(vm->operands, vm->capacity * sizeof(value));
     if (!vm->operands) {
         vm->count = 0;
         fail(vm, 0, "out of memory for the arguments of a call");

@@ -1,5 +1,4 @@
 /* jackdaw-scheme: the command line, and loading the library and the program. */
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -64,7 +63,7 @@ static void *run(void *unused)
     define_primitives(vm, port_primitives);
     define_primitives(vm, table_primitives);
     define_primitives(vm, thread_primitives);
-    load(vm, make_port(vm, fmemopen((void *)prelude, strlen(prelude), "r"), true), true);
+    load(vm, make_port(vm, open_text(prelude), true), true);
     export_library(vm);
     load(vm, open_file(vm, runtime.path, true), false);
     finish(vm, EXIT_SUCCESS);
@@ -73,7 +72,7 @@ static void *run(void *unused)
 
 int main(int count, char **arguments)
 {
-    setlocale(LC_CTYPE, "C.UTF-8");
+    set_up_streams();
     const char *first = count > 1 ? arguments[1] : "";
     if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0) {
         usage();
@@ -96,5 +95,5 @@ int main(int count, char **arguments)
     if (error)
         fail(NULL, 0, "cannot start a thread: %s", strerror(error));
     for (;;)
-        pause();
+        sleep(1000);
 }

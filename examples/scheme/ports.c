@@ -153,10 +153,10 @@ unsigned port_line(value port)
 static char *printed(struct vm *vm, value v, enum style style, size_t *count)
 {
     char *bytes = NULL;
-    FILE *memory = open_memstream(&bytes, count);
+    FILE *memory = begin_text(&bytes, count);
     if (memory)
         print(vm, memory, v, style);
-    if (!memory || ferror(memory) || fclose(memory) != 0)
+    if (!memory || ferror(memory) || end_text(memory, &bytes, count) != 0)
         fail(vm, 0, "out of memory while printing");
     char *copy = memcpy(allocate(vm, JD_DATA, *count + 1), bytes, *count + 1);
     free(bytes);

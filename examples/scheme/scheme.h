@@ -5,6 +5,7 @@
 #include <jackdaw.h>
 #include <stdio.h>
 
+#include "system.h"
 #include "value.h"
 
 enum {
@@ -91,7 +92,7 @@ static inline void initialise(struct vm *vm, value object, size_t index, value v
 
 /* error.c. An error ends the process. `culprit` is printed after the message, unless it is 0. */
 _Noreturn void fail(struct vm *vm, value culprit, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+    __attribute__((format(PRINTF_STYLE, 3, 4)));
 _Noreturn void finish(struct vm *vm, int status);
 void check_nesting(struct vm *vm, unsigned depth, const char *who);
 size_t check_index(struct vm *vm, value index, size_t end);

@@ -30,7 +30,11 @@ static pthread_cond_t *condition_of(value condition)
 value make_mutex(struct vm *vm)
 {
     struct mutex *mutex = make_data(vm, MUTEX, sizeof *mutex);
-    mutex->mutex = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ERRORCHECK);
+    pthread_mutex_init(&mutex->mutex, &attributes);
+    pthread_mutexattr_destroy(&attributes);
     return (value)mutex;
 }
 

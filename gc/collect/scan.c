@@ -216,7 +216,7 @@ void jdi_scan_object(jd_tracer *tracer, size_t object)
     if (kind->layout == JDI_WORDS && (bytes <= SLICE_BYTES || visiting)) {
         jdi_scan_words(tracer, kind, object, 0, bytes / 8);
     } else if (kind->layout == JDI_WORDS) {
-        scan_slice(tracer, object, 64 - (size_t)__builtin_clzl((bytes - 1) / SLICE_BYTES));
+        scan_slice(tracer, object, 64 - (size_t)__builtin_clzll((bytes - 1) / SLICE_BYTES));
     } else if (kind->layout == JDI_TRACED) {
         call_trace_function(tracer, kind, object, bytes);
     } else if (kind->layout != JDI_NO_REFERENCES) {

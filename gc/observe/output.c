@@ -62,7 +62,8 @@ FILE *jdi_output_open(const char *option, const char *path)
 
 void jdi_output_close(FILE *file, const char *option, const char *path)
 {
-    if (fclose(file) != 0)
+    bool failed = ferror(file);
+    if (fclose(file) != 0 || failed)
         jdi_warn("%s: \"%.300s\" is incomplete: %s", option, path, strerror(errno));
 }
 

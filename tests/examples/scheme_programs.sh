@@ -20,6 +20,10 @@ settings="workers=2 workers=0 stress,verify,workers=2"
 guile=$(command -v guile-3.0)
 for program in "$here"/programs/*.scm; do
     base=${program##*/}
+    if [ -f "$build/jackdaw-scheme.exe" ] && LC_ALL=C grep -q '[^ -~]' "$program"; then
+        skip "$base" "the C library of Windows has no UTF-8 locale"
+        continue
+    fi
     for options in $settings; do
         check "$base with $options" on_jackdaw "$program" "$options"
     done

@@ -16,7 +16,13 @@ run() {
 }
 
 scheme() {
-    run "$build/jackdaw-scheme" "$@"
+    if [ -f "$build/.libs/jackdaw-scheme.exe" ]; then
+        run "$build/.libs/jackdaw-scheme.exe" "$@"
+    elif [ -f "$build/jackdaw-scheme.exe" ]; then
+        run "$build/jackdaw-scheme.exe" "$@"
+    else
+        run "$build/jackdaw-scheme" "$@"
+    fi
 }
 
 # check NAME COMMAND...: one test, which passes if the command does.
