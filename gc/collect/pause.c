@@ -32,6 +32,7 @@ static size_t close_threads(jd_heap *heap, struct jdi_pause_cost *cost)
         cost->allocated_bytes += allocator->opened_bytes;
         cost->unfilled_bytes += thread->claimed - JDI_MIN(allocator->opened_bytes, thread->claimed);
         cost->finalizers += thread->finalizers;
+        cost->threads += thread->claimed > 0;
         born_old += thread->old_bytes;
         allocator->opened_bytes = thread->old_bytes = 0;
         thread->claimed = thread->credit = thread->finalizers = 0;
@@ -60,8 +61,7 @@ static void collect(jd_heap *heap, struct jdi_pause_facts *facts)
     JDI_CHECK(pause->mode == JDI_MINOR || jdi_phase(heap) != JDI_PHASE_MARKING);
     pause->finishing = AO_load(&heap->cycle->ran_dry);
     pause->marked = false;
-    *cost = (struct jdi_pause_cost){.threads = pause->stopped_threads,
-                                    .mutator_ns = facts->start_ns - pause->last_end_ns,
+    *cost = (struct jdi_pause_cost){.mutator_ns = facts->start_ns - pause->last_end_ns,
                                     .fixed_ns = facts->stopped_ns - facts->start_ns};
     facts->allocated_bytes = close_threads(heap, cost);
     facts->allocated_bytes += cost->allocated_bytes;

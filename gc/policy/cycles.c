@@ -3,17 +3,8 @@
 
 #include "os/check.h"
 
-#define BALANCE_BYTES (256.0 * JDI_MIB) /* the price of memory in the square-root rule */
 #define GOAL_LAPSE_NS 2e9
-
-/* Newton's method, since sqrt would need libm. */
-static double square_root(double value)
-{
-    double root = value / 2 + 1;
-    for (int i = 0; i < 64; i++)
-        root = (root + value / root) / 2;
-    return root;
-}
+#define CYCLE_SHARE 16 /* cycles should take no more than this part of one CPU */
 
 /* Keeps a small heap from collecting all the time, once the program has shown that it is busy. */
 static size_t small_heap_headroom(size_t total_allocated)
@@ -29,9 +20,7 @@ static size_t headroom_for(const struct jdi_settings *settings, const struct jdi
     size_t most = least + JDI_MIN(cost->scanned_bytes, base) / 5 * 2;
     if (settings->recorder != JDI_BY_BARRIER) /* a cycle then costs far more than its work */
         return most;
-    /* Headroom in proportion to the square root minimises the sum of time and memory (MemBalancer);
-     * but with less than a few times the amount itself, one cycle would follow on the last. */
-    return jdi_clamp(JDI_MAX(square_root(per_cycle * BALANCE_BYTES), 2.5 * per_cycle), least, most);
+    return jdi_clamp(CYCLE_SHARE * per_cycle, least, most);
 }
 
 struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
@@ -55,7 +44,8 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
     size_t growth = short_of_room ? room / 4 * 3 : goal - live;
 
     /* Where the program must do most of the marking anyway, a late start floats less garbage. */
-    double wanted = cost->workers ? 1.25 * per_cycle / cost->workers : 0;
+    double needed = cost->workers ? per_cycle / cost->workers : 0;
+    double wanted = JDI_MAX(1.25 * needed, JDI_MIN(4 * needed, (double)growth / 4));
     size_t runway = short_of_room && wanted > (double)growth
                         ? growth / 4
                         : jdi_clamp(wanted, growth / 8, growth / 8 * 7);

@@ -9,8 +9,8 @@
 #include "os/check.h"
 #include "os/sync.h"
 
-#define NURSERY_LEAST (256 * JDI_KIB) /* for each running thread */
-#define NURSERY_MOST (4 * JDI_MIB)    /* likewise: more falls out of the caches and the TLB */
+#define NURSERY_LEAST (256 * JDI_KIB) /* and half as much for each thread that allocates */
+#define NURSERY_MOST (4 * JDI_MIB)    /* for each: more falls out of the caches and the TLB */
 #define UNFILLED_MOST (16 * JDI_MIB)
 #define CLAIM_MOST (64 * JDI_KIB)
 #define PAGED_GOAL_NS (5 * JDI_MILLISECOND) /* reading the kernel's record alone takes one */
@@ -44,26 +44,30 @@ static size_t nursery_most(const struct jdi_settings *settings, const struct jdi
 static void size_traced_nursery(const struct jdi_settings *settings, struct jdi_pause_plan *plan,
                                 const struct jdi_pause_cost *cost)
 {
-    double filled = (double)(cost->claimed_bytes - cost->unfilled_bytes + 1);
-    double growing = 2.0 * (double)(cost->early_bytes + 1) / (double)(cost->survived_bytes + 1);
-    double growing_ns = (double)cost->trace_ns * JDI_MAX(JDI_MIN(growing, 1), 0.125);
-    double fixed_ns = (double)(cost->fixed_ns + cost->trace_ns) - growing_ns;
+    double claimed = (double)cost->claimed_bytes, survived = (double)cost->survived_bytes;
+    double in_hand = JDI_MAX(survived - 2.0 * (double)cost->early_bytes, 0);
+    double growing_ns = (double)cost->trace_ns * JDI_MAX(1 - in_hand / (survived + 1), 0.125);
 
     /* Quick to believe a long pause, slow to forget it. */
-    double measured = growing_ns / filled;
-    plan->ns_per_byte +=
-        (measured > plan->ns_per_byte ? 0.5 : 0.1) * (measured - plan->ns_per_byte);
-    size_t most = nursery_most(settings, cost);
-    size_t by_goal =
-        jdi_clamp(0.6 * (double)jdi_pause_goal(settings) / (plan->ns_per_byte + 1e-9),
-                  NURSERY_LEAST * cost->threads, JDI_MIN(most, 2 * plan->traced_bytes));
+    double change = growing_ns / claimed - plan->ns_per_byte;
+    plan->ns_per_byte += (change > 0 ? 0.5 : 0.1) * change;
+    plan->in_hand_bytes += 0.125 * (in_hand - plan->in_hand_bytes);
+    double by_goal = 0.6 * (double)jdi_pause_goal(settings) / (plan->ns_per_byte + 1e-9);
 
-    /* Whatever the goal, the fixed part should take under a tenth of the time, if the memory for
-     * that is in proportion. One slow pause may be chance, but large roots are certain. */
-    size_t affordable = JDI_MIN(2 * most + cost->old_bytes / 4, plan->traced_bytes / 4 * 5);
-    size_t by_share = jdi_clamp(10 * fixed_ns * filled / (double)(cost->mutator_ns + 1), 0,
+    /* Whatever the goal, what threads have in hand should be a small part of the nursery, since it
+     * is promoted only to die. */
+    size_t most = nursery_most(settings, cost);
+    size_t least = JDI_MAX(NURSERY_LEAST, NURSERY_LEAST / 2 * cost->threads);
+    size_t wanted = jdi_clamp(JDI_MAX(by_goal, 7 * plan->in_hand_bytes), least,
+                              JDI_MIN(most, 2 * plan->traced_bytes));
+
+    /* And the fixed part should take under a tenth of the time, if the memory for that is in
+     * proportion. One slow pause may be chance, but large roots are certain. */
+    double fixed_share = (double)cost->fixed_ns / (double)(cost->mutator_ns + 1);
+    size_t affordable = JDI_MIN(most + cost->old_bytes / 4, plan->traced_bytes / 4 * 5);
+    size_t by_share = jdi_clamp(10 * fixed_share * (claimed - (double)cost->unfilled_bytes), 0,
                                 JDI_MAX(affordable, cost->root_bytes / 2));
-    plan->traced_bytes = JDI_MAX(by_goal, by_share);
+    plan->traced_bytes = JDI_MAX(wanted, by_share);
 }
 
 /* Did a minor pause save the cycles more than it cost? */

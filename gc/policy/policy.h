@@ -95,7 +95,7 @@ struct jdi_pause_cost {
     size_t allocated_bytes, survived_bytes;
     size_t early_bytes; /* survivors among the first half of what each thread allocated */
     size_t root_bytes, finalizers;
-    unsigned threads; /* that were running */
+    unsigned threads; /* that allocated */
 
     uint64_t mutator_ns;   /* since the previous pause */
     uint64_t fixed_ns;     /* stopping and roots, which a smaller nursery would not shorten */
@@ -121,6 +121,7 @@ struct jdi_pause_plan {
     /* What the next decision starts from. */
     size_t traced_bytes;    /* the nursery of a minor pause, less what stays unfilled */
     double ns_per_byte;     /* what one more byte of that adds to it */
+    double in_hand_bytes; /* survivors that any pause would have: what threads are working on */
     unsigned losses;        /* minor pauses in a row that cost more than they saved */
     size_t untraced_bytes;  /* left to promote before survival is measured again */
     bool too_large_to_stop; /* a whole pause would take much longer than the goal */
