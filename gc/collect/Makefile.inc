@@ -17,6 +17,8 @@ libjackdaw_internal_la_SOURCES += \
 	gc/collect/options.h \
 	gc/collect/pacer.c \
 	gc/collect/pacer.h \
+	gc/collect/paging.c \
+	gc/collect/paging.h \
 	gc/collect/pause.c \
 	gc/collect/pause.h \
 	gc/collect/rootset.c \

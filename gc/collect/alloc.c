@@ -3,8 +3,8 @@
 
 #include "collect/client.h"
 #include "collect/cycle.h"
-#include "collect/idle.h"
 #include "collect/pacer.h"
+#include "collect/paging.h"
 #include "collect/pause.h"
 #include "collect/shortage.h"
 #include "mutator/thread.h"
@@ -60,7 +60,7 @@ static void tell_client(const jd_thread *thread, size_t head, size_t blocks)
 static void claim_nursery(jd_thread *thread, size_t bytes)
 {
     if (jdi_blocks_want_preparing(thread->space))
-        jdi_idle_prepare_memory(thread);
+        jdi_paging_prepare(thread);
     bytes = JDI_MAX(thread->heap->pacer->pause.claim_bytes, bytes);
     jdi_pace(thread, bytes, 0);
     thread->claimed += bytes;

@@ -14,6 +14,7 @@
 
 #include "collect/finalize.h"
 #include "collect/pacer.h"
+#include "collect/paging.h"
 #include "collect/pause.h"
 #include "collect/shortage.h"
 #include "collect/weak.h"
@@ -68,6 +69,8 @@ void jdi_cycle_mark_slice(jd_worker *worker, jd_gray *gray, size_t limit)
     if (!tracer.in_pause)
         AO_fetch_and_add(on_worker ? &cycle->worker_bytes : &cycle->assist_bytes,
                          tracer.scanned_bytes);
+    if (on_worker && jdi_blocks_want_preparing(heap->space)) /* its job waits for the marking */
+        jdi_paging_prepare_one(worker);
 }
 
 void jdi_cycle_hold(jd_heap *heap, size_t object)
@@ -284,7 +287,7 @@ static int finish(jd_job *job, jd_worker *worker)
     jdi_pacer_after_cycle(heap, &cost);
     jdi_shortage_serve(heap, facts->number);
     jdi_supply_trim(&heap->pool->grays.supply);
-    jdi_cycle_trim(heap);
+    jdi_paging_trim(heap);
 
     facts->goal_bytes = jdi_pacer_cycle_plan(heap).goal;
     facts->resident_bytes = jdi_space_resident(heap->space);
@@ -294,26 +297,6 @@ static int finish(jd_job *job, jd_worker *worker)
     jdi_event_signal(&heap->pool->progress);
     jdi_announce(heap, JD_EVENT_CYCLE_END);
     return JD_JOB_DONE;
-}
-
-static int trim(jd_job *job, jd_worker *worker)
-{
-    (void)worker;
-    jd_heap *heap = job->data;
-    uint64_t start = jdi_now();
-    size_t bytes = jdi_blocks_trim(heap->space);
-    jdi_observe(heap->observer, JDI_RETURNING, start, jdi_now(), bytes);
-    if (bytes == 0)
-        AO_store_release(&heap->cycle->trimming, false); /* pairs with the swap below */
-    return bytes > 0;
-}
-
-void jdi_cycle_trim(jd_heap *heap)
-{
-    const struct jdi_space *space = heap->space;
-    if (jdi_space_resident(space) > JDI_MAX(AO_load(&space->keep_bytes), jdi_space_used(space)) &&
-        AO_compare_and_swap_acquire(&heap->cycle->trimming, false, true))
-        jd_pool_enqueue(heap->pool, &heap->cycle->trim_job, 1);
 }
 
 void jdi_cycle_init(jd_heap *heap)
@@ -327,5 +310,4 @@ void jdi_cycle_init(jd_heap *heap)
     for (size_t i = 0; i < JDI_SWEEP_JOBS; i++)
         cycle->sweep_jobs[i] = (jd_job){.run = sweep, .data = heap};
     cycle->sweep_jobs[JDI_SWEEP_JOBS] = (jd_job){.run = finish, .data = heap, .barrier = true};
-    cycle->trim_job = (jd_job){.run = trim, .data = heap};
 }

@@ -3,6 +3,7 @@
 #define JDI_CYCLE_H
 
 #include "collect/heap.h"
+#include "collect/paging.h"
 #include "observe/observer.h"
 #include "os/check.h"
 #include "os/memory.h"
@@ -36,8 +37,8 @@ struct jdi_cycle {
 
     AO_t long_traces[JDI_LONG_TRACES]; /* atomic; some objects whose trace function ran long */
 
-    jd_job root_job, dry_job, clear_jobs[3], sweep_jobs[JDI_SWEEP_JOBS + 1], trim_job;
-    AO_t trimming; /* atomic; trim_job is queued */
+    jd_job root_job, dry_job, clear_jobs[3], sweep_jobs[JDI_SWEEP_JOBS + 1];
+    struct jdi_paging paging;
 
     /* All atomic. */
     _Alignas(JDI_CACHE_LINE) AO_t scanned_bytes; /* in this cycle */
@@ -74,7 +75,6 @@ bool jdi_cycle_try_finish(jd_heap *heap); /* true if that ended the marking */
 void jdi_cycle_end_marking(jd_heap *heap);
 void jdi_cycle_mark_slice(jd_worker *worker, jd_gray *gray, size_t limit); /* the pool's `drain` */
 void jdi_cycle_hold(jd_heap *heap, size_t object); /* leaves its scan to a pause */
-void jdi_cycle_trim(jd_heap *heap);                /* returns what exceeds the space's keep_bytes */
 
 /* await.c: asking for a cycle, and seeing one through. Requests return the number of a cycle that
  * has yet to start. */

@@ -5,6 +5,7 @@
 
 #include "collect/cycle.h"
 #include "collect/pacer.h"
+#include "collect/paging.h"
 #include "mutator/thread.h"
 #include "workers/pool.h"
 
@@ -27,29 +28,9 @@ void jdi_idle_note_activity(jd_heap *heap, bool paused)
         AO_store(&idle->woke, false);
 }
 
-static void *prepare_page(void *argument)
-{
-    struct jdi_space *space = argument;
-    return jdi_blocks_prepare(space, jdi_pages_ahead(jdi_space_resident(space))) ? space : NULL;
-}
-
-void jdi_idle_prepare_memory(jd_thread *thread)
-{
-    jd_heap *heap = thread->heap;
-    if (jdi_pool_word(heap->pool).workers > 0 &&
-        (!AO_compare_and_swap(&heap->idle->wants_pages, false, true) ||
-         jd_controller_request(heap->controller, JDI_ASK_PAGES) == 0))
-        return;
-    uint64_t begun = jdi_stall_begin(thread);
-    jdi_blocking(thread, prepare_page, heap->space);
-    jdi_stall_end(thread, JDI_STALL_PAGES, begun);
-    AO_store(&heap->idle->wants_pages, false);
-}
-
 void jdi_idle_forget_requests(struct jdi_idle *idle)
 {
     AO_store(&idle->woke, false);
-    AO_store(&idle->wants_pages, false);
 }
 
 static struct jdi_idle_facts gather(const jd_heap *heap)
@@ -66,7 +47,7 @@ static void carry_out(jd_heap *heap, struct jdi_idle_order order)
 {
     if (order.return_memory) {
         AO_store(&heap->space->keep_bytes, 0);
-        jdi_cycle_trim(heap);
+        jdi_paging_trim(heap);
     }
     /* Without workers, nobody else would run what is queued. */
     while (jdi_pool_word(heap->pool).workers == 0 && jdi_assist(heap))
@@ -104,21 +85,16 @@ static unsigned serve_heavy(jd_heap *heap)
 unsigned jdi_idle_serve(unsigned requests, void *argument)
 {
     jd_heap *heap = argument;
-    unsigned next = 0;
     if (requests & JDI_ASK_FLUSH)
         jdi_observer_flush(heap->observer);
-    if (requests & JDI_ASK_PAGES) {
-        next = prepare_page(heap->space) ? JDI_ASK_PAGES : 0;
-        AO_store(&heap->idle->wants_pages, next != 0);
-    }
     if (!(requests & (JDI_ASK_LIGHT | JDI_ASK_HEAVY)))
-        return next;
+        return 0;
     static _Thread_local bool named;
     if (!named)
         jdi_observe_thread(heap->observer);
     named = true;
     jdi_thread_unblock(heap->controller_thread);
-    next |= requests & JDI_ASK_LIGHT ? serve_light(heap) : 0;
+    unsigned next = requests & JDI_ASK_LIGHT ? serve_light(heap) : 0;
     next |= requests & JDI_ASK_HEAVY ? serve_heavy(heap) : 0;
     jdi_thread_block(heap->controller_thread);
     return next;

@@ -132,7 +132,7 @@ void jdi_pace(jd_thread *thread, size_t young, size_t old)
         pay(thread, order);
     else if (!order.debt)
         thread->debt = 0;
-    if (jdi_pool_word(heap->pool).workers == 0 && AO_load(&heap->cycle->trimming))
+    if (jdi_pool_word(heap->pool).workers == 0 && AO_load(&heap->cycle->paging.trimming))
         jdi_assist(heap);
     if (young)
         AO_fetch_and_add(&heap->world->nursery_used, young);

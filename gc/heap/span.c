@@ -16,14 +16,47 @@ enum {
 typedef unsigned char __attribute__((vector_size(16), may_alias)) mark_vector;
 typedef uint64_t __attribute__((vector_size(16), may_alias)) word_vector;
 
-static void offer(struct jdi_space *space, jdi_block block)
+/* Spans of one kind and size on their way to its stack, which all threads share. */
+struct chain {
+    unsigned *stack;
+    size_t first, last;
+};
+
+static void offer_chain(struct jdi_space *space, struct chain *chain)
 {
-    unsigned *stack = &space->partial[block.kind][block.size_class], top;
+    if (!chain->stack)
+        return;
+    unsigned top;
     do {
-        top = AO_int_load(stack);
-        AO_int_store(&space->spans[block.head].next, top);
+        top = AO_int_load(chain->stack);
+        AO_int_store(&space->spans[chain->last].next, top);
         JDI_DELICATE();
-    } while (!AO_int_compare_and_swap_release(stack, top, block.head)); /* pairs with the next */
+        /* Release: pairs with the acquire in jdi_span_reuse. */
+    } while (!AO_int_compare_and_swap_release(chain->stack, top, (unsigned)chain->first));
+    chain->stack = NULL;
+}
+
+static void offer(struct jdi_space *space, struct chain *chain, jdi_block block)
+{
+    unsigned *stack = &space->partial[block.kind][block.size_class];
+    if (chain->stack == stack) {
+        AO_int_store(&space->spans[block.head].next, (unsigned)chain->first);
+        chain->first = block.head;
+    } else {
+        offer_chain(space, chain);
+        *chain = (struct chain){stack, block.head, block.head};
+    }
+}
+
+/* Spans that are reused lie all over the heap. */
+static void prefetch_span(const struct jdi_space *space, size_t head)
+{
+    __builtin_prefetch(&space->spans[head], 1);
+    __builtin_prefetch(&space->blocks[head]);
+    __builtin_prefetch(&space->watermarks[head], 1);
+    __builtin_prefetch(space->armed + head * (JDI_BLOCK / JDI_ARMED_SHARE), 1);
+    for (size_t line = 0; line < JDI_BLOCK_GRANULES; line += JDI_CACHE_LINE)
+        __builtin_prefetch(jdi_mark_at(space, head * JDI_BLOCK) + line);
 }
 
 size_t jdi_span_reuse(struct jdi_space *space, jd_kind kind, unsigned size_class)
@@ -34,12 +67,8 @@ size_t jdi_span_reuse(struct jdi_space *space, jd_kind kind, unsigned size_class
         top = AO_int_load_acquire(stack);
         next = top ? jdi_span_next(space, top) : 0;
     } while (top && !AO_int_compare_and_swap(stack, top, (unsigned)next));
-    if (next) { /* these lie all over the heap */
-        __builtin_prefetch(&space->spans[next]);
-        __builtin_prefetch(&space->blocks[next]);
-        for (size_t line = 0; line < JDI_BLOCK_GRANULES; line += JDI_CACHE_LINE)
-            __builtin_prefetch(jdi_mark_at(space, next * JDI_BLOCK) + line);
-    }
+    if (next)
+        prefetch_span(space, next);
     return top;
 }
 
@@ -235,10 +264,13 @@ struct jdi_survivors jdi_spans_sweep_young(struct jdi_space *space, size_t list,
 {
     struct jdi_survivors survivors = {0};
     struct jdi_blockset batch = {0};
+    struct chain chain = {0};
     for (size_t head = list, seen = 0; head; head = list, seen++) {
         jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
         struct jdi_span *span = &space->spans[head];
         list = jdi_span_next(space, head);
+        if (span->old_cells && list)
+            prefetch_span(space, list);
         bool unreached = block.route & JDI_ROUTE_UNREACHED;
         JDI_DEBUG_CHECK(!unreached || count_old(space, block, false) == 0);
         unsigned old_cells = unreached ? 0 : count_old(space, block, false);
@@ -252,8 +284,9 @@ struct jdi_survivors jdi_spans_sweep_young(struct jdi_space *space, size_t list,
         if (!old_cells)
             retire(space, &batch, block);
         else if (jdi_span_reusable(space, block))
-            offer(space, block);
+            offer(space, &chain, block);
     }
+    offer_chain(space, &chain);
     jdi_blockset_free(space, &batch);
     AO_fetch_and_add(&space->old_bytes, survivors.bytes);
     return survivors;
@@ -268,6 +301,7 @@ void jdi_spans_begin_sweep(struct jdi_space *space)
 struct jdi_swept jdi_spans_sweep(struct jdi_space *space, size_t first, size_t end)
 {
     struct jdi_swept swept = {0};
+    struct chain chain = {0};
     struct jdi_blockset batch = {0};
     for (size_t head = first; head < end; head++) {
         struct jdi_span *span = &space->spans[head];
@@ -287,8 +321,9 @@ struct jdi_swept jdi_spans_sweep(struct jdi_space *space, size_t first, size_t e
         swept.stranded_bytes += (size_t)span->blocks * JDI_BLOCK - usable * cell_bytes;
         AO_char_store(&span->swept, space->sweep_epoch);
         if (reusable)
-            offer(space, block);
+            offer(space, &chain, block);
     }
+    offer_chain(space, &chain);
     jdi_blockset_free(space, &batch);
     AO_fetch_and_add(&space->old_bytes, -swept.died_bytes);
     return swept;

@@ -4,20 +4,23 @@
 #include "os/check.h"
 
 #define GOAL_LAPSE_NS 2e9
+#define LARGE_HEAP (96 * JDI_MIB)
 #define CYCLE_SHARE 16 /* cycles should take no more than this part of one CPU */
 
 /* Keeps a small heap from collecting all the time, once the program has shown that it is busy. */
 static size_t small_heap_headroom(size_t total_allocated)
 {
-    return jdi_clamp((double)total_allocated / 32, JDI_MIB, 8 * JDI_MIB);
+    return jdi_clamp((double)total_allocated / 32, JDI_MIB, 6 * JDI_MIB);
 }
 
 static size_t headroom_for(const struct jdi_settings *settings, const struct jdi_cycle_cost *cost,
                            size_t base, double per_cycle)
 {
-    size_t least = small_heap_headroom(cost->total_allocated) + (base + cost->external_bytes) / 4 +
+    size_t least = small_heap_headroom(cost->total_allocated) + (base + cost->external_bytes) / 5 +
                    cost->root_bytes / 3;
-    size_t most = least + JDI_MIN(cost->scanned_bytes, base) / 5 * 2;
+    /* In a large heap the fixed costs in memory, such as the nursery, no longer count. */
+    size_t scanned = JDI_MIN(cost->scanned_bytes, base);
+    size_t most = least + scanned / 20 * 9 + (scanned - JDI_MIN(scanned, LARGE_HEAP)) / 5;
     if (settings->recorder != JDI_BY_BARRIER) /* a cycle then costs far more than its work */
         return most;
     return jdi_clamp(CYCLE_SHARE * per_cycle, least, most);

@@ -33,7 +33,7 @@ bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi
 /* The most that is worth tracing at once. A program that has allocated little stays small. */
 static size_t nursery_most(const struct jdi_settings *settings, const struct jdi_pause_cost *cost)
 {
-    size_t most = NURSERY_MOST * JDI_MAX(JDI_MIN(cost->threads, 2 * settings->cpus), 1);
+    size_t most = NURSERY_MOST * JDI_MAX(JDI_MIN(cost->threads, settings->cpus * 3 / 2), 1);
     most = JDI_MAX(most,
                    JDI_MIN(most * (jdi_pause_goal(settings) / JDI_MILLISECOND),
                            settings->recorder == JDI_BY_BARRIER ? SIZE_MAX : cost->old_bytes / 8));
@@ -64,7 +64,7 @@ static void size_traced_nursery(const struct jdi_settings *settings, struct jdi_
     /* And the fixed part should take under a tenth of the time, if the memory for that is in
      * proportion. One slow pause may be chance, but large roots are certain. */
     double fixed_share = (double)cost->fixed_ns / (double)(cost->mutator_ns + 1);
-    size_t affordable = JDI_MIN(most + cost->old_bytes / 4, plan->traced_bytes / 4 * 5);
+    size_t affordable = JDI_MIN(most + cost->old_bytes / 8, plan->traced_bytes / 4 * 5);
     size_t by_share = jdi_clamp(10 * fixed_share * (claimed - (double)cost->unfilled_bytes), 0,
                                 JDI_MAX(affordable, cost->root_bytes / 2));
     plan->traced_bytes = JDI_MAX(wanted, by_share);

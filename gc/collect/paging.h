@@ -1,0 +1,23 @@
+/* The jobs that move memory between the heap and the kernel, so that the program need not wait. */
+#ifndef JDI_PAGING_H
+#define JDI_PAGING_H
+
+#include <atomic_ops.h>
+#include <jackdaw/workers.h>
+
+/* Starts zeroed. */
+struct jdi_paging {
+    jd_job trim_job, prepare_job;
+    AO_t trimming, preparing; /* atomic; that job is queued */
+};
+
+/* Returns what exceeds the space's keep_bytes. */
+void jdi_paging_trim(jd_heap *heap);
+
+/* The space wants huge pages prepared. Without workers, the thread does it itself. */
+void jdi_paging_prepare(jd_thread *thread);
+
+/* Last in a slice on a worker thread, which overruns for it. False if there was nothing to do. */
+bool jdi_paging_prepare_one(jd_worker *worker);
+
+#endif
