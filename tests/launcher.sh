@@ -160,6 +160,7 @@ options_follow_the_inherited_ones() {
 relative_files_stay_where_they_were_named() {
     same "$("$run" -o "stats=a,trace=/b,snapshot='c\",d'" printenv JACKDAW_OPTIONS)" \
         "stats=a,trace=/b,snapshot='c\",d',stats=\"$work/a\",snapshot='$work/c\",d'"
+    same "$("$run" -o profile=e printenv JACKDAW_OPTIONS)" "profile=e,profile=\"$work/e\""
 }
 
 library_comes_first() {

@@ -5,14 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "harness.h"
 #include "os/check.h"
 #include "os/limits.h"
-#include "os/memory.h"
 
 static char root[] = "/tmp/jackdaw-limits-XXXXXX";
 static unsigned all_cpus;
@@ -142,25 +140,10 @@ START_TEST(affinity_counts)
 }
 END_TEST
 
-/* The limit is high enough for a sanitizer's shadow memory. */
-START_TEST(resource_limits_count_what_is_left)
-{
-    int resource = _i ? RLIMIT_DATA : RLIMIT_AS;
-    struct rlimit limit;
-    getrlimit(resource, &limit);
-    limit.rlim_cur = JDI_MIN(limit.rlim_cur, (rlim_t)1 << 50);
-    ck_assert_int_eq(setrlimit(resource, &limit), 0);
-    size_t before = jdi_limits_read("").address_bytes;
-    ck_assert_uint_lt(before, limit.rlim_cur);
-    ck_assert_ptr_nonnull(jdi_map(64 * JDI_MIB));
-    ck_assert_uint_le(jdi_limits_read("").address_bytes, before - 64 * JDI_MIB);
-}
-END_TEST
-
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("limits");
-    TCase *tests = tcase_create("cgroups"), *native = tcase_create("rlimits");
+    TCase *tests = tcase_create("cgroups");
     tcase_add_checked_fixture(tests, enter_root, remove_root);
     tcase_add_test(tests, a_bare_mock_serves_any_process);
     tcase_add_test(tests, version_2_takes_the_tightest_ancestor);
@@ -171,8 +154,5 @@ Suite *test_suite(void)
     tcase_add_test(tests, nonsense_is_no_limit);
     tcase_add_test(tests, affinity_counts);
     suite_add_tcase(suite, tests);
-    tcase_set_tags(native, "native"); /* qemu-user ignores changes to these limits */
-    tcase_add_loop_test(native, resource_limits_count_what_is_left, 0, 2);
-    suite_add_tcase(suite, native);
     return suite;
 }

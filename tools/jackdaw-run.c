@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -168,8 +169,8 @@ static struct jdi_summary *share_summary(void)
 static void print_summary(const struct jdi_summary *summary, const char *program)
 {
     if (AO_load(&summary->heaps) == 0) {
-        jdi_output_line(
-            "%.200s never used the collector (if it does use " LIBRARY ", try --preload)", program);
+        jdi_warn("%.200s never used the collector (if it does use " LIBRARY ", try --preload)",
+                 program);
         return;
     }
     static const char *const names[] = JDI_SUMMARY_MODES;
@@ -184,13 +185,13 @@ static void print_summary(const struct jdi_summary *summary, const char *program
     for (size_t i = 0, used = 0; i < MODES; i++, used = strlen(modes))
         if (seen[i])
             snprintf(modes + used, sizeof modes - used, "%s%s", used ? " and " : "", names[i]);
-    jdi_output_line("mode %s, heaps %zu, cycles %zu, pauses %zu, total pause %s ms, "
-                    "longest pause %s ms, peak heap %s MiB",
-                    *modes ? modes : "unknown", AO_load(&summary->heaps), AO_load(&summary->cycles),
-                    AO_load(&summary->pauses),
-                    jdi_decimal(AO_load(&summary->pause_total_ns), JDI_MILLISECOND, 2).text,
-                    jdi_decimal(AO_load(&summary->pause_max_ns), JDI_MILLISECOND, 2).text,
-                    jdi_decimal(AO_load(&summary->peak_bytes), JDI_MIB, 1).text);
+    jdi_warn("mode %s, heaps %zu, cycles %zu, pauses %zu, total pause %s ms, "
+             "longest pause %s ms, peak heap %s MiB",
+             *modes ? modes : "unknown", AO_load(&summary->heaps), AO_load(&summary->cycles),
+             AO_load(&summary->pauses),
+             jdi_decimal(AO_load(&summary->pause_total_ns), JDI_MILLISECOND, 2).text,
+             jdi_decimal(AO_load(&summary->pause_max_ns), JDI_MILLISECOND, 2).text,
+             jdi_decimal(AO_load(&summary->peak_bytes), JDI_MIB, 1).text);
 }
 
 /* Takes a signal's default action, whatever this process inherited. Returns after a stop. */
@@ -347,7 +348,7 @@ static void read_options(struct jdi_options *options, const char *list, const ch
 static void anchor_file(const char *key, const char *name)
 {
     char path[PATH_MAX], item[PATH_MAX + 32];
-    jdi_output_anchor(path, name);
+    jdi_path_anchor(path, name);
     char quote = strchr(path, '"') ? '\'' : '"';
     if (strcmp(path, name) == 0 || strchr(path, quote)) /* no list can hold both sorts of quote */
         return;
@@ -396,6 +397,7 @@ int main(int count, char **arguments)
     anchor_file("trace", options.trace);
     anchor_file("stats", options.stats);
     anchor_file("snapshot", options.snapshot);
+    anchor_file("profile", options.profile);
     use_library(preload);
     return summary ? run_with_summary(arguments, arguments + optind) : become(arguments + optind);
 }

@@ -1,6 +1,4 @@
 libjackdaw_internal_la_SOURCES += \
-	gc/inspect/callers.c \
-	gc/inspect/callers.h \
 	gc/inspect/graph.c \
 	gc/inspect/graph.h \
 	gc/inspect/intern.c \

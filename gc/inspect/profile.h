@@ -9,8 +9,8 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "inspect/callers.h"
 #include "inspect/intern.h"
+#include "os/callers.h"
 
 /* A frame of a stored stack is a return address, or this bit and a number in `names`. */
 #define JDI_NAMED_FRAME ((uintptr_t)1 << 63)

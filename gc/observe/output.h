@@ -2,7 +2,6 @@
 #ifndef JDI_OUTPUT_H
 #define JDI_OUTPUT_H
 
-#include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -28,10 +27,6 @@ void jdi_output_close(FILE *file, const char *option, const char *path);
 
 /* `path` in a form that a later chdir does not affect, from malloc; or NULL. */
 char *jdi_output_anchored(const char *path);
-
-/* The launcher's names for two calls of gc/os. */
-#define jdi_output_line jdi_warn
-#define jdi_output_anchor jdi_path_anchor
 
 /* Writes any bytes as one valid JSON string, quotes included. */
 void jdi_json_string(FILE *file, const char *text);

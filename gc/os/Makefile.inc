@@ -1,5 +1,7 @@
 # The interface and its portable parts, then what each system puts behind it.
 libjackdaw_internal_la_SOURCES += \
+	gc/os/callers.c \
+	gc/os/callers.h \
 	gc/os/check.c \
 	gc/os/check.h \
 	gc/os/file.h \
@@ -32,7 +34,6 @@ os_linux = \
 	gc/os/linux/limits.c \
 	gc/os/linux/memory.c \
 	gc/os/linux/process.c \
-	gc/os/linux/reserve.c \
 	gc/os/linux/stack.c \
 	gc/os/linux/threads.c
 

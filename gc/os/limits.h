@@ -8,7 +8,6 @@ struct jdi_limits {
     unsigned cpus;         /* by affinity and cgroup quota; at least 1 */
     size_t physical_bytes; /* of the machine */
     size_t cgroup_bytes;   /* the tightest cgroup memory limit; SIZE_MAX if there is none */
-    size_t address_bytes;  /* what `ulimit -v` and `-d` still leave; SIZE_MAX if unlimited */
 };
 
 /* `cgroup_root` is where the cgroup file systems are mounted, normally /sys/fs/cgroup; "" ignores

@@ -17,12 +17,6 @@ void jdi_unmap(void *start, size_t bytes); /* all of it; accepts NULL */
 /* Gives back the whole pages in any range. True if all of it went back and reads as zero. */
 bool jdi_discard(void *start, size_t bytes);
 
-/* Linux only, and superseded by os/window.h. */
-void *jdi_reserve(size_t bytes);
-bool jdi_commit(void *start, size_t bytes);
-void jdi_advise_huge(void *start, size_t bytes);
-void jdi_populate(void *address);
-
 /* How far down the stack between these bounds may have grown by now. That is `low`, except for the
  * main thread, whose limit the program can raise at any time. */
 char *jdi_stack_floor(char *low, const char *high);

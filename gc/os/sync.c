@@ -1,8 +1,6 @@
 /* The ways of waiting, on top of each system's wait for a word to change. */
 #include "os/sync.h"
 
-#include <errno.h>
-
 #include "os/check.h"
 #include "os/system.h"
 
@@ -71,27 +69,6 @@ void jdi_semaphore_take(struct jdi_semaphore *semaphore, uint64_t spin_ns)
     while (!jdi_semaphore_try_take(semaphore))
         jdi_address_wait(&semaphore->tokens, 0, JDI_NEVER);
     AO_int_fetch_and_sub1(&semaphore->sleepers);
-}
-
-bool jdi_semaphore_try(sem_t *semaphore)
-{
-    int saved = errno;
-    bool taken = sem_trywait(semaphore) == 0;
-    errno = saved;
-    return taken;
-}
-
-void jdi_semaphore_wait(sem_t *semaphore, uint64_t spin_ns)
-{
-    for (uint64_t since = 0; spin(&since, spin_ns);)
-        if (jdi_semaphore_try(semaphore))
-            return;
-    int saved = errno, cancel;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-    while (sem_wait(semaphore) != 0)
-        JDI_CHECK(errno == EINTR);
-    pthread_setcancelstate(cancel, NULL);
-    errno = saved;
 }
 
 void jdi_event_signal(struct jdi_event *event)

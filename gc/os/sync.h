@@ -5,7 +5,6 @@
 
 #include <atomic_ops.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -67,10 +66,6 @@ struct jdi_semaphore {
 void jdi_semaphore_post(struct jdi_semaphore *semaphore);
 void jdi_semaphore_take(struct jdi_semaphore *semaphore, uint64_t spin_ns);
 bool jdi_semaphore_try_take(struct jdi_semaphore *semaphore);
-
-/* Linux only, and superseded by the above. */
-void jdi_semaphore_wait(sem_t *semaphore, uint64_t spin_ns);
-bool jdi_semaphore_try(sem_t *semaphore);
 
 /* An event count, all zero at first. A waiter reads it, tests its condition, and waits with what
  * it read; whoever makes the condition true signals afterwards. On Linux, async-signal-safe. */

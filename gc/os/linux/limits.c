@@ -1,4 +1,4 @@
-/* The CPUs and memory that affinity, cgroups and resource limits leave to the process. */
+/* The CPUs and memory that affinity and cgroups leave to the process. */
 #include "os/limits.h"
 
 #include <limits.h>
@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "os/check.h"
@@ -26,12 +25,12 @@ static FILE *open_in(const char *folder, const char *name)
 }
 
 /* How many numbers begin the file: 0 to 2. A missing file and "max" both have none. */
-static int read_numbers(const char *folder, const char *name, const char *format, long numbers[2])
+static int read_numbers(const char *folder, const char *name, long numbers[2])
 {
     FILE *file = open_in(folder, name);
     if (!file)
         return 0;
-    int count = fscanf(file, format, &numbers[0], &numbers[1]);
+    int count = fscanf(file, "%ld %ld", &numbers[0], &numbers[1]);
     fclose(file);
     return JDI_MAX(count, 0);
 }
@@ -40,7 +39,7 @@ static int read_numbers(const char *folder, const char *name, const char *format
 static long read_number(const char *folder, const char *name)
 {
     long numbers[2];
-    return read_numbers(folder, name, "%ld", numbers) ? JDI_MAX(numbers[0], 0) : 0;
+    return read_numbers(folder, name, numbers) ? JDI_MAX(numbers[0], 0) : 0;
 }
 
 /* Version 1's tightest limit, with those of ancestors that a container hides. 0 if unknown. */
@@ -73,7 +72,7 @@ static void limit_cpus(struct jdi_limits *limits, long quota, long period)
 static void read_cgroup(struct jdi_limits *limits, const char *folder)
 {
     long share[2];
-    if (read_numbers(folder, "cpu.max", "%ld %ld", share) == 2)
+    if (read_numbers(folder, "cpu.max", share) == 2)
         limit_cpus(limits, share[0], share[1]);
     limit_cpus(limits, read_number(folder, "cpu.cfs_quota_us"),
                read_number(folder, "cpu.cfs_period_us"));
@@ -121,30 +120,16 @@ static void read_cgroups(struct jdi_limits *limits, const char *root, const char
     fclose(file);
 }
 
-/* `usage` picks from /proc/self/statm the pages that count against the resource. */
-static size_t left_under(int resource, const char *usage)
-{
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
-        return SIZE_MAX;
-    long pages[2] = {0, 0};
-    read_numbers("/proc/self", "statm", usage, pages);
-    return limit.rlim_cur - JDI_MIN(limit.rlim_cur, (size_t)pages[0] * jdi_page_bytes());
-}
-
 static struct jdi_limits read_machine(void)
 {
     cpu_set_t allowed[8]; /* the kernel supports up to 8192 CPUs */
     long cpus = sched_getaffinity(0, sizeof allowed, allowed) == 0
                     ? CPU_COUNT_S(sizeof allowed, allowed)
                     : sysconf(_SC_NPROCESSORS_ONLN);
-    size_t addresses = left_under(RLIMIT_AS, "%ld");
-    size_t data = left_under(RLIMIT_DATA, "%*s %*s %*s %*s %*s %ld");
     return (struct jdi_limits){
         .cpus = (unsigned)JDI_MAX(cpus, 1),
         .physical_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * jdi_page_bytes(),
         .cgroup_bytes = SIZE_MAX,
-        .address_bytes = JDI_MIN(addresses, data),
     };
 }
 

@@ -19,7 +19,7 @@
 #define HUGE_PAGE_SETTINGS "/sys/kernel/mm/transparent_hugepage/"
 
 /* The kernel's ABI, which older headers lack. */
-enum { FIXED_NOREPLACE = 0x100000, POPULATE_WRITE = 23 };
+enum { FIXED_NOREPLACE = 0x100000 };
 
 size_t jdi_page_bytes(void)
 {
@@ -94,15 +94,16 @@ bool jdi_has_huge_pages(void)
     return AO_load(&answer) == PRESENT;
 }
 
-/* Unsanitized: the exchange changes nothing, whatever another thread writes there. */
+/* The exchange is a write that changes nothing, whatever another thread writes there.
+ * MADV_POPULATE_WRITE would hold the lock of the address space while the page is cleared, and so
+ * stall each thread that maps memory. */
 JDI_UNSANITIZED void jdi_fault_huge(void *start)
 {
     if (!jdi_has_huge_pages())
         return;
     int saved = errno;
     if (madvise(start, JDI_HUGE_PAGE_BYTES, MADV_HUGEPAGE) == 0) {
-        if (madvise(start, 1, POPULATE_WRITE) != 0 && errno == EINVAL) /* before Linux 5.14 */
-            AO_compare_and_swap((AO_t *)start, 0, 0);
+        AO_compare_and_swap((AO_t *)start, 0, 0);
         madvise(start, JDI_HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
     }
     errno = saved;

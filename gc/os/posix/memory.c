@@ -82,6 +82,5 @@ struct jdi_limits jdi_limits_read(const char *cgroup_root)
         .cpus = (unsigned)JDI_MAX(cpus, 1),
         .physical_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize(),
         .cgroup_bytes = SIZE_MAX,
-        .address_bytes = SIZE_MAX,
     };
 }

@@ -83,6 +83,5 @@ struct jdi_limits jdi_limits_read(const char *cgroup_root)
         .cpus = JDI_MAX(cpus, 1),
         .physical_bytes = memory.ullTotalPhys,
         .cgroup_bytes = SIZE_MAX,
-        .address_bytes = SIZE_MAX,
     };
 }

@@ -1,7 +1,7 @@
-/* The stack by the C library's unwinder, and the code by ELF's loader. */
-#include "inspect/callers.h"
+/* The stack by glibc's unwinder, and the code by its loader. Elsewhere both are unknown. */
+#include "os/callers.h"
 
-#if __has_include(<execinfo.h>) && __has_include(<link.h>)
+#ifdef __GLIBC__
 
 #include <dlfcn.h>
 #include <execinfo.h>

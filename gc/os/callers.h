@@ -8,7 +8,7 @@
 
 enum { JDI_CALLERS_MAX = 128 };
 
-/* Return addresses, innermost first. None where the C library cannot unwind. */
+/* Return addresses, innermost first. None without glibc. */
 size_t jdi_callers(uintptr_t addresses[JDI_CALLERS_MAX]);
 
 /* The exported function that holds `address`, or NULL. */
