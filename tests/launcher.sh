@@ -216,6 +216,8 @@ each_signal_arrives_once() {
         same "$(timeout 30 ./sender "$steps" "$run" "$@" ./sender)" ${#steps}
     done
     same "$(timeout 30 ./sender spp "$run" "$@" ./sender)" 2
+    # Some of these stops fall between the launcher's question to its witness and the answer.
+    same "$(timeout 30 ./sender "$(seq 200 | sed s/.*/ps/ | tr -d '\n')" "$run" "$@" ./sender)" 200
 }
 
 killing_the_launcher_ends_the_program() {

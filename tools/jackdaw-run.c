@@ -9,12 +9,14 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -214,6 +216,7 @@ static bool is_terminal_stop(int number)
 struct witness {
     pid_t pid;
     int socket;
+    int changes; /* readable while SIGCHLD is pending */
 };
 
 /* Answers for each signal that it is told of whether the same one is pending here. */
@@ -245,19 +248,43 @@ static struct witness start_witness(char **arguments)
     close(ends[pid == 0]);
     if (pid == 0)
         bear_witness(ends[0], arguments);
-    return (struct witness){pid, ends[1]};
+    sigset_t child_changed;
+    sigemptyset(&child_changed);
+    sigaddset(&child_changed, SIGCHLD);
+    int changes = signalfd(-1, &child_changed, SFD_NONBLOCK);
+    if (changes < 0)
+        fail("cannot watch for signals: %m");
+    return (struct witness){pid, ends[1], changes};
+}
+
+/* If the group is stopped and only this process resumed, the witness may stop at any time before
+ * it answers. This takes the kernel's SIGCHLD for the program too, so waitpid must follow. */
+static void await_answer(struct witness witness)
+{
+    struct pollfd sources[] = {{witness.socket, POLLIN, 0}, {witness.changes, POLLIN, 0}};
+    bool sent_by_someone = false;
+    while (!sources[0].revents) {
+        struct signalfd_siginfo change;
+        if (read(witness.changes, &change, sizeof change) > 0)
+            sent_by_someone |= change.ssi_code <= 0;
+        siginfo_t stopped = {0};
+        waitid(P_PID, (id_t)witness.pid, &stopped, WSTOPPED | WNOHANG);
+        if (stopped.si_pid)
+            kill(witness.pid, SIGCONT);
+        poll(sources, 2, -1);
+    }
+    if (sent_by_someone)
+        raise(SIGCHLD);
 }
 
 /* Linux signals the members of a group youngest first, so the witness has its copy by now. */
 static bool sent_to_group(struct witness witness, const siginfo_t *info)
 {
-    siginfo_t stopped = {0};
-    waitid(P_PID, (id_t)witness.pid, &stopped, WSTOPPED | WNOHANG);
-    if (stopped.si_pid) /* the group was stopped, and only this process resumed */
-        kill(witness.pid, SIGCONT);
+    if (send(witness.socket, info, sizeof *info, MSG_NOSIGNAL) != sizeof *info)
+        return false;
+    await_answer(witness);
     bool same = false;
-    return send(witness.socket, info, sizeof *info, MSG_NOSIGNAL) == sizeof *info &&
-           read(witness.socket, &same, sizeof same) == sizeof same && same;
+    return read(witness.socket, &same, sizeof same) == sizeof same && same;
 }
 
 /* Not if the kernel speaks of a child, if the program has got the signal too, or if it sent it. */
