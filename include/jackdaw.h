@@ -20,22 +20,10 @@
 extern "C" {
 #endif
 
-/* On Windows, define JD_STATIC to link the static library. */
-#if !defined(_WIN32)
-#define JD_API __attribute__((visibility("default")))
-#elif defined(JD_BUILDING)
-#define JD_API __declspec(dllexport)
-#elif defined(JD_STATIC)
+#ifdef _WIN32 /* all are functions, so one declaration serves the DLL and the static library */
 #define JD_API
 #else
-#define JD_API __declspec(dllimport)
-#endif
-
-/* For the functions that are also inline, whose definitions cannot be imported. */
-#if defined(_WIN32) && !defined(JD_BUILDING)
-#define JD_ABI_TWIN
-#else
-#define JD_ABI_TWIN JD_API
+#define JD_API __attribute__((visibility("default")))
 #endif
 
 typedef struct jd_heap jd_heap;
@@ -58,7 +46,7 @@ typedef unsigned jd_kind;
 /* ---- Heaps and threads ---- */
 
 /* `options` is NULL or a list such as "workers=2,max-heap=1G". JACKDAW_OPTIONS overrides it. */
-JD_ABI_TWIN jd_heap *jd_heap_create(const char *options);
+JD_API jd_heap *jd_heap_create(const char *options);
 
 /* Frees every object and runs no finalizer. While a thread is attached it only complains. */
 JD_API void jd_heap_destroy(jd_heap *heap);
@@ -66,7 +54,7 @@ JD_API void jd_heap_destroy(jd_heap *heap);
 /* This thread's latest failure, as a sentence; "" if there was none. */
 JD_API const char *jd_last_error(void);
 
-/* The library's release, such as "1.0.0". */
+/* The library's release, such as "1.1.0". */
 JD_API const char *jd_version(void);
 
 /* Makes the caller's stack and registers conservative roots. Fails if the caller is attached to
@@ -88,20 +76,20 @@ JD_API void *jd_unblocked(jd_thread *thread, void *(*call)(void *), void *argume
 
 /* Inline; a safepoint. The object is 16-aligned, and zeroed unless it is JD_DATA. Zero bytes give
  * a distinct object. NULL when memory is exhausted. */
-JD_ABI_TWIN void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes);
+JD_API void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes);
 
 /* Inline; no safepoint. A release store to any 8-aligned address, then the write barrier. */
-JD_ABI_TWIN void jd_store(jd_thread *thread, void *slot, void *value);
+JD_API void jd_store(jd_thread *thread, void *slot, void *value);
 
 /* Inline. jd_store for a tagged or NaN-boxed word, which is read by the tags of slot's object. */
-JD_ABI_TWIN void jd_store_word(jd_thread *thread, void *slot, uintptr_t word);
+JD_API void jd_store_word(jd_thread *thread, void *slot, uintptr_t word);
 
 /* Inline. Lets a pause happen; for loops that do not allocate. */
-JD_ABI_TWIN void jd_safepoint(jd_thread *thread);
+JD_API void jd_safepoint(jd_thread *thread);
 
 /* Inline. Keeps `object` alive up to here. For code that goes on using only something derived from
  * it, such as an end pointer or a descriptor that its finalizer closes. */
-JD_ABI_TWIN void jd_keep_alive(const void *object);
+JD_API void jd_keep_alive(const void *object);
 
 /* Stores `desired` if the slot holds `expected`. Sequentially consistent; no safepoint. */
 JD_API bool jd_compare_and_swap(jd_thread *thread, void *slot, uintptr_t expected,

@@ -82,23 +82,25 @@ static void show_to_leak_checker(void)
     pthread_mutex_unlock(&list_lock);
 }
 
-static bool fork_handlers_set;
+static bool first_handlers_set;
+static void at_exit(void);
 
-static void set_fork_handlers(void)
+static void set_first_handlers(void)
 {
     /* A replacement for malloc sets handlers at its first use. They must come before ours, or a
      * thread would wait in malloc while we wait for it to stop. */
     void *volatile first_use = malloc(1);
     free(first_use);
-    fork_handlers_set = jdi_on_fork(before_fork, after_fork_in_parent, after_fork_in_child);
+    first_handlers_set =
+        jdi_on_fork(before_fork, after_fork_in_parent, after_fork_in_child) && jdi_at_exit(at_exit);
 }
 
 /* Handlers that were set later run earlier before a fork, and later after it. So ours are set at
  * load time, and the program's may allocate, or wait for threads that do. */
-__attribute__((constructor(101))) static void set_fork_handlers_once(void)
+__attribute__((constructor(101))) static void set_first_handlers_once(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, set_fork_handlers);
+    pthread_once(&once, set_first_handlers);
 }
 
 /* One fork at a time gets as far as the handlers that the program set before its first heap. These
@@ -124,14 +126,14 @@ static void end_turn(void)
 static void *enter_list(void *heap)
 {
     static bool later_handlers_set;
-    set_fork_handlers_once(); /* for a heap that an earlier constructor makes */
+    set_first_handlers_once(); /* for a heap that an earlier constructor makes */
     pthread_mutex_lock(&list_lock);
     if (!later_handlers_set)
         later_handlers_set = jdi_threads_init() &&
                              (!__lsan_register_root_region || atexit(show_to_leak_checker) == 0) &&
                              jdi_on_fork(await_turn, end_turn, end_turn);
     bool entered =
-        fork_handlers_set && later_handlers_set && jdi_table_add(&heaps, (uintptr_t)heap);
+        first_handlers_set && later_handlers_set && jdi_table_add(&heaps, (uintptr_t)heap);
     pthread_mutex_unlock(&list_lock);
     return entered ? heap : NULL;
 }
@@ -244,7 +246,7 @@ static void *finish_files(void *stay_blocked)
 }
 
 /* The heaps stay usable: other threads, and later destructors, may still be running. */
-__attribute__((destructor)) static void at_exit(void)
+static void at_exit(void)
 {
     jmp_buf stay_blocked;
     if (!setjmp(stay_blocked))

@@ -17,6 +17,10 @@ bool jdi_environment_add(const char *name, const char *value);
 /* As pthread_atfork; false when the system refuses. Without fork, they are never called. */
 bool jdi_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
+/* Has the process's `exit` make this one call, as late as it can while other threads still run.
+ * False when the system refuses. */
+bool jdi_at_exit(void (*call)(void));
+
 /* As strtod in the "C" locale, whichever the program has chosen. */
 double jdi_strtod(const char *text, char **end);
 

@@ -24,8 +24,8 @@ typedef struct jd_gray {
 } jd_gray;
 
 /* Inline, and exported too. Pushing fails only when memory for the stack is refused. */
-JD_ABI_TWIN bool jd_gray_push(jd_gray *gray, uintptr_t entry);
-JD_ABI_TWIN bool jd_gray_pop(jd_gray *gray, uintptr_t *entry);
+JD_API bool jd_gray_push(jd_gray *gray, uintptr_t entry);
+JD_API bool jd_gray_pop(jd_gray *gray, uintptr_t *entry);
 
 /* ---- The pool ---- */
 

@@ -34,6 +34,16 @@ runs_on_dropin() {
     runs "$1" "$2" -DNO_INTERIOR -I"$scratch/libgc" .libs/libgc.so.1
 }
 
+# exits HOW FLAG...
+exits() {
+    "${cc[@]}" -pthread -I"$source/include" "$source/tests/ports/exits.c" \
+        -o "$scratch/exits.exe" "${@:2}"
+    cd "$scratch"
+    rm -f snapshot stats
+    JACKDAW_OPTIONS=snapshot=snapshot,stats=stats timeout 60 "${emulator[@]}" ./exits.exe "$1"
+    [[ $1 == abruptly ]] || { grep -q '"edges"' snapshot && grep -q '"pauses"' stats; }
+}
+
 while IFS=: read -r case checksum; do
     if [[ -f .libs/libjackdaw.a ]] && ((turn++ % 2)); then
         check "$case, static" runs "$case" "$checksum" -DJACKDAW "${static[@]}" </dev/null
@@ -45,4 +55,6 @@ while IFS=: read -r case checksum; do
     fi
 done < <(sed -nE '/^CHECKSUMS/,/^}/s/ *"(.*)": ([0-9]+),/\1:\2/p' "$source/tests/api/builds.py")
 check "the checksums were found" test "$count" -gt 0
+check "exit amid pauses completes the files" exits normally "${shared[@]}"
+check "_exit amid pauses ends the process" exits abruptly "${shared[@]}"
 finish

@@ -43,6 +43,20 @@ bool jdi_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)
     return pthread_atfork(before, in_parent, in_child) == 0;
 }
 
+static void (*exit_call)(void); /* constant once the library is loaded */
+
+bool jdi_at_exit(void (*call)(void))
+{
+    exit_call = call;
+    return true;
+}
+
+__attribute__((destructor)) static void make_exit_call(void)
+{
+    if (exit_call)
+        exit_call();
+}
+
 double jdi_strtod(const char *text, char **end)
 {
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* built in, so it cannot fail */

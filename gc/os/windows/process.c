@@ -47,6 +47,37 @@ bool jdi_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)
     return true;
 }
 
+static void (*exit_call)(void); /* constant once the library is loaded */
+
+/* A C library whose `exit` was not called runs its handlers as it is unloaded. By then Windows has
+ * killed the other threads, whichever locks they held. */
+static void make_exit_call(void)
+{
+    typedef BOOLEAN NTAPI asker(void);
+    asker *too_late = (asker *)jdi_loaded_function(L"ntdll.dll", "RtlDllShutdownInProgress");
+    if (!too_late || !too_late())
+        exit_call();
+}
+
+static bool register_with(const WCHAR *library, const char *name)
+{
+    typedef int registrar(void (*)(void));
+    registrar *add = (registrar *)jdi_loaded_function(library, name);
+    return !add || add(make_exit_call) == 0;
+}
+
+/* A DLL's own destructors and atexit also run too late, so this goes to both of the C libraries
+ * that a program may have. The DLL is pinned, since its handlers outlive a FreeLibrary. */
+bool jdi_at_exit(void (*call)(void))
+{
+    exit_call = call;
+    HMODULE own;
+    return GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN |
+                                  GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
+                              (const WCHAR *)(void *)&exit_call, &own) &&
+           register_with(L"msvcrt.dll", "atexit") && register_with(L"ucrtbase.dll", "_crt_atexit");
+}
+
 /* Not every C library here has _strtod_l, so this reads a copy with the locale's decimal point. */
 double jdi_strtod(const char *text, char **end)
 {

@@ -29,7 +29,7 @@ int jdi_thread_id(void)
 /* Threads have had names since Windows 10, version 1607. Before that this gives NULL. */
 static void (*naming_call(const char *name))(void)
 {
-    return (void (*)(void))GetProcAddress(GetModuleHandleW(L"kernelbase.dll"), name);
+    return jdi_loaded_function(L"kernelbase.dll", name);
 }
 
 static void name_thread(HANDLE thread, const char *name)

@@ -10,4 +10,11 @@
 #error "Jackdaw needs Windows 8 or later: compile with -D_WIN32_WINNT=0x0602."
 #endif
 
+/* NULL unless that library is loaded and has such a function. */
+static inline void (*jdi_loaded_function(const WCHAR *library, const char *name))(void)
+{
+    HMODULE module = GetModuleHandleW(library);
+    return module ? (void (*)(void))GetProcAddress(module, name) : NULL;
+}
+
 #endif
