@@ -1,4 +1,4 @@
-AC_INIT([Jackdaw], [1.0.0], [], [jackdaw])
+AC_INIT([Jackdaw], [1.1.0], [], [jackdaw])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
 AC_CONFIG_SRCDIR([include/jackdaw.h])

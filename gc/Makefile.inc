@@ -18,7 +18,7 @@ include gc/workers/Makefile.inc
 lib_LTLIBRARIES = libjackdaw.la
 libjackdaw_la_SOURCES =
 libjackdaw_la_LIBADD = libjackdaw-internal.la
-libjackdaw_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0
+libjackdaw_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1:0:1
 if OS_WINDOWS
 # The DLL holds its own copy of MinGW-w64's threads, so it needs nothing beside it.
 libjackdaw_la_LDFLAGS += -no-undefined -export-symbols-regex '^jd_' -Wc,-static-libgcc \
