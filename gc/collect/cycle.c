@@ -123,8 +123,9 @@ static int mark_roots(jd_job *job, jd_worker *worker)
 {
     jd_heap *heap = job->data;
     jd_tracer tracer = major_tracer(worker);
-    return after_slice(heap, jdi_fibers_mark_some(heap->fibers, jd_trace_range, &tracer) ||
-                                 jdi_finalizers_mark_some(heap->finalizers, &tracer));
+    bool more = jdi_fibers_mark_some(heap->fibers, jd_trace_range, &tracer);
+    AO_fetch_and_add(&heap->cycle->scanned_bytes, tracer.calls * sizeof(void *));
+    return after_slice(heap, more || jdi_finalizers_mark_some(heap->finalizers, &tracer));
 }
 
 static void begin_sweeping(jd_heap *heap)

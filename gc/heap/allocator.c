@@ -136,8 +136,11 @@ size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_ab
         }
         JDI_DEBUG_CHECK(cells > 0 && cells <= WINDOW_CELLS);
         cursor->holes = ~old & UINT64_MAX >> (WINDOW_CELLS - cells);
-        if (cursor->holes)
-            return (size_t)__builtin_popcountll(cursor->holes) * cell_bytes;
+        size_t bytes = 0;
+        for (uint64_t holes = cursor->holes; holes; holes &= holes - 1, bytes += cell_bytes)
+            __builtin_prefetch((char *)cursor->window + __builtin_ctzll(holes) * cell_bytes, 1);
+        if (bytes)
+            return bytes;
     }
     return 0;
 }

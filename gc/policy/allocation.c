@@ -38,7 +38,9 @@ static const char *cycle_cause(const struct jdi_settings *settings, enum jdi_mod
     if (old + demand->old_request >= (mode == JDI_WHOLE ? cycle.goal : cycle.trigger))
         return demand->old_request ? "large object" : "heap grew";
     /* A busy program that promotes nothing may yet have dropped old objects. */
-    return demand->allocated_since_cycle / OVERDUE_GOALS > JDI_MAX(cycle.goal, 4 * JDI_MIB) ? "much allocated" : NULL;
+    return demand->allocated_since_cycle / OVERDUE_GOALS > JDI_MAX(cycle.goal, 4 * JDI_MIB)
+               ? "much allocated"
+               : NULL;
 }
 
 static bool finalizers_press(const struct jdi_pause_plan *pause, const struct jdi_demand *demand)

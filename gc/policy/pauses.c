@@ -17,7 +17,7 @@
 #define WHOLE_MOST (24 * JDI_MIB)           /* of scanned objects: some 10 ms of marking */
 #define PROMOTED_PER_NS 8                   /* bytes, without tracing */
 
-enum { LOSSES_TO_PROMOTE = 2, SOLO_PAUSES = 32, GRANULE = 16 };
+enum { LOSSES_TO_PROMOTE = 2, SOLO_LEAST = 32, SOLO_MOST = 1024, GRANULE = 16 };
 
 uint64_t jdi_pause_goal(const struct jdi_settings *settings)
 {
@@ -58,6 +58,10 @@ static void size_traced_nursery(const struct jdi_settings *settings, struct jdi_
      * is promoted only to die. */
     size_t most = nursery_most(settings, cost);
     size_t least = JDI_MAX(NURSERY_LEAST, NURSERY_LEAST / 2 * cost->threads);
+    /* Each span that is begun costs the pause something, and takes its memory, full or not. */
+    size_t begun = JDI_MIN(cost->unfilled_bytes, UNFILLED_MOST) / 3 * 2;
+    least = JDI_MAX(least, begun);
+    most = JDI_MAX(most, begun);
     size_t wanted = jdi_clamp(JDI_MAX(by_goal, 7 * plan->in_hand_bytes), least,
                               JDI_MIN(most, 2 * plan->traced_bytes));
 
@@ -165,7 +169,14 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
 
     bool kept_waiting = cost->waited_ns > 2 * jdi_pause_goal(settings) + cost->trace_ns / 8 &&
                         cost->waited_ns > JDI_MILLISECOND;
-    plan.solo_pauses = kept_waiting ? SOLO_PAUSES : plan.solo_pauses - (plan.solo_pauses > 0);
+    if (kept_waiting) { /* the more often that happens, the later they are tried again */
+        plan.solo_pauses = (unsigned)jdi_clamp(4.0 * plan.last_solo, SOLO_LEAST, SOLO_MOST);
+        plan.last_solo = plan.solo_pauses;
+    } else if (plan.solo_pauses > 0) {
+        plan.solo_pauses--;
+    } else {
+        plan.last_solo -= (plan.last_solo + 15) / 16;
+    }
     return plan;
 }
 

@@ -149,7 +149,7 @@ void jdi_pool_start_threads(jd_pool *pool)
     pthread_mutex_lock(&pool->start_lock);
     while (!AO_load(&pool->start_tried) && pool->thread_count < pool->config.workers) {
         jd_worker *worker = &pool->workers[pool->thread_count];
-        worker->aside = false; /* a fork may have caught its predecessor so */
+        worker->aside = worker->overrunning = false; /* a fork may have caught its predecessor */
         char name[JDI_THREAD_NAME_BYTES];
         snprintf(name, sizeof name, "jd-worker-%u", (unsigned char)pool->thread_count);
         if (!jdi_thread_start(&worker->thread, name, run_worker, worker))
