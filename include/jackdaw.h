@@ -32,6 +32,7 @@ typedef struct jd_tracer jd_tracer;
 typedef struct jd_handle jd_handle;
 typedef struct jd_fiber jd_fiber;
 typedef struct jd_weak jd_weak;
+typedef struct jd_weak_set jd_weak_set;
 typedef struct jd_ephemeron jd_ephemeron;
 typedef unsigned jd_kind;
 
@@ -62,14 +63,22 @@ JD_API const char *jd_version(void);
 JD_API jd_thread *jd_thread_attach(jd_heap *heap);
 JD_API void jd_thread_detach(jd_thread *thread);
 
+/* Between these two, pauses neither wait for `thread` nor scan any stack for it, so no frame may
+ * hold the only reference to an object; `verify` warns of one that does. Meanwhile the caller may
+ * enter other heaps, and `thread` is nobody's: any thread may enter or detach it, and none does so
+ * by exiting. Leaving fails on a fiber. Entering fails while the caller runs in a heap, or another
+ * thread has entered. Both are safepoints, and return 0 on success. */
+JD_API int jd_leave(jd_thread *thread);
+JD_API int jd_enter(jd_thread *thread);
+
 /* Runs call(argument) while pauses go on without this thread, and returns its result and errno.
- * `call` touches no reference, only JD_DATA bytes, and must return: after a longjmp out of it the
- * thread still counts as blocked, and jd_alloc refuses it. */
+ * `call` touches no reference, only JD_DATA bytes. After a longjmp or an exception out of it the
+ * thread counts as blocked until jd_enter, and only roots and volatile locals have kept objects. */
 JD_API void *jd_blocking(jd_thread *thread, void *(*call)(void *), void *argument);
 
 /* Inside jd_blocking, runs call(argument) with the heap usable again. Its result lives until the
- * next such call, or until jd_blocking returns. `call` must end on the thread where it began. A
- * longjmp from it to a frame outside the jd_blocking is legal. */
+ * next such call, or until jd_blocking returns. `call` must end on the thread where it began, and
+ * not have left. A longjmp from it to a frame outside the jd_blocking is legal. */
 JD_API void *jd_unblocked(jd_thread *thread, void *(*call)(void *), void *argument);
 
 /* ---- Objects. Those marked "inline" are also exported under the same name. ---- */
@@ -77,6 +86,12 @@ JD_API void *jd_unblocked(jd_thread *thread, void *(*call)(void *), void *argume
 /* Inline; a safepoint. The object is 16-aligned, and zeroed unless it is JD_DATA. Zero bytes give
  * a distinct object. NULL when memory is exhausted. */
 JD_API void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes);
+
+/* A safepoint. Returns `object` if it has `bytes` or can be given them where it lies; else a larger
+ * copy of the same kind, or NULL when memory is exhausted. New bytes are as from jd_alloc. Nothing
+ * is freed: the original lives while it is reachable, and keeps its finalizers and weak references.
+ */
+JD_API void *jd_grow(jd_thread *thread, void *object, size_t bytes);
 
 /* Inline; no safepoint. A release store to any 8-aligned address, then the write barrier. */
 JD_API void jd_store(jd_thread *thread, void *slot, void *value);
@@ -102,6 +117,16 @@ JD_API void jd_fill(jd_thread *thread, void *slots, uintptr_t word, size_t count
 /* Reports that the object's references changed without jd_store. Call it after the change and
  * before the next safepoint; the next pause scans the whole object. */
 JD_API void jd_changed(jd_thread *thread, void *object);
+
+/* No safepoint. jd_store_word for a slot outside the heap that the trace function of `owner`
+ * reports, as in an array from malloc. The collector never returns to the slot by itself. */
+JD_API void jd_store_outside(jd_thread *thread, const void *owner, void *slot, uintptr_t word);
+
+/* Calls release(memory), such as free, once no trace function can still be reading it: now, or when
+ * the cycle ends, on any thread. It calls nothing of Jackdaw. To resize such an array, copy it to a
+ * new one that holds its own length, publish that with jd_store, and pass the old one here. Returns
+ * 0 on success. */
+JD_API int jd_free_outside(jd_thread *thread, void *memory, void (*release)(void *));
 
 /* The start and the usable size of the live object that `pointer` points into; NULL and 0 if it
  * points outside the heap or at unused memory. */
@@ -130,6 +155,11 @@ JD_API jd_kind jd_kind_bitmap(jd_heap *heap, const char *name, uint64_t bitmap, 
 /* After `header_words` ignored words, every word is read by `tags` (NULL: as in JD_REFS). */
 JD_API jd_kind jd_kind_tagged(jd_heap *heap, const char *name, const jd_tags *tags,
                               unsigned header_words);
+
+/* The same, but word i of the header is a plain reference, as in JD_REFS, if bit i of
+ * `header_bitmap` is set. The header has up to 64 words. */
+JD_API jd_kind jd_kind_mixed(jd_heap *heap, const char *name, const jd_tags *tags,
+                             unsigned header_words, uint64_t header_bitmap);
 
 /* Reports each reference of `object`, whose usable size is `bytes`. It runs on any thread, beside
  * the program, on zeroed and half-updated objects. It takes no lock and does not allocate. */
@@ -193,6 +223,18 @@ JD_API jd_ephemeron *jd_ephemeron_new(jd_thread *thread, void *key, void *value)
 JD_API void *jd_ephemeron_key(jd_thread *thread, const jd_ephemeron *ephemeron);
 JD_API void *jd_ephemeron_value(jd_thread *thread, const jd_ephemeron *ephemeron);
 
+/* A hash set that does not keep its members alive, as for interned strings. It is a heap object,
+ * too, which threads may share. `equal` is asked about members that have the same `hash`; it takes
+ * no lock, and calls nothing of Jackdaw. Finding is no safepoint, and gives the member that equals
+ * `key`, or NULL. Adding is a safepoint, and gives that member too, after it has made `object` one
+ * if there was none; NULL if memory is exhausted. */
+typedef bool jd_equal_fn(const void *object, const void *key);
+JD_API jd_weak_set *jd_weak_set_new(jd_thread *thread);
+JD_API void *jd_weak_set_find(jd_thread *thread, const jd_weak_set *set, uint64_t hash,
+                              jd_equal_fn *equal, const void *key);
+JD_API void *jd_weak_set_add(jd_thread *thread, jd_weak_set *set, uint64_t hash, jd_equal_fn *equal,
+                             const void *key, void *object);
+
 /* Queues one call of `finalizer` when `object` has become unreachable. All that the object refers
  * to is intact then. There is no order among finalizers, and `data` is not traced. A
  * finalizer must end on the thread where it began. */
@@ -200,8 +242,16 @@ typedef void jd_finalizer_fn(jd_thread *thread, void *object, void *data);
 JD_API int jd_finalizer_add(jd_thread *thread, void *object, jd_finalizer_fn *finalizer,
                             void *data);
 
+/* Cancels one call of `finalizer` for `object`, and returns 0. Fails if there is none, or if it has
+ * been queued, in which case it will still run. */
+JD_API int jd_finalizer_remove(jd_thread *thread, void *object, jd_finalizer_fn *finalizer);
+
 /* Runs the queued finalizers on this thread and returns their number. Nothing else runs them. */
 JD_API size_t jd_finalizers_run(jd_thread *thread);
+
+/* For the end of a heap: runs those of reachable objects too, and any that they add, until none is
+ * left. Returns their number. */
+JD_API size_t jd_finalizers_run_all(jd_thread *thread);
 
 /* ---- Steering ---- */
 

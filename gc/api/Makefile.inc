@@ -1,6 +1,7 @@
 libjackdaw_internal_la_SOURCES += \
 	gc/api/api.h \
 	gc/api/control.c \
+	gc/api/grow.c \
 	gc/api/heaps.c \
 	gc/api/objects.c \
 	gc/api/options.c \
@@ -12,6 +13,7 @@ libjackdaw_internal_la_SOURCES += \
 	gc/api/twins.c \
 	gc/api/watch.c \
 	gc/api/watch.h \
-	gc/api/weak.c
+	gc/api/weak.c \
+	gc/api/weak_set.c
 include_HEADERS += include/jackdaw.hpp
 include gc/inspect/Makefile.inc

@@ -34,6 +34,9 @@ jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *cli
 
 bool jdi_heap_exists(const jd_heap *heap); /* the caller runs in no heap */
 
+/* `thread` if some heap has that record, else NULL. The caller runs in no heap. */
+void *jdi_find_record(void *thread);
+
 /* Sets up, once, what detaches a thread when it exits. False if the system refuses. */
 bool jdi_threads_init(void);
 

@@ -190,6 +190,20 @@ bool jdi_heap_exists(const jd_heap *heap)
     return exists;
 }
 
+void *jdi_find_record(void *thread)
+{
+    jd_thread *found = NULL;
+    pthread_mutex_lock(&list_lock);
+    for (jd_heap *heap = next_heap(NULL); heap && !found; heap = next_heap(heap)) {
+        pthread_mutex_lock(&heap->world->lock);
+        for (found = heap->world->threads; found && found != thread;)
+            found = found->next;
+        pthread_mutex_unlock(&heap->world->lock);
+    }
+    pthread_mutex_unlock(&list_lock);
+    return found;
+}
+
 static void *close_heap(void *argument)
 {
     jd_heap *heap = argument;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "collect/alloc.h"
+#include "collect/outside.h"
 #include "mutator/log.h"
 
 enum { SLICE_WORDS = 1024 }; /* between the safepoints of a bulk operation */
@@ -137,6 +138,25 @@ void jd_changed(jd_thread *thread, void *object)
         jdi_log_changed(thread, offset);
 }
 
+void jd_store_outside(jd_thread *thread, const void *owner, void *slot, uintptr_t word)
+{
+    AO_store_release((AO_t *)slot, word);
+    if (JDI_UNLIKELY((uintptr_t)owner - thread->abi.heap_start >= thread->space->bytes))
+        jdi_die("jd_store_outside: the owner %p is not an object of this heap", owner);
+    jdi_log_outside(thread, (uintptr_t)owner, word);
+}
+
+int jd_free_outside(jd_thread *thread, void *memory, void (*release)(void *))
+{
+    if (!jdi_thread_usable(thread, "jd_free_outside", false))
+        return -1;
+    if (!release)
+        return jdi_error("jd_free_outside: the release function is NULL.");
+    if (memory && !jdi_outside_free(thread->heap, memory, release))
+        return jdi_error("jd_free_outside: the system refused memory.");
+    return 0;
+}
+
 static size_t find_live(const jd_thread *thread, const void *pointer, const char *call)
 {
     const struct jdi_space *space = thread->space;
@@ -204,6 +224,20 @@ jd_kind jd_kind_tagged(jd_heap *heap, const char *name, const jd_tags *tags, uns
     struct jdi_kind kind = {
         .layout = JDI_WORDS, .header_words = header_words, .bitmap = 1, .bitmap_words = 1};
     return define(heap, "jd_kind_tagged", name, tags, kind, NULL);
+}
+
+jd_kind jd_kind_mixed(jd_heap *heap, const char *name, const jd_tags *tags, unsigned header_words,
+                      uint64_t header_bitmap)
+{
+    bool valid = header_words == 64 || (header_words < 64 && header_bitmap >> header_words == 0);
+    struct jdi_kind kind = {.layout = JDI_WORDS,
+                            .header_words = header_words,
+                            .header_bitmap = header_bitmap,
+                            .bitmap = 1,
+                            .bitmap_words = 1};
+    return define(heap, "jd_kind_mixed", name, tags, kind,
+                  valid ? NULL
+                        : "header_words goes up to 64, with no bit of the bitmap beyond them");
 }
 
 jd_kind jd_kind_traced(jd_heap *heap, const char *name, const jd_tags *tags, jd_trace_fn *trace,

@@ -134,6 +134,11 @@ static bool read_profile_every(const char *text, void *field)
     return read_number(text, size_units, 1, JDI_GIB, field);
 }
 
+static bool read_stress_every(const char *text, void *field)
+{
+    return read_number(is_word(text, "off") ? "0" : text, no_units, 0, 1000000000, field);
+}
+
 static bool read_pause_goal(const char *text, void *field)
 {
     return read_number(text, time_units, 10 * JDI_MICROSECOND, 10 * JDI_SECOND, field);
@@ -208,6 +213,11 @@ static const struct option {
       "best used with verify."},
      read_switch,
      FIELD(stress)},
+    {{"stress-every", "a whole number up to 1000000000; 0 or off for never", "off",
+      "Makes every Nth allocation of each thread pause, for as long as the program runs. With "
+      "verify, each such pause checks the write barrier. Add stress for continual major cycles."},
+     read_stress_every,
+     FIELD(stress_every)},
     {{"log", SWITCH, "off",
       "Prints a line on standard error for each major cycle, with its cause, the heap's sizes, the "
       "pauses and stalls since the previous line and the workers' time."},

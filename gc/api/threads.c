@@ -1,16 +1,24 @@
-/* Attaching, detaching, blocking and fibers. */
+/* Attaching and detaching, leaving and entering, blocking, and fibers. */
 #include "api/api.h"
 
 #include "collect/idle.h"
 #include "collect/pacer.h"
+#include "inspect/leaving.h"
 
-static _Thread_local jd_thread *attachments;
+/* A system thread. Records that were left are in no list, so it stays short. */
+struct host {
+    jd_thread *attachments;
+    char *stack_low, *stack_high; /* NULL until they are needed: finding them is slow */
+    int tid;
+};
+
+static _Thread_local struct host host;
 static pthread_key_t exit_key;
 
 /* Does not look into the record, which may be gone. */
 static bool is_own(const jd_thread *thread)
 {
-    const jd_thread *own = attachments;
+    const jd_thread *own = host.attachments;
     while (own && own != thread)
         own = own->next_attachment;
     return own;
@@ -31,9 +39,10 @@ bool jdi_thread_usable(const jd_thread *thread, const char *call, bool loud)
     if (!thread)
         return jdi_given(thread, call, "thread", loud);
     if (!is_own(thread))
-        jdi_error("%s: this jd_thread belongs to another thread, or was detached.", call);
+        jdi_error("%s: this jd_thread belongs to another thread, or was detached or left.", call);
     else if (!jdi_thread_running(thread))
-        jdi_error("%s: called inside jd_blocking, or after a longjmp out of it.", call);
+        jdi_error("%s: called inside jd_blocking, or after a longjmp out of it without jd_enter.",
+                  call);
     else
         return true;
     if (loud)
@@ -43,7 +52,7 @@ bool jdi_thread_usable(const jd_thread *thread, const char *call, bool loud)
 
 jd_thread *jdi_attachment(const jd_heap *heap)
 {
-    jd_thread *thread = attachments;
+    jd_thread *thread = host.attachments;
     while (thread && thread->heap != heap)
         thread = thread->next_attachment;
     return thread;
@@ -51,7 +60,7 @@ jd_thread *jdi_attachment(const jd_heap *heap)
 
 static jd_thread *running_attachment(void)
 {
-    jd_thread *thread = attachments;
+    jd_thread *thread = host.attachments;
     while (thread && !jdi_thread_running(thread))
         thread = thread->next_attachment;
     return thread;
@@ -62,23 +71,57 @@ void *jdi_outside_heaps(void *(*call)(void *), void *argument)
     return jdi_blocking(running_attachment(), call, argument);
 }
 
-void jdi_detach(jd_thread *thread)
+static bool describe_host(void)
 {
-    jd_thread **link = &attachments;
+    host.tid = jdi_thread_id();
+    if (!jdi_thread_stack(&host.stack_low, &host.stack_high))
+        host.stack_high = NULL;
+    return host.stack_high;
+}
+
+/* No pause can be looking at the record. */
+static void adopt(jd_thread *thread)
+{
+    thread->id = pthread_self();
+    thread->tid = host.tid;
+    thread->stacks.own.low = host.stack_low;
+    thread->stacks.own.high = host.stack_high;
+    thread->next_attachment = host.attachments;
+    host.attachments = thread;
+}
+
+static void disown(const jd_thread *thread)
+{
+    jd_thread **link = &host.attachments;
     while (*link != thread)
         link = &(*link)->next_attachment;
+    *link = thread->next_attachment;
+    pthread_setspecific(exit_key, host.attachments);
+}
 
-    if (jdi_thread_running(thread)) {
-        thread->stacks.frame.low = NULL; /* it has no roots any more */
-        jdi_thread_block(thread);
-    }
+static void block_without_roots(jd_thread *thread)
+{
+    thread->stacks.frame.low = NULL;
+    jdi_thread_block(thread);
+}
+
+static void *remove_record(void *argument)
+{
+    jd_thread *thread = argument;
     pthread_mutex_lock(&thread->world->lock);
     jdi_handles_give_back(thread);
     jdi_idle_note_activity(thread->heap, false);
     jdi_world_remove(thread->world, thread);
     pthread_mutex_unlock(&thread->world->lock);
-    *link = thread->next_attachment;
-    pthread_setspecific(exit_key, attachments);
+    return NULL;
+}
+
+void jdi_detach(jd_thread *thread)
+{
+    if (jdi_thread_running(thread))
+        block_without_roots(thread);
+    remove_record(thread);
+    disown(thread);
     jdi_thread_free(thread);
 }
 
@@ -88,12 +131,12 @@ void jdi_detach(jd_thread *thread)
 static void at_thread_exit(void *value)
 {
     bool first_round = !((uintptr_t)value & 1);
-    attachments = (jd_thread *)((uintptr_t)value & ~(uintptr_t)1);
+    host.attachments = (jd_thread *)((uintptr_t)value & ~(uintptr_t)1);
     if (first_round)
         pthread_setspecific(exit_key, (void *)((uintptr_t)value | 1));
     else
-        while (attachments)
-            jdi_detach(running_attachment() ? running_attachment() : attachments);
+        while (host.attachments)
+            jdi_detach(running_attachment() ? running_attachment() : host.attachments);
 }
 
 bool jdi_threads_init(void)
@@ -105,19 +148,15 @@ bool jdi_threads_init(void)
 jd_thread *jdi_attach(jd_heap *heap, void *client)
 {
     jd_thread *thread = jdi_thread_new(heap, heap->world, heap->space);
-    if (!thread || !jdi_thread_stack(&thread->stacks.own.low, &thread->stacks.own.high) ||
-        pthread_setspecific(exit_key, thread) != 0) {
+    if (!thread || !describe_host() || pthread_setspecific(exit_key, thread) != 0) {
         jdi_thread_free(thread);
         jdi_error("jd_thread_attach: the system refused memory, or would not say where the "
                   "thread's stack is.");
         return NULL;
     }
-    thread->id = pthread_self();
-    thread->tid = jdi_thread_id();
+    adopt(thread);
     thread->client = client;
     thread->stacks.own.running = true;
-    thread->next_attachment = attachments;
-    attachments = thread;
     jdi_observe_thread(heap->observer);
 
     pthread_mutex_lock(&heap->world->lock);
@@ -133,7 +172,7 @@ jd_thread *jd_thread_attach(jd_heap *heap)
         !heap                  ? "the heap is NULL"
         : jdi_attachment(heap) ? "this thread is already attached to the heap"
         : running_attachment()
-            ? "this thread runs in another heap; attach from inside that one's jd_blocking"
+            ? "this thread runs in another heap; attach after jd_leave, or inside jd_blocking"
         : !jdi_heap_exists(heap) ? "that is not a heap, or it was destroyed"
                                  : NULL;
     if (!obstacle)
@@ -142,10 +181,73 @@ jd_thread *jd_thread_attach(jd_heap *heap)
     return NULL;
 }
 
+/* Takes a record that was left, before any other thread does. Pairs with the release in jd_leave.
+ */
+static bool claim(jd_thread *thread)
+{
+    return AO_compare_and_swap_acquire(&thread->vacant, true, false);
+}
+
 void jd_thread_detach(jd_thread *thread)
 {
-    if (thread && jdi_thread_usable(thread, "jd_thread_detach", true))
+    if (thread && !is_own(thread) && jdi_outside_heaps(jdi_find_record, thread) && claim(thread)) {
+        jdi_outside_heaps(remove_record, thread);
+        jdi_thread_free(thread);
+    } else if (thread && jdi_thread_usable(thread, "jd_thread_detach", true)) {
         jdi_detach(thread);
+    }
+}
+
+int jd_leave(jd_thread *thread)
+{
+    if (!jdi_thread_usable(thread, "jd_leave", false))
+        return -1;
+    if (thread->stacks.current != &thread->stacks.own)
+        return jdi_error("jd_leave: the thread runs on a fiber; use jd_blocking there.");
+    if (JDI_UNLIKELY(thread->heap->verify)) {
+        jdi_stack_wipe();
+        jdi_verify_leaving(thread, __builtin_return_address(0));
+    }
+    jdi_idle_note_activity(thread->heap, false);
+    disown(thread);
+    block_without_roots(thread);
+    AO_store_release(&thread->vacant, true);
+    return 0;
+}
+
+static const char *obstacle_to_entering(const jd_thread *thread)
+{
+    const jd_thread *running = running_attachment(), *same_heap = jdi_attachment(thread->heap);
+    return running == thread                      ? "the caller has entered already"
+           : running                              ? "the caller runs in a heap; call jd_leave first"
+           : same_heap && same_heap != thread     ? "the caller has another jd_thread of this heap"
+           : !host.stack_high && !describe_host() ? "the system would not say where the stack is"
+                                                  : NULL;
+}
+
+int jd_enter(jd_thread *thread)
+{
+    if (!thread)
+        return jdi_error("jd_enter: the thread is NULL.");
+    const char *obstacle = obstacle_to_entering(thread);
+    if (obstacle)
+        return jdi_error("jd_enter: %s.", obstacle);
+    if (is_own(thread)) { /* it has jumped out of jd_blocking */
+        jdi_thread_unblock(thread);
+        thread->stacks.result = NULL;
+        return 0;
+    }
+    if (pthread_setspecific(exit_key, thread) != 0)
+        return jdi_error("jd_enter: the system refused memory.");
+    if (!claim(thread)) {
+        pthread_setspecific(exit_key, host.attachments);
+        return jdi_error("jd_enter: another thread has this jd_thread, and has not left it.");
+    }
+    jdi_thread_unblock(thread);
+    if (thread->tid != host.tid)
+        jdi_observe_thread(thread->heap->observer);
+    adopt(thread);
+    return 0;
 }
 
 void jd_abi_safepoint(jd_thread *thread)
@@ -199,10 +301,10 @@ jd_thread *jd_fiber_switch(jd_thread *thread, jd_fiber *target, void (*transfer)
 {
     if (!jdi_thread_usable(thread, "jd_fiber_switch", false))
         return NULL;
-    jd_thread *host = jdi_fiber_switch(thread->heap->fibers, thread,
-                                       target ? target : &thread->stacks.own, transfer, argument);
-    if (host)
-        return host;
+    jd_thread *resumer = jdi_fiber_switch(
+        thread->heap->fibers, thread, target ? target : &thread->stacks.own, transfer, argument);
+    if (resumer)
+        return resumer;
     jdi_error("jd_fiber_switch: the target is running already.");
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "collect/alloc.h"
+#include "collect/cycle.h"
 #include "collect/finalize.h"
 #include "collect/pacer.h"
 #include "collect/weak.h"
@@ -79,17 +80,75 @@ int jd_finalizer_add(jd_thread *thread, void *object, jd_finalizer_fn *finalizer
     return 0;
 }
 
-size_t jd_finalizers_run(jd_thread *thread)
+int jd_finalizer_remove(jd_thread *thread, void *object, jd_finalizer_fn *finalizer)
+{
+    size_t offset = jdi_object_offset(thread, object, "jd_finalizer_remove");
+    if (!offset)
+        return -1;
+    if (!finalizer)
+        return jdi_error("jd_finalizer_remove: the finalizer is NULL.");
+    struct jdi_finalizer record = {.object = offset, .call = (void (*)(void))finalizer};
+    if (jdi_finalizers_remove(thread->heap->finalizers, &record))
+        return 0;
+    return jdi_error("jd_finalizer_remove: %p has no such finalizer, or it was queued.", object);
+}
+
+static void finalize(jd_thread *thread, const struct jdi_finalizer *finalizer)
+{
+    void *object = (void *)(thread->space->start + finalizer->object);
+    ((jd_finalizer_fn *)finalizer->call)(thread, object, finalizer->data);
+    jd_keep_alive(object); /* it lives until the call returns */
+    jd_safepoint(thread);
+}
+
+static size_t run_queued(jd_thread *thread)
 {
     size_t count = 0;
-    if (!jdi_thread_usable(thread, "jd_finalizers_run", true))
-        return 0;
-    for (struct jdi_finalizer finalizer; jdi_finalizers_take(thread->heap->finalizers, &finalizer);
-         count++) {
-        void *object = (void *)(thread->space->start + finalizer.object);
-        ((jd_finalizer_fn *)finalizer.call)(thread, object, finalizer.data);
-        jd_keep_alive(object); /* it lives until the call returns */
-        jd_safepoint(thread);
+    for (struct jdi_finalizer next; jdi_finalizers_take(thread->heap->finalizers, &next); count++)
+        finalize(thread, &next);
+    return count;
+}
+
+size_t jd_finalizers_run(jd_thread *thread)
+{
+    return jdi_thread_usable(thread, "jd_finalizers_run", true) ? run_queued(thread) : 0;
+}
+
+/* While a cycle clears, a record may be of an object that is dead and not yet revived, and some are
+ * on their way to the queue. At other times, holding the object is enough to keep it. */
+static void wait_out_clearing(jd_thread *thread)
+{
+    while (jdi_phase(thread->heap) == JDI_PHASE_CLEARING)
+        jdi_cycle_await(thread, jdi_cycles_started(thread->heap));
+}
+
+static size_t run_unqueued(jd_thread *thread)
+{
+    size_t count = 0;
+    for (size_t head = 0; head < AO_load(&thread->space->frontier);) {
+        struct jdi_finalizer next;
+        wait_out_clearing(thread);
+        if (jdi_finalizers_remove_first(thread->heap->finalizers, head, &next)) {
+            finalize(thread, &next);
+            count++;
+        } else {
+            head++;
+            jd_safepoint(thread);
+        }
     }
+    wait_out_clearing(thread);
+    return count;
+}
+
+size_t jd_finalizers_run_all(jd_thread *thread)
+{
+    size_t count = 0, before;
+    if (!jdi_thread_usable(thread, "jd_finalizers_run_all", true))
+        return 0;
+    do {
+        before = count;
+        count += run_unqueued(thread);
+        count += run_queued(thread);
+    } while (count > before);
     return count;
 }

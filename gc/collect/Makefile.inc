@@ -15,6 +15,8 @@ libjackdaw_internal_la_SOURCES += \
 	gc/collect/mark.c \
 	gc/collect/mark.h \
 	gc/collect/options.h \
+	gc/collect/outside.c \
+	gc/collect/outside.h \
 	gc/collect/pacer.c \
 	gc/collect/pacer.h \
 	gc/collect/paging.c \

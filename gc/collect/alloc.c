@@ -18,7 +18,10 @@ static bool is_sparse(const struct jdi_need *need)
 static void *take_long_run(void *argument)
 {
     const struct jdi_need *need = argument;
-    return (void *)jdi_blocks_take(need->thread->space, need->blocks, is_sparse(need));
+    struct jdi_space *space = need->thread->space;
+    size_t head =
+        need->thread->allocator.wants_room ? jdi_blocks_take_roomy(space, need->blocks) : 0;
+    return (void *)(head ? head : jdi_blocks_take(space, need->blocks, is_sparse(need)));
 }
 
 static size_t reuse_span(const struct jdi_need *need)
@@ -73,14 +76,28 @@ static void count_opened(jd_thread *thread, size_t bytes)
     thread->allocator.opened_bytes += bytes;
 }
 
+/* Counts an allocation for stress-every. False if that is off. */
+static bool stress(jd_thread *thread)
+{
+    const jd_heap *heap = thread->heap;
+    size_t every = AO_load(&heap->pacer->stress_every);
+    if (every && ++thread->unstressed >= every && !heap->client->forbids(heap, true)) {
+        thread->unstressed = 0;
+        jdi_stack_wipe();
+        jdi_pause(thread, (struct jdi_pause_request){.cause = "stress", .forced = true});
+    }
+    return every;
+}
+
 static bool open_window(jd_thread *thread, jd_kind kind, unsigned size_class,
                         struct jdi_cursor *cursor, jd_abi_run *run)
 {
     struct jdi_space *space = thread->space;
     const struct jdi_class *size = &space->classes[size_class];
+    bool one_cell = stress(thread); /* so that every allocation comes here */
     if (thread->credit < size->cell_bytes)
         claim_nursery(thread, size->cell_bytes);
-    size_t opened, most = thread->heap->pacer->pause.claim_bytes / 2;
+    size_t opened, most = one_cell ? 1 : thread->heap->pacer->pause.claim_bytes / 2;
     while (!(opened =
                  jdi_cursor_open(space, cursor, run, JDI_MIN(most, thread->credit + JDI_BLOCK)))) {
         struct jdi_need need = {thread, kind, size_class, size->cell_bytes, .blocks = size->blocks};
@@ -141,6 +158,7 @@ void *jdi_alloc_large(jd_thread *thread, jd_kind kind, size_t bytes)
     bool old = jdi_born_old(space, kind, whole);
     if (jdi_thread_polled(thread))
         jdi_safepoint(thread);
+    stress(thread);
     if (old)
         jdi_pace(thread, 0, whole);
     else if (thread->credit < whole)

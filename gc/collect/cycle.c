@@ -13,6 +13,7 @@
 #include "collect/cycle.h"
 
 #include "collect/finalize.h"
+#include "collect/outside.h"
 #include "collect/pacer.h"
 #include "collect/paging.h"
 #include "collect/pause.h"
@@ -287,6 +288,7 @@ static int finish(jd_job *job, jd_worker *worker)
     struct jdi_cycle_cost cost = measure(heap);
     jdi_pacer_after_cycle(heap, &cost);
     jdi_shortage_serve(heap, facts->number);
+    jdi_outside_release(heap);
     jdi_supply_trim(&heap->pool->grays.supply);
     jdi_paging_trim(heap);
 

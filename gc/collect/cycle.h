@@ -36,6 +36,7 @@ struct jdi_cycle {
     AO_t needs_pause;          /* atomic; one was met since the last pause that traced them */
 
     AO_t long_traces[JDI_LONG_TRACES]; /* atomic; some objects whose trace function ran long */
+    AO_t unreleased;                   /* atomic; a list that outside.c keeps */
 
     jd_job root_job, dry_job, clear_jobs[3], sweep_jobs[JDI_SWEEP_JOBS + 1];
     struct jdi_paging paging;

@@ -126,6 +126,22 @@ bool jdi_finalizers_remove(struct jdi_finalizers *finalizers, struct jdi_finaliz
     return found;
 }
 
+bool jdi_finalizers_remove_first(struct jdi_finalizers *finalizers, size_t head,
+                                 struct jdi_finalizer *finalizer)
+{
+    if (!list_of(finalizers, head).next)
+        return false;
+    struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, head);
+    struct jdi_finalizer list = list_of(finalizers, head), *record = list.next;
+    if (record) {
+        *finalizer = *record;
+        list.next = record->next;
+        free_record(stripe, record);
+    }
+    put_back(finalizers, head, list, stripe);
+    return record != NULL;
+}
+
 bool jdi_finalizers_take(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer)
 {
     if (AO_load(&finalizers->queued) == 0)

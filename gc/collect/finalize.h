@@ -59,6 +59,10 @@ bool jdi_finalizers_add(struct jdi_finalizers *finalizers, struct jdi_finalizer 
 bool jdi_finalizers_remove(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer);
 bool jdi_finalizers_take(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer);
 
+/* Likewise removes and copies the first record of a span, whatever its object. */
+bool jdi_finalizers_remove_first(struct jdi_finalizers *finalizers, size_t head,
+                                 struct jdi_finalizer *finalizer);
+
 /* Moves the span's records that `choose` accepts to a list. Returns how many it was shown. */
 typedef bool jdi_choose_fn(const struct jdi_finalizer *finalizer, void *argument);
 size_t jdi_finalizers_select(struct jdi_finalizers *finalizers, size_t head, jdi_choose_fn *choose,

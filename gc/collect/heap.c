@@ -5,6 +5,7 @@
 #include "collect/cycle.h"
 #include "collect/finalize.h"
 #include "collect/idle.h"
+#include "collect/outside.h"
 #include "collect/pacer.h"
 #include "collect/pause.h"
 #include "collect/shortage.h"
@@ -48,7 +49,7 @@ static jd_heap *name_parts(struct whole_heap *whole)
                             .finalizers = &whole->finalizers,
                             .idle = &whole->idle};
     pthread_mutex_t *locks[] = {&whole->world.lock, &whole->roots.lock, &whole->fibers.lock,
-                                &whole->shortage.lock};
+                                &whole->shortage.lock, &whole->weaks.table_lock};
     for (size_t i = 0; i < sizeof locks / sizeof *locks; i++)
         pthread_mutex_init(locks[i], NULL);
     jdi_finalizers_init(&whole->finalizers, &whole->space);
@@ -174,6 +175,7 @@ void jdi_heap_free(jd_heap *heap)
     jd_pool_destroy(heap->pool);
     jdi_observer_destroy(heap->observer);
 
+    jdi_outside_release(heap);
     jdi_thread_free(heap->controller_thread);
     jdi_team_destroy(heap->team);
     jdi_roots_destroy(heap->roots);
@@ -220,7 +222,7 @@ void jdi_heap_resume_in_child(jd_heap *heap, const jd_thread *self)
     each_leaf_lock(heap, pthread_mutex_unlock);
     for (jd_thread *thread = world->threads, *next; thread; thread = next) {
         next = thread->next;
-        if (thread != heap->controller_thread && thread != self) {
+        if (thread != heap->controller_thread && thread != self && !AO_load(&thread->vacant)) {
             jdi_world_remove(world, thread);
             jdi_thread_free(thread);
         }

@@ -149,6 +149,9 @@ JDI_ALWAYS_INLINE uintptr_t *scan_precise(jd_tracer *tracer, struct view view, u
                                           enum jdi_aim aim, const struct jdi_kind *kind)
 {
     const jd_tags tags = kind->tags;
+    for (uint64_t bits = kind->header_bitmap; bits && word + __builtin_ctzll(bits) < end;
+         bits &= bits - 1)
+        top = follow(tracer, view, top, jdi_load_word(word + __builtin_ctzll(bits)), aim, false);
     for (uint64_t bits = kind->first_words; word < end; word++, bits >>= 1)
         if (bits & 1)
             top = follow(tracer, view, top, jdi_decode(&tags, jdi_load_word(word)), aim, false);

@@ -27,7 +27,8 @@ struct jdi_settings jdi_pacer_settings(const jd_heap *heap)
         .recorder = recorder,
         .stress = heap->options.stress,
         .always_trace =
-            (heap->options.stress || heap->options.verify) && recorder == JDI_BY_BARRIER,
+            (heap->options.stress || heap->options.verify || AO_load(&pacer->stress_every)) &&
+            recorder == JDI_BY_BARRIER,
     };
 }
 
@@ -209,6 +210,7 @@ void jdi_pacer_init(jd_heap *heap)
     struct jdi_pacer *pacer = heap->pacer;
     pacer->min_heap = heap->options.min_heap;
     pacer->pause_goal_ns = heap->options.pause_goal_ns;
+    pacer->stress_every = heap->options.stress_every;
     pacer->headroom_percent = 100;
     pacer->recorder = heap->client->recorder;
     struct jdi_settings settings = jdi_pacer_settings(heap);

@@ -15,7 +15,7 @@ struct jdi_pacer {
 
     /* The rest is atomic. */
     AO_t live_bytes, trigger, goal; /* the cycle's plan; jdi_pacer_cycle_plan reads it */
-    AO_t min_heap, pause_goal_ns, recorder, headroom_percent;
+    AO_t min_heap, pause_goal_ns, stress_every, recorder, headroom_percent;
     AO_t external, external_floor; /* the floor is the least since the last cycle began */
     AO_t finalizers; /* registered since the last pause, as far as threads have said */
 };

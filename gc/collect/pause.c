@@ -12,6 +12,8 @@
 #include "mutator/roots.h"
 #include "workers/pool.h"
 
+enum { VERIFY_SHARE = 8 }; /* optional checks may take this many times the rest of the run */
+
 struct attempt {
     jd_thread *thread;
     struct jdi_pause_request request;
@@ -209,6 +211,13 @@ bool jdi_pause_soon(jd_thread *thread, const char *cause)
     else if (pthread_mutex_trylock(&heap->world->lock) == 0)
         run(thread, request);
     return true;
+}
+
+bool jdi_pause_can_verify(const jd_heap *heap)
+{
+    uint64_t spent = heap->pause->verify_ns;
+    return heap->options.stress || AO_load(&heap->pacer->stress_every) ||
+           spent <= VERIFY_SHARE * (jdi_now() - heap->created_ns - spent);
 }
 
 void jdi_announce(jd_heap *heap, unsigned events)

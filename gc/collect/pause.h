@@ -51,6 +51,9 @@ bool jdi_pause_from_outside(jd_heap *heap, struct jdi_pause_request request);
  * program forbids it. */
 bool jdi_pause_soon(jd_thread *thread, const char *cause);
 
+/* In a pause, or for a running thread: is there time for a check that may be left out? */
+bool jdi_pause_can_verify(const jd_heap *heap);
+
 /* Tells the listeners; in a pause, once that has ended. */
 void jdi_announce(jd_heap *heap, unsigned events);
 

@@ -136,6 +136,10 @@ void jdi_scan_words(jd_tracer *tracer, const struct jdi_kind *kind, size_t objec
     tracer->scanned_bytes += (end - first) * sizeof *words;
     if (kind->conservative ? kind->bitmap_words == 1 : kind == &tracer->space->kinds.of[JD_REFS])
         first += jdi_mark_array(tracer, words + first, end - first, kind->conservative);
+    for (size_t i = first; i < JDI_MIN(end, 64) && kind->header_bitmap >> i; i++)
+        if (kind->header_bitmap >> i & 1)
+            reach(tracer, words + i, jdi_decode(&jdi_plain_tags, jdi_load_word(words + i)),
+                  JDI_EXACT);
     first = JDI_MAX(first, kind->header_words);
     unsigned bit = first ? (unsigned)(first % kind->bitmap_words) : 0;
     for (size_t i = first; i < end; i++) {
@@ -226,7 +230,7 @@ void jdi_scan_object(jd_tracer *tracer, size_t object)
 }
 
 /* Only JD_REFS promises that the slot still holds a reference; in other kinds it may be a union.
- * What a trace function makes of it is unknown: its tags may apply, or it is a plain pointer. */
+ * In a traced or a mixed kind, the tags may apply to it, or it is a plain pointer. */
 static void scan_logged_slot(jd_tracer *tracer, size_t offset)
 {
     struct jdi_space *space = tracer->space;
@@ -235,7 +239,7 @@ static void scan_logged_slot(jd_tracer *tracer, size_t offset)
     const struct jdi_kind *kind = &space->kinds.of[number];
     uintptr_t address = jdi_decode(&kind->tags, word);
     reach(tracer, (const void *)slot, address, number == JD_REFS ? JDI_EXACT : JDI_MAYBE);
-    if (kind->layout == JDI_TRACED && address != word)
+    if ((kind->layout == JDI_TRACED || kind->header_bitmap) && address != word)
         reach(tracer, (const void *)slot, word, JDI_MAYBE);
 }
 
@@ -252,6 +256,9 @@ void jdi_scan_entry(jd_tracer *tracer, uintptr_t entry)
         break;
     case JDI_ENTRY_SLOT:
         scan_logged_slot(tracer, offset);
+        break;
+    case JDI_ENTRY_VALUE:
+        jdi_reach(tracer, NULL, address, JDI_MAYBE);
         break;
     case JDI_ENTRY_ROOTS:
         scan_root_piece(tracer, address);

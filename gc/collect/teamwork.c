@@ -18,7 +18,6 @@
 
 enum {
     SLICE_ENTRIES = 1024,
-    VERIFY_SHARE = 8, /* minor checks may take this many times the rest of the run */
 };
 
 static jd_tracer member_tracer(jd_heap *heap, unsigned rank)
@@ -94,6 +93,7 @@ static void bury_young(jd_heap *heap, jd_tracer *tracer)
         for (unsigned round = 0; jdi_ephemerons_resolve_young(tracer, round); round++)
             jdi_teamwork_drain(tracer);
         each_young_span(tracer, jdi_weaks_clear_young);
+        jdi_weaks_clear_young_places(tracer);
     }
     if (AO_compare_and_swap(&heap->finalizers->has_young, true, false)) {
         each_young_span(tracer, jdi_finalizers_select_young);
@@ -110,9 +110,7 @@ static bool verify_due(const jd_heap *heap)
     /* A stale word may lead to an object that is being revived, and whose referents are not yet. */
     if (!heap->verify || jdi_phase(heap) == JDI_PHASE_CLEARING)
         return false;
-    uint64_t spent = heap->pause->verify_ns;
-    return heap->pause->marked || heap->options.stress ||
-           spent <= VERIFY_SHARE * (jdi_now() - heap->created_ns - spent);
+    return heap->pause->marked || jdi_pause_can_verify(heap);
 }
 
 static void interlude(jd_heap *heap, jd_tracer *tracer)

@@ -171,6 +171,31 @@ void *jdi_weak_read(const jd_heap *heap, const jd_weak *weak)
     return (void *)AO_load_acquire(&weak->key);
 }
 
+bool jdi_weak_write(jd_heap *heap, jd_weak *place, void *key)
+{
+    struct jdi_weaks *weaks = heap->weaks;
+    if (!jdi_mark(heap->space, (uintptr_t)key - heap->space->start)) {
+        jd_weak **listed = jdi_vector_add(&weaks->young_places, sizeof(jd_weak *));
+        if (!listed)
+            return false;
+        *listed = place;
+        AO_store(&weaks->has_young, true);
+    }
+    AO_store(&weaks->used, true);
+    AO_store_release(&place->key, (AO_t)key); /* pairs with jdi_weak_read */
+    return true;
+}
+
+void jdi_weaks_clear_young_places(jd_tracer *tracer)
+{
+    struct jdi_vector *listed = &tracer->heap->weaks->young_places;
+    for (jd_weak **places = listed->items; listed->count > 0;) {
+        jd_weak *place = places[--listed->count];
+        if (!jdi_mark(tracer->space, AO_load(&place->key) - tracer->space->start))
+            AO_store(&place->key, 0);
+    }
+}
+
 /* Clears the keys that have the mark `dead`, in a block of weak objects. Those that are dead
  * themselves are cleared too, since a finalizer may bring them back. False for any other block. */
 static bool clear_keys(struct jdi_space *space, size_t index, unsigned char dead)
@@ -178,9 +203,10 @@ static bool clear_keys(struct jdi_space *space, size_t index, unsigned char dead
     jdi_block block = jdi_block_at(space, index * JDI_BLOCK);
     if (block.kind != JDI_WEAK && block.kind != JDI_EPHEMERON)
         return false;
-    size_t bytes = jdi_cell_bytes(space, block);
-    for (size_t cell = index * JDI_BLOCK; cell < (index + 1) * JDI_BLOCK; cell += bytes) {
-        jd_ephemeron *ephemeron = (jd_ephemeron *)(space->start + cell);
+    size_t step = block.kind == JDI_WEAK ? JDI_GRANULE : jdi_cell_bytes(space, block);
+    for (size_t place = index * JDI_BLOCK; place < (index + 1) * JDI_BLOCK; place += step) {
+        jd_ephemeron *ephemeron = (jd_ephemeron *)(space->start + place);
+        size_t cell = jdi_cell_start(space, block, place);
         /* Beside the program, a young one may be half made; its key is not stale. */
         bool exists = jdi_mark(space, cell) || (!dead && jdi_below_watermark(space, cell));
         uintptr_t key = exists ? AO_load(&ephemeron->weak.key) : 0;
@@ -195,7 +221,9 @@ static bool clear_keys(struct jdi_space *space, size_t index, unsigned char dead
 
 void jdi_weaks_clear_young(jd_tracer *tracer, size_t head)
 {
-    clear_keys(tracer->space, head, 0);
+    jdi_block block = jdi_block_at(tracer->space, head * JDI_BLOCK);
+    if (block.kind == JDI_EPHEMERON || block.granules == 1)
+        clear_keys(tracer->space, head, 0);
 }
 
 /* Returns the work, as a number of items. */
@@ -212,6 +240,7 @@ void jdi_weaks_destroy(struct jdi_weaks *weaks)
     while (weaks->waiting.count > 0)
         free_last_table(weaks);
     jdi_vector_free(&weaks->waiting);
+    jdi_vector_free(&weaks->young_places);
 }
 
 bool jdi_weaks_clear_some(struct jdi_weaks *weaks, struct jdi_space *space)

@@ -26,8 +26,9 @@ struct jdi_allocator {
     size_t span_count;
     size_t opened_bytes; /* in windows and large objects since then */
     struct jdi_blockset reserve;
-    size_t reserve_blocks;                              /* that the next refill asks for */
-    size_t sparse_blocks;                               /* see jdi_blockset_refill */
+    size_t reserve_blocks; /* that the next refill asks for */
+    size_t sparse_blocks;  /* see jdi_blockset_refill */
+    bool wants_room;       /* the large object that it asks for is likely to grow */
     struct jdi_cursor small[JD_ABI_KINDS][JD_ABI_RUNS]; /* parallel to the thread's runs */
     struct jdi_cursor medium[JD_ABI_KINDS][JDI_CLASSES - JD_ABI_RUNS];
 };

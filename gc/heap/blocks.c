@@ -14,6 +14,7 @@ enum {
     HUGE_REGIONS = HUGE_BLOCKS / JDI_REGION_BLOCKS,
     SMALL_HEAP_BLOCKS = 3 * HUGE_BLOCKS, /* a heap of fewer has no huge pages */
     SPARSE_SHARE = 8, /* nor has one whose growth is more than an eighth sparse */
+    ROOMY_TIMES = 8,  /* an object that grows gets this many times its addresses */
 };
 
 static size_t count_bits(uint64_t bits)
@@ -44,11 +45,14 @@ static uint64_t run_starts(uint64_t bits, size_t count)
     return bits;
 }
 
+static bool within_limit(const struct jdi_space *space, size_t count)
+{
+    return AO_load(&space->used_blocks) + count <= AO_load(&space->limit_blocks);
+}
+
 /* The first block of the lowest free run, for which the range grows if need be; else 0. */
 static size_t find_run(struct jdi_space *space, size_t count)
 {
-    if (AO_load(&space->used_blocks) + count > AO_load(&space->limit_blocks))
-        return 0;
     for (size_t length = 1; space->lowest_freed != SIZE_MAX && length <= 64; length++)
         space->search[length] = (unsigned)JDI_MIN(space->search[length], space->lowest_freed);
     space->lowest_freed = SIZE_MAX;
@@ -142,7 +146,7 @@ bool jdi_blockset_refill(struct jdi_space *space, struct jdi_blockset *set, size
     JDI_CHECK(run <= JDI_SHORT_RUN);
     pthread_mutex_lock(&space->lock);
     give_back(space, set);
-    size_t first = find_run(space, run), fresh = 0;
+    size_t first = within_limit(space, run) ? find_run(space, run) : 0, fresh = 0;
     if (first) {
         size_t room = AO_load(&space->limit_blocks) - AO_load(&space->used_blocks);
         wanted = JDI_MAX(JDI_MIN(wanted, room / 16), run); /* others need the last ones too */
@@ -193,10 +197,10 @@ void jdi_blocks_retire(struct jdi_space *space, struct jdi_blockset *batch, size
     }
 }
 
-size_t jdi_blocks_take(struct jdi_space *space, size_t count, bool sparse)
+/* Takes a free run, unless `first` is 0, and gives up the lock. Returns `first`. */
+static size_t claim_run(struct jdi_space *space, size_t first, size_t count, bool sparse)
 {
-    pthread_mutex_lock(&space->lock);
-    size_t first = find_run(space, count), end = first + count, fresh = 0;
+    size_t end = first + count, fresh = 0;
     for (size_t region = first / JDI_REGION_BLOCKS; first && region * JDI_REGION_BLOCKS < end;
          region++)
         fresh += claim(space, region, bits_within(region, first, end));
@@ -204,6 +208,30 @@ size_t jdi_blocks_take(struct jdi_space *space, size_t count, bool sparse)
     pthread_mutex_unlock(&space->lock);
     stay_within(space, AO_load(&space->keep_bytes), fresh);
     return first;
+}
+
+size_t jdi_blocks_take(struct jdi_space *space, size_t count, bool sparse)
+{
+    pthread_mutex_lock(&space->lock);
+    return claim_run(space, within_limit(space, count) ? find_run(space, count) : 0, count, sparse);
+}
+
+size_t jdi_blocks_take_roomy(struct jdi_space *space, size_t count)
+{
+    pthread_mutex_lock(&space->lock);
+    size_t first = within_limit(space, count) ? find_run(space, ROOMY_TIMES * count) : 0;
+    return claim_run(space, first ? first + ROOMY_TIMES / 2 * count : 0, count, true);
+}
+
+bool jdi_blocks_take_at(struct jdi_space *space, size_t first, size_t count)
+{
+    size_t end = first + count;
+    pthread_mutex_lock(&space->lock);
+    bool free = within_limit(space, count) && jdi_space_grow(space, end * JDI_BLOCK);
+    for (size_t region = first / JDI_REGION_BLOCKS; free && region * JDI_REGION_BLOCKS < end;
+         region++)
+        free = !(space->regions[region].taken & bits_within(region, first, end));
+    return claim_run(space, free ? first : 0, count, true);
 }
 
 /* Takes huge page number `page` aside, if it is all free and none of it is resident. */

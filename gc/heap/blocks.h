@@ -29,6 +29,12 @@ void jdi_blockset_free(struct jdi_space *space, struct jdi_blockset *set);
 /* A run of any length. Returns its first block, or 0 past the limit or the system's. */
 size_t jdi_blocks_take(struct jdi_space *space, size_t count, bool sparse);
 
+/* The same, in the middle of a much longer free run, whose end others are the last to take. */
+size_t jdi_blocks_take_roomy(struct jdi_space *space, size_t count);
+
+/* Takes exactly these blocks, if all are free and the limit allows. */
+bool jdi_blocks_take_at(struct jdi_space *space, size_t first, size_t count);
+
 /* Is the heap growing into memory that should get huge pages? */
 static inline bool jdi_blocks_want_preparing(const struct jdi_space *space)
 {

@@ -24,7 +24,8 @@ struct jdi_kind {
     bool conservative; /* a word may point anywhere into an object, or at nothing */
     unsigned header_words, bitmap_words;
     uint64_t bitmap;
-    uint64_t first_words; /* of a precise kind: which of the first 64 may hold references */
+    uint64_t header_bitmap; /* the header's words that hold references without tags */
+    uint64_t first_words;   /* of a precise kind: which of the first 64 are read by its tags */
     jd_trace_fn *trace;
     void *data;
     bool in_pauses;

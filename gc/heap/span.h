@@ -23,6 +23,12 @@ static inline bool jdi_born_old(const struct jdi_space *space, jd_kind kind, siz
 void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind);
 void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind);
 
+/* Likewise, a large object of `blocks` gains `more`, which would be born old by themselves. The
+ * first step takes and clears them, and is false if they are not free. The second is for a pause.
+ */
+bool jdi_large_prepare_extension(struct jdi_space *space, size_t head, size_t blocks, size_t more);
+void jdi_large_extend(struct jdi_space *space, size_t head, size_t more);
+
 /* It must be in no list, and if it is old, no cycle may be under way. */
 void jdi_large_free(struct jdi_space *space, size_t head);
 

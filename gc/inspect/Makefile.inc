@@ -3,6 +3,8 @@ libjackdaw_internal_la_SOURCES += \
 	gc/inspect/graph.h \
 	gc/inspect/intern.c \
 	gc/inspect/intern.h \
+	gc/inspect/leaving.c \
+	gc/inspect/leaving.h \
 	gc/inspect/profile.c \
 	gc/inspect/profile.h \
 	gc/inspect/profile_pprof.c \

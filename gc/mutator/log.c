@@ -15,13 +15,14 @@ enum {
     KEPT_CAPACITY = 256, /* a larger table of those is not worth clearing */
 };
 
-static JDI_NOINLINE void log_or_flag(jd_thread *thread, uintptr_t entry)
+/* `holder` is an offset into the object that must be scanned if the log has no room. */
+static JDI_NOINLINE void log_or_flag(jd_thread *thread, uintptr_t entry, size_t holder)
 {
     jd_gray *log = &thread->log.gray;
     if (log->top == log->ceiling && log->top)
         jdi_thread_weigh(thread, (size_t)JDI_SECTION_ENTRIES * ENTRY_WEIGHT);
     if (!jd_gray_push(log, entry))
-        jdi_space_flag_rescan(thread->space, entry - thread->space->start, JDI_RESCAN_IN_PAUSE);
+        jdi_space_flag_rescan(thread->space, holder, JDI_RESCAN_IN_PAUSE);
 }
 
 /* Can `address` lead to an object without the current colour? Outside marking only a young one
@@ -52,7 +53,7 @@ static JDI_NOINLINE void log_slot(jd_thread *thread, uintptr_t slot)
     if (JDI_LIKELY(log->top != log->ceiling))
         *log->top++ = slot | JDI_ENTRY_SLOT;
     else
-        log_or_flag(thread, slot | JDI_ENTRY_SLOT);
+        log_or_flag(thread, slot | JDI_ENTRY_SLOT, offset);
 }
 
 /* For a word that is no address in the heap as it stands, but may be one by the holder's tags. */
@@ -100,6 +101,20 @@ void jdi_log_slots(jd_thread *thread, uintptr_t *slots, size_t count)
     }
 }
 
+/* The slot may be gone by the next pause, so the log gets the value. */
+void jdi_log_outside(jd_thread *thread, uintptr_t owner, uintptr_t word)
+{
+    const struct jdi_space *space = thread->space;
+    size_t holder = owner - space->start;
+    if (holder >= thread->abi.heap_bytes)
+        return;
+    jdi_block block = jdi_block_at(space, holder);
+    if (word - space->start >= space->bytes)
+        word = jdi_decode(&space->kinds.of[block.kind].tags, word);
+    if (may_be_unmarked(thread, word) && jdi_mark(space, jdi_cell_start(space, block, holder)))
+        log_or_flag(thread, (word & -(uintptr_t)JDI_GRANULE) | JDI_ENTRY_VALUE, holder);
+}
+
 void jdi_log_changed(jd_thread *thread, size_t object)
 {
     const struct jdi_space *space = thread->space;
@@ -107,7 +122,7 @@ void jdi_log_changed(jd_thread *thread, size_t object)
         return;
     jdi_table_add(&thread->changed, object); /* if that fails, it may be logged again */
     jdi_thread_weigh(thread, jdi_cell_bytes(space, jdi_block_at(space, object)) / CHANGED_SHARE);
-    log_or_flag(thread, space->start + object);
+    log_or_flag(thread, space->start + object, object);
 }
 
 void jdi_log_publish(jd_thread *thread)

@@ -12,6 +12,7 @@ enum {
     JDI_ENTRY_SLOT,    /* a word of an old object that was written */
     JDI_ENTRY_ROOTS,   /* a part of a stack or a root range */
     JDI_ENTRY_WRITTEN, /* a block in which the client has seen writes */
+    JDI_ENTRY_VALUE,   /* a granule whose address an old object stored outside the heap */
     JDI_ENTRY_TAGS = 7,
 };
 
@@ -19,6 +20,9 @@ void jdi_log_changed(jd_thread *thread, size_t object);
 
 /* The barrier for `count` slots that have been written already. */
 void jdi_log_slots(jd_thread *thread, uintptr_t *slots, size_t count);
+
+/* The barrier for a word that `owner` has stored outside the heap. */
+void jdi_log_outside(jd_thread *thread, uintptr_t owner, uintptr_t word);
 
 /* In a pause: hands the log to it. */
 void jdi_log_publish(jd_thread *thread);

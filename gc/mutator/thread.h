@@ -9,7 +9,7 @@
 
 enum jdi_thread_state {
     JDI_RUNNING, /* may touch references; a pause waits for it */
-    JDI_BLOCKED, /* inside jd_blocking */
+    JDI_BLOCKED, /* inside jd_blocking, or after jd_leave */
     JDI_PARKED,  /* waits for a pause to end */
 };
 
@@ -20,16 +20,17 @@ struct jd_thread {
     jd_heap *heap;
     struct jdi_world *world;
     struct jdi_space *space;
-    pthread_t id;
-    int tid;
     void *client; /* what libgc.so.1 keeps for it, or NULL */
 
     AO_t state;                 /* atomic; see world.c */
+    AO_t vacant;                /* atomic; it was left, and is no system thread's */
     jd_thread *next, *previous; /* under the world's lock */
     bool warned;                /* likewise: it was reported for holding a pause up */
     jd_thread *next_attachment; /* the same thread's record in another heap */
 
     /* The thread's own while it runs, and a pause's otherwise. */
+    pthread_t id;
+    int tid;
     struct jdi_stacks stacks;
     AO_t ignored_stops; /* bits of `stopping` that do not stop it just now */
     struct jdi_stack log;
@@ -39,6 +40,7 @@ struct jd_thread {
     size_t debt;              /* work that it owes the major cycle; see gc/policy/allocation.c */
     size_t external_bytes;    /* that it has added, and not yet been paced for */
     size_t finalizers;        /* that it has registered since the last pause */
+    size_t unstressed;        /* allocations since its last pause for stress-every */
     uintptr_t free_handles;   /* a list; see gc/api/roots.c */
     size_t free_handle_count;
     bool stalled; /* the collector is keeping it from its own work */

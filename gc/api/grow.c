@@ -1,0 +1,107 @@
+/* Growing an object: within its cell, into the blocks behind it, or by copying. */
+#include "api/api.h"
+
+#include <string.h>
+
+#include "collect/client.h"
+#include "collect/cycle.h"
+#include "collect/pacer.h"
+#include "collect/pause.h"
+
+enum {
+    LONG_BYTES = 4 * JDI_YOUNG_MAX, /* copying a shorter object costs less than a pause */
+    LEAST_SHARE = 4,                /* a long object grows by this share, so that it seldom does */
+    GARBAGE_SHARE = 8,              /* an original with this share of the heap is worth a cycle */
+};
+
+struct extension {
+    struct jdi_space *space;
+    size_t head, blocks, more;
+};
+
+static void *take_behind(void *argument)
+{
+    const struct extension *it = argument;
+    return jdi_large_prepare_extension(it->space, it->head, it->blocks, it->more) ? argument : NULL;
+}
+
+/* Markers and sweepers read an object's length, so it changes in a pause. That also widens the
+ * range of the barrier. */
+static void lengthen(jd_heap *heap, void *argument)
+{
+    const struct extension *it = argument;
+    jdi_large_extend(heap->space, it->head, it->more);
+}
+
+static bool extend(jd_thread *thread, size_t offset, size_t has, size_t bytes)
+{
+    size_t more = jdi_round_up(JDI_MAX(bytes - has, has / LEAST_SHARE), JDI_BLOCK);
+    struct extension extension = {thread->space, offset / JDI_BLOCK, has / JDI_BLOCK,
+                                  more / JDI_BLOCK};
+    if (!jdi_blocking(thread, take_behind, &extension))
+        return false;
+    jdi_pause(thread, (struct jdi_pause_request){.cause = "object grew",
+                                                 .forced = true,
+                                                 .inspect = lengthen,
+                                                 .argument = &extension});
+    thread->old_bytes += more;
+    jdi_pace(thread, 0, 0);
+    return true;
+}
+
+struct copying {
+    void *to;
+    const void *from;
+    size_t bytes;
+};
+
+static void *copy_data(void *argument)
+{
+    const struct copying *copying = argument;
+    return memcpy(copying->to, copying->from, copying->bytes);
+}
+
+static void copy(jd_thread *thread, jd_kind kind, struct copying copying)
+{
+    if (kind != JD_DATA)
+        jd_copy(thread, copying.to, copying.from, copying.bytes / sizeof(void *));
+    else if (copying.bytes > LONG_BYTES)
+        jdi_blocking(thread, copy_data, &copying);
+    else
+        copy_data(&copying);
+    if (thread->space->kinds.of[kind].layout == JDI_TRACED) /* its tags may not tell all */
+        jd_changed(thread, copying.to);
+}
+
+static void *move(jd_thread *thread, void *object, jd_kind kind, size_t has, size_t bytes)
+{
+    jd_heap *heap = thread->heap;
+    thread->allocator.wants_room = bytes > LONG_BYTES;
+    void *larger = jd_abi_alloc(thread, kind, bytes);
+    thread->allocator.wants_room = false;
+    if (!larger)
+        return NULL;
+    copy(thread, kind, (struct copying){larger, object, has});
+    if (has > LONG_BYTES && has > AO_load(&heap->space->old_bytes) / GARBAGE_SHARE &&
+        !heap->client->forbids(heap, true))
+        jdi_cycle_request(heap, "object moved");
+    return larger;
+}
+
+void *jd_grow(jd_thread *thread, void *object, size_t bytes)
+{
+    size_t offset = jdi_object_offset(thread, object, "jd_grow");
+    if (!offset)
+        return NULL;
+    jdi_block block = jdi_block_at(thread->space, offset);
+    if (block.kind == JDI_WEAK || block.kind == JDI_EPHEMERON) {
+        jdi_error("jd_grow: %p is a weak reference or an ephemeron.", object);
+        return NULL;
+    }
+    size_t has = jdi_cell_bytes(thread->space, block);
+    bool in_place = bytes <= has || (has > LONG_BYTES && bytes <= jdi_space_limit(thread->space) &&
+                                     extend(thread, offset, has, bytes));
+    void *grown = in_place ? object : move(thread, object, block.kind, has, bytes);
+    jd_keep_alive(object);
+    return grown;
+}
