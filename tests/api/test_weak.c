@@ -225,8 +225,11 @@ START_TEST(another_thread_finalizes_while_cycles_run)
     roots[0] = NULL;
     done = true;
     join(finalizer);
-    collect();
-    jd_finalizers_run(self);
+    /* A chain's young head may still be queued, and until it has run it keeps the old tail. */
+    for (int round = 0; round < 2; round++) {
+        collect();
+        jd_finalizers_run(self);
+    }
     assert_each_finalized_once(count);
 }
 END_TEST

@@ -2,6 +2,7 @@
 #ifndef THIN_UNIX_H
 #define THIN_UNIX_H
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -22,6 +23,9 @@ _Noreturn void skip_test(const char *reason);
 #define WEXITSTATUS(status) ((status) >> 8)
 
 #define fork() (skip_test("Windows has no fork"), -1)
+#undef pthread_atfork
+#define pthread_atfork(before, parent, child)                                                      \
+    ((void)(before), (void)(parent), (void)(child), fork())
 #define waitpid(child, status, flags) ((void)(child), *(status) = 0, fork())
 #define mkdtemp(name) (skip_test("Windows has no /tmp"), name)
 #define alarm(seconds) skip_test("Windows has no alarm")
