@@ -80,6 +80,18 @@ static void check_sleep(jdi_word word, unsigned count)
     EXPECT((step.word.state == JDI_NURSERY_COLLECTION) == (word.state == JDI_NURSERY_COLLECTION));
 }
 
+/* Unless a requester waits for it, it stays in the sum, and work_enqueued stays for its return. */
+static void check_step_aside(jdi_word word, unsigned count)
+{
+    if (count > 0 || word.num_awake == 0)
+        return;
+    struct jdi_step step = checked(word, jdi_word_step_aside(word), 0);
+    EXPECT(step.word.num_awake == word.num_awake - 1 && !step.look_again);
+    EXPECT(step.posts == (word.state == JDI_WORKING));
+    EXPECT(step.word.state == word.state && step.word.workers == word.workers);
+    EXPECT(step.word.work_enqueued == word.work_enqueued);
+}
+
 static void check_park(jdi_word word, unsigned count)
 {
     if (count > 0 || word.state == JDI_NURSERY_COLLECTION || word.shutdown)
@@ -127,7 +139,7 @@ static void check_start_and_shutdown(jdi_word word, unsigned count)
 }
 
 static void (*const checks[])(jdi_word, unsigned) = {
-    check_produce, check_wake_and_retract, check_sleep, check_park,
+    check_produce, check_wake_and_retract, check_sleep, check_step_aside,         check_park,
     check_lend,    check_unpark,           check_join,  check_start_and_shutdown,
 };
 

@@ -205,11 +205,19 @@ void jdi_pool_await_rest(jd_pool *pool)
     pthread_mutex_unlock(&pool->join_lock);
 }
 
+/* A token is counted just before it is posted. One that is on its way can be left to a worker,
+ * unless that may be in a long slice. */
 static void await_parking(jd_pool *pool)
 {
     struct jdi_step step;
-    while (jdi_semaphore_try_take(&pool->waiting))
-        APPLY(pool, step, jdi_word_retract(word));
+    for (;;) {
+        if (jdi_semaphore_try_take(&pool->waiting))
+            APPLY(pool, step, jdi_word_retract(word));
+        else if (AO_load(&pool->overrunning) && jdi_pool_word(pool).num_posted)
+            jdi_yield();
+        else
+            break;
+    }
     jdi_semaphore_take(&pool->done, JDI_SPIN_NS);
 }
 

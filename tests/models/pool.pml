@@ -1,6 +1,7 @@
 /* The worker pool: the state word, both semaphores, starting, joining, assisting, parking, lending,
- * retraction and shutdown. Transitions are the real functions of gc/workers/state.h. The control
- * flow around them copies threads.c and pool.c, and each inline bears its function's name.
+ * retraction, stepping aside and shutdown. Transitions are the real functions of
+ * gc/workers/state.h. The control flow around them copies threads.c and pool.c, and each inline
+ * bears its function's name.
  *
  * Memory is sequentially consistent, and what one lock guards is one step. Work is either a piece
  * (gray entries, or an ordinary job) or a barrier job, and may ask for any number of slices. The
@@ -31,6 +32,10 @@ static int setting(const char *name)
 #define WORD(condition) c_expr { (unpacked(now.bits).condition) }
 
 byte workers, most, producers, joiners, assistants, pauses; /* settings */
+byte turns;      /* how often a worker may step aside between two slices */
+byte overruns;   /* and how often within one */
+bit hasty;       /* a fault: the requester does not look out for tokens that are on their way */
+bit silent;      /* a fault: a worker comes back from an overrun without producing */
 bit warm;        /* all threads have started before anything else happens */
 bit single_swap; /* SGen's fault 3: a producer assumes that its swap succeeds */
 
@@ -41,7 +46,8 @@ short awaiting_broadcast, awaiting_progress; /* sets of processes */
 byte pieces, barriers, busy;
 bit barrier_running;
 byte threads, clients; /* that have not ended */
-bit paused, lending;
+byte overrunning;
+bit parking, paused, lending;
 
 #define ME (1 << _pid)
 #define PIECE_CAN_START (pieces > 0 && !barrier_running)
@@ -49,7 +55,7 @@ bit paused, lending;
 #define STARTABLE (PIECE_CAN_START || BARRIER_CAN_START)
 #define HAS_WORK (pieces + barriers + busy > 0)
 #define MAY_GO_ON (WORD(state == JDI_WORKING) && WORD(shutdown == 0))
-#define LOCALS byte posts, result; bit broadcast, tried, worked, pending; int seen
+#define LOCALS byte posts, result; bit broadcast, tried, worked, pending, aside, overran; int seen
 
 /* Between Promela and C, within one step. */
 hidden byte argument, out_posts, out_post_done, out_broadcast, out_result, out_valid;
@@ -125,6 +131,33 @@ inline produce(wanted)
     atomic { tried = 0; result = 0; signal_progress() }
 }
 
+inline step_aside()
+{
+    APPLY(jdi_word_step_aside(word), 0, 0);
+    aside = 1
+}
+
+/* The slice outlasts any parking, so a requester that waits for it is stuck. */
+inline overrun()
+{
+    step_aside();
+    if
+    :: pieces++; produce(1)
+    :: skip
+    fi;
+    !parking
+}
+
+inline come_back()
+{
+    if
+    :: atomic { overran && !silent -> overrunning-- }; produce(1)
+    :: atomic { overran && silent -> overrunning-- }
+    :: !overran
+    fi;
+    atomic { aside = 0; overran = 0 }
+}
+
 inline work_once(on_worker)
 {
     atomic {
@@ -141,10 +174,15 @@ inline work_once(on_worker)
     :: pending -> pending = 0; produce(1)
     :: else
     fi;
-    if
+    do
+    :: atomic {
+           on_worker && worked && !overran && !barrier_running && overruns > 0 ->
+           overruns--; overrunning++; overran = 1
+       };
+       overrun()
     :: atomic {
            worked ->
-           assert(!(on_worker && paused));
+           assert(!(on_worker && paused) || overran);
            if
            :: skip
            :: barrier_running -> barriers++
@@ -152,9 +190,10 @@ inline work_once(on_worker)
            fi;
            busy--;
            barrier_running = 0
-       }
-    :: else
-    fi
+       };
+       break
+    :: !worked -> break
+    od
 }
 
 inline assist()
@@ -193,11 +232,18 @@ proctype worker()
           :: MAY_GO_ON ->
              work_once(true);
              if
-             :: worked -> worked = 0
-             :: else -> break
+             :: worked && !aside -> worked = 0
+             :: atomic { worked && !aside && turns > 0 && MAY_GO_ON -> turns--; worked = 0 };
+                step_aside();
+                break
+             :: !worked || aside -> worked = 0; break
              fi
           :: !MAY_GO_ON -> break
           od;
+          if
+          :: aside -> come_back(); break
+          :: else
+          fi;
           APPLY(jdi_word_sleep(word), 0, step.look_again ? WORK : WORKER_RESULT);
           if
           :: result == WORK -> result = 0
@@ -270,15 +316,18 @@ inline await_parking()
 {
     do
     :: atomic { waiting > 0 -> waiting-- }; APPLY(jdi_word_retract(word), 0, 0)
-    :: waiting == 0 -> break
+    :: waiting == 0 && (hasty || overrunning == 0 || WORD(num_posted == 0)) -> break
     od;
-    atomic { done > 0 -> done--; assert(WORD(num_awake == 0) && WORD(num_posted == 0)) }
+    atomic {
+        done > 0 -> done--; parking = 0;
+        assert(WORD(num_awake == 0) && WORD(num_posted == 0))
+    }
 }
 
 inline await_parking_if_told()
 {
     if
-    :: result -> result = 0; await_parking()
+    :: atomic { result -> result = 0; parking = 1 }; await_parking()
     :: else
     fi
 }
@@ -322,6 +371,10 @@ init
             now.joiners = setting("joiners");
             now.assistants = setting("assistants");
             now.pauses = setting("pauses");
+            now.turns = setting("turns");
+            now.overruns = setting("overruns");
+            now.hasty = setting("hasty");
+            now.silent = setting("silent");
             now.warm = setting("warm");
             now.single_swap = setting("single_swap");
         };

@@ -139,14 +139,19 @@ inline unblock()
     fi
 }
 
-/* Between these two lies park_recorded. C: park */
+/* The thread closes its windows, which a pause does for those that are blocked. */
+inline park_recorded()
+{
+    assert(!(LOAD(STOPPING) && paused)); /* C: AO_load(&thread->world->stopping */
+    park()                               /* C: park */
+}
 
 inline poll()
 {
     store(POKE(me), 0);     /* C: jdi_thread_poke(thread, false */
     stopping_after_fence(); /* C: stopping_after_fence */
     if
-    :: stopping -> park()
+    :: stopping -> park_recorded()
     :: else
     fi
 }
