@@ -1,0 +1,261 @@
+/* gc/policy/ in closed loop: whatever a simulated program does, the decisions must settle, and at a
+ * cost in proportion. The bounds are loose on purpose: they leave room for tuning, and none for a
+ * cliff. Loop tests run once for each way of recording stores. */
+#include "harness.h"
+#include "os/check.h"
+#include "os/sync.h"
+#include "simulation.h"
+
+#define MIB JDI_MIB
+#define GIB JDI_GIB
+
+enum { RECORDERS = JDI_UNRECORDED + 1, WARM_UP = 200, CYCLES = 1000 };
+
+static struct simulation sim;
+
+static void begin(int recorder, struct program program)
+{
+    program.threads = JDI_MAX(program.threads, 1);
+    sim = (struct simulation){.program = program};
+    sim.settings = (struct jdi_settings){.pause_goal_ns = JDI_MILLISECOND,
+                                         .max_heap = 16 * GIB,
+                                         .cpus = 4,
+                                         .headroom_scale = 1,
+                                         .recorder = (enum jdi_recorder)recorder};
+}
+
+/* After warming up, one long run is like the next, and the goal stays in a band. */
+static struct record settle(void)
+{
+    simulate_bytes(&sim, GIB);
+    simulate_cycles(&sim, WARM_UP);
+    struct record first = simulate_cycles(&sim, CYCLES / 2);
+    struct record second = simulate_cycles(&sim, CYCLES / 2);
+    ck_assert_uint_le(second.goal.most, first.goal.most + first.goal.most / 20);
+    ck_assert_uint_le(second.goal.most, second.goal.least + second.goal.least / 2);
+    ck_assert_uint_le(second.peak_bytes, first.peak_bytes + first.peak_bytes / 10);
+    ck_assert_uint_le(second.pauses, first.pauses + first.pauses / 4);
+    return second;
+}
+
+/* Neither memory nor marking is bought with too much of the other. */
+static void assert_in_proportion(struct record record)
+{
+    ck_assert_uint_le(record.peak_bytes, sim.program.live_bytes / 2 * 5 + 48 * MIB);
+    ck_assert_uint_le(record.marked_bytes, 8 * record.allocated_bytes);
+    ck_assert_uint_eq(record.shortages, 0);
+}
+
+START_TEST(a_steady_heap_settles)
+{
+    static const struct program programs[] = {
+        {.live_bytes = 1 * MIB, .survival = 0.1, .workers = 3},
+        {.live_bytes = 16 * MIB, .survival = 0.5, .workers = 0},
+        {.live_bytes = 64 * MIB, .survival = 0.3, .workers = 3, .threads = 16},
+        {.live_bytes = 64 * MIB, .survival = 1, .workers = 1, .threads = 4, .one_list = true},
+    };
+    for (size_t i = 0; i < sizeof programs / sizeof *programs; i++) {
+        begin(_i, programs[i]);
+        assert_in_proportion(settle());
+    }
+}
+END_TEST
+
+START_TEST(minor_pauses_meet_their_goal_and_are_no_shorter_than_need_be)
+{
+    begin(JDI_BY_BARRIER, (struct program){.live_bytes = 32 * MIB, .survival = 0.5, .workers = 1});
+    sim.settings.pause_goal_ns = 500 * JDI_MICROSECOND << _i;
+    struct record record = settle();
+    ck_assert(record.longest_pause_ns <= 1.25 * (double)sim.settings.pause_goal_ns);
+    ck_assert(record.longest_pause_ns >= (double)sim.settings.pause_goal_ns / 4);
+    ck_assert_uint_le(record.nursery.most, 2 * record.nursery.least);
+    ck_assert_uint_eq(record.by_mode[JDI_MINOR], record.pauses);
+}
+END_TEST
+
+START_TEST(a_growing_heap_is_marked_in_linear_time)
+{
+    begin(_i, (struct program){.live_bytes = SIZE_MAX, .survival = 1, .workers = 1});
+    struct record record = simulate_bytes(&sim, 4 * GIB);
+    ck_assert_uint_le(record.marked_bytes, 6 * record.allocated_bytes);
+    ck_assert_uint_le(record.goal.most, 2 * record.allocated_bytes);
+}
+END_TEST
+
+START_TEST(the_goal_follows_a_heap_down_and_up_again)
+{
+    begin(_i, (struct program){.live_bytes = 8 * MIB, .survival = 0.5, .workers = 1});
+    size_t small_goal = settle().goal.most;
+    for (int round = 0; round < 3; round++) {
+        sim.program.live_bytes = 512 * MIB;
+        assert_in_proportion(simulate_bytes(&sim, 4 * GIB));
+        sim.program.live_bytes = 8 * MIB;
+        simulate_bytes(&sim, 32 * GIB);
+        ck_assert_uint_le(sim.cycle.goal, 2 * small_goal);
+    }
+}
+END_TEST
+
+START_TEST(dead_old_objects_are_found_though_nothing_is_promoted)
+{
+    begin(_i, (struct program){.live_bytes = 256 * MIB, .survival = 1, .workers = 1});
+    simulate_bytes(&sim, 256 * MIB);
+    sim.program = (struct program){.threads = 1, .workers = 1};
+    simulate_bytes(&sim, 64 * GIB);
+    ck_assert_uint_le(sim.facts.old_bytes, 32 * MIB);
+}
+END_TEST
+
+START_TEST(dear_roots_make_pauses_rare)
+{
+    for (size_t roots = 16 * MIB; roots <= 256 * MIB; roots *= 4) {
+        begin(_i, (struct program){
+                      .live_bytes = 4 * MIB, .survival = 0.02, .root_bytes = roots, .workers = 1});
+        simulate_cycles(&sim, 20);
+        struct record record = simulate_cycles(&sim, 50);
+        ck_assert_uint_le(record.pauses * roots, 8 * record.allocated_bytes);
+        ck_assert_uint_le(record.peak_bytes, 2 * roots + 32 * MIB);
+    }
+}
+END_TEST
+
+START_TEST(finalizable_garbage_does_not_raise_the_goal)
+{
+    for (size_t bytes = 64; bytes <= 4096; bytes *= 64) {
+        begin(_i, (struct program){.finalizable_bytes = bytes, .survival = 0.5, .workers = 1});
+        struct record record = settle();
+        ck_assert_uint_le(record.peak_bytes, 32 * MIB);
+        ck_assert_uint_lt(record.most_finalizers, 4096);
+    }
+}
+END_TEST
+
+/* To take that for a rate of survival would shrink the nursery, which promotes still more. */
+START_TEST(documents_in_hand_are_not_taken_for_survivors)
+{
+    begin(JDI_BY_BARRIER, (struct program){.live_bytes = 64 * MIB,
+                                           .survival = 0.1,
+                                           .in_hand_bytes = 64 * JDI_KIB,
+                                           .threads = 8u << _i,
+                                           .workers = 3});
+    struct record record = settle();
+    ck_assert_uint_le(record.promoted_bytes, record.allocated_bytes / 5 * 2);
+    assert_in_proportion(record);
+}
+END_TEST
+
+START_TEST(huge_requests_are_braked_by_their_size)
+{
+    for (size_t bytes = MIB; bytes <= 64 * MIB; bytes *= 8) {
+        begin(_i, (struct program){
+                      .live_bytes = 50 * MIB, .survival = 1, .workers = 1, .one_list = true});
+        simulate_bytes(&sim, 50 * MIB);
+        sim.program.threads = 2;
+        sim.program.request_bytes = bytes;
+        ck_assert_uint_le(settle().peak_bytes, 150 * MIB + 12 * bytes);
+    }
+}
+END_TEST
+
+START_TEST(a_tight_limit_costs_cycles_in_proportion_and_no_shortage)
+{
+    for (size_t room = 64 * MIB; room >= 16 * MIB; room /= 2) {
+        begin(_i, (struct program){
+                      .live_bytes = 256 * MIB - room, .survival = 0.5, .threads = 4, .workers = 1});
+        sim.settings.max_heap = 256 * MIB;
+        struct record record = settle();
+        ck_assert_uint_le(record.shortages, record.cycles / 10);
+        ck_assert_uint_le(record.cycles * room, 4 * record.allocated_bytes);
+    }
+}
+END_TEST
+
+START_TEST(no_cycle_starts_below_min_heap)
+{
+    begin(_i, (struct program){.live_bytes = MIB, .survival = 1, .workers = 1});
+    sim.settings.min_heap = 64 * MIB;
+    struct record record = settle();
+    ck_assert_uint_ge(record.allocated_bytes / record.cycles, 48 * MIB);
+    ck_assert_uint_le(record.peak_bytes, 96 * MIB);
+}
+END_TEST
+
+START_TEST(tracing_stops_while_all_survives_and_comes_back)
+{
+    begin(JDI_BY_BARRIER, (struct program){.live_bytes = 128 * MIB, .survival = 1, .workers = 3});
+    ck_assert_uint_gt(settle().by_mode[JDI_PROMOTE], 0);
+    sim.program.survival = 0.02;
+    sim.settings.min_heap = 4 * GIB; /* a cycle would measure it anyway */
+    ck_assert_uint_le(simulate_bytes(&sim, GIB).promoted_bytes, 128 * MIB);
+    ck_assert_uint_eq(simulate_bytes(&sim, 4 * GIB).by_mode[JDI_PROMOTE], 0);
+}
+END_TEST
+
+START_TEST(promotion_hides_no_missing_barrier_and_delays_no_finalizer)
+{
+    begin(JDI_BY_BARRIER, (struct program){.live_bytes = 128 * MIB, .survival = 1, .workers = 3});
+    sim.settings.always_trace = _i == 0;
+    sim.program.finalizable_bytes = _i == 0 ? 0 : 4096;
+    struct record record = simulate_bytes(&sim, 2 * GIB);
+    ck_assert_uint_eq(record.by_mode[JDI_MINOR], record.pauses);
+}
+END_TEST
+
+START_TEST(with_pages_only_a_small_heap_is_marked_in_one_pause)
+{
+    begin(JDI_BY_PAGES, (struct program){.live_bytes = 2 * MIB, .survival = 0.2, .workers = 1});
+    ck_assert_uint_eq(settle().by_mode[JDI_MINOR], 0);
+    sim.program.live_bytes = 256 * MIB;
+    simulate_bytes(&sim, 4 * GIB);
+    ck_assert_uint_eq(simulate_cycles(&sim, 50).by_mode[JDI_WHOLE], 0);
+}
+END_TEST
+
+/* The program wakes each second for a day. An idle collection frees `freed` of what is held. */
+static size_t count_idle_collections(double freed)
+{
+    struct jdi_idle_plan plan = {0};
+    size_t collections = 0;
+    for (uint64_t second = 1; second <= 86400; second++) {
+        struct jdi_idle_facts facts = {
+            .now_ns = second * JDI_SECOND, .held_bytes = GIB, .woke = true, .can_be_paused = true};
+        if (!jdi_decide_idle(&plan, facts).collect)
+            continue;
+        collections++;
+        facts.held_bytes -= (size_t)(freed * (double)GIB);
+        ck_assert(jdi_decide_after_idle(&plan, facts, false).return_memory);
+    }
+    return collections;
+}
+
+START_TEST(idle_collections_go_on_only_while_they_gain)
+{
+    ck_assert_uint_lt(count_idle_collections(0), 32);
+    ck_assert_uint_gt(count_idle_collections(0.5), 1000);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("policy");
+    TCase *tcase = tcase_create("closed loop");
+    tcase_set_timeout(tcase, 120);
+    suite_add_tcase(suite, tcase);
+    tcase_add_loop_test(tcase, a_steady_heap_settles, 0, RECORDERS);
+    tcase_add_loop_test(tcase, minor_pauses_meet_their_goal_and_are_no_shorter_than_need_be, 0, 3);
+    tcase_add_loop_test(tcase, a_growing_heap_is_marked_in_linear_time, 0, RECORDERS);
+    tcase_add_loop_test(tcase, the_goal_follows_a_heap_down_and_up_again, 0, RECORDERS);
+    tcase_add_loop_test(tcase, dead_old_objects_are_found_though_nothing_is_promoted, 0, RECORDERS);
+    tcase_add_loop_test(tcase, dear_roots_make_pauses_rare, 0, RECORDERS);
+    tcase_add_loop_test(tcase, finalizable_garbage_does_not_raise_the_goal, 0, RECORDERS);
+    tcase_add_loop_test(tcase, documents_in_hand_are_not_taken_for_survivors, 0, 3);
+    tcase_add_loop_test(tcase, huge_requests_are_braked_by_their_size, 0, RECORDERS);
+    tcase_add_loop_test(tcase, a_tight_limit_costs_cycles_in_proportion_and_no_shortage, 0,
+                        RECORDERS);
+    tcase_add_loop_test(tcase, no_cycle_starts_below_min_heap, 0, RECORDERS);
+    tcase_add_test(tcase, tracing_stops_while_all_survives_and_comes_back);
+    tcase_add_loop_test(tcase, promotion_hides_no_missing_barrier_and_delays_no_finalizer, 0, 2);
+    tcase_add_test(tcase, with_pages_only_a_small_heap_is_marked_in_one_pause);
+    tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);
+    return suite;
+}
