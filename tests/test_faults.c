@@ -220,11 +220,13 @@ START_TEST(a_long_list_needs_no_gray_stack)
 END_TEST
 
 /* An array is sliced. A trace function cannot be, so the gray stacks hit their limit, or the
- * system's. Either way they stay below half of the 16 MB that all references would take. */
+ * system's. Either way they stay below half of the 16 MB that all references would take. Only a
+ * lone marker is sure to ask the system: others may take the entries as fast as they come. */
 START_TEST(a_wide_graph_needs_little_gray_stack)
 {
     size_t width = scaled(2000000, 200000);
-    jd_thread *thread = open_heap("workers=2,min-heap=1G,max-heap=2G");
+    jd_thread *thread = open_heap(_i == 2 ? "workers=0,min-heap=1G,max-heap=2G"
+                                          : "workers=2,min-heap=1G,max-heap=2G");
     jd_kind kind = _i ? jd_kind_traced(heap, "wide", NULL, trace_every_word, NULL, 0) : JD_REFS;
     struct link **wide = must_alloc(thread, kind, width * sizeof *wide);
     for (size_t i = 0; i < width; i++)

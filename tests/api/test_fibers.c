@@ -97,41 +97,64 @@ START_TEST(a_suspended_fiber_is_a_root_until_it_is_freed)
 }
 END_TEST
 
+enum { RING_SLOTS = 8192, RING_OBJECT_BYTES = 256 };
+static void **ring;
+
+static bool cycles_have_ended(void)
+{
+    jd_stats now = stats();
+    REQUIRE(now.used_bytes < 48 * MIB);
+    return now.cycles >= scaled(12, 4);
+}
+
+/* Only what the ring promotes brings cycles about, and they must end while the switches go on. */
 static void *schedule(void *seed)
 {
     self = jd_thread_attach(heap);
     unsigned state = (unsigned)(uintptr_t)seed;
-    for (size_t turn = 0; turn < 3 * task_count; turn++) {
+    for (size_t turn = 0; turn % 256 != 0 || !cycles_have_ended(); turn++) {
         struct task *task = &tasks[(size_t)rand_r(&state) % task_count];
         if (!atomic_exchange(&task->taken, true)) {
             resume(task);
-            if (turn % 16 == 0) { /* dropped in mid-run */
+            if (turn % 64 == 0) { /* dropped in mid-run */
                 jd_fiber_free(self, task->fiber);
                 memset(task->stack + STACK_BYTES - 4 * KIB, 0, 4 * KIB);
                 start_task((int)(task - tasks));
             }
             task->taken = false;
         }
-        churn(KIB);
-        if (turn % 500 == 0)
-            jd_collect_hint(heap);
+        jd_store(self, &ring[rand_r(&state) % RING_SLOTS], allocate(JD_DATA, RING_OBJECT_BYTES));
     }
     return NULL;
 }
 
 START_TEST(ten_thousand_fibers_move_between_threads)
 {
-    open_heap("workers=2");
+    open_heap(_i ? "workers=2" : "workers=0");
+    REQUIRE(jd_root_add(heap, &ring, sizeof ring) == 0);
+    ring = allocate(JD_REFS, RING_SLOTS * sizeof *ring);
     start_tasks(scaled(10000, 500));
     pthread_t threads[3];
     for (uintptr_t i = 0; i < LENGTH(threads); i++)
         threads[i] = spawn(schedule, (void *)i);
     for (size_t i = 0; i < LENGTH(threads); i++)
         join(threads[i]);
-    collect();
     for (size_t i = 0; i < task_count; i++)
         resume(&tasks[i]);
-    ck_assert_uint_ge(stats().cycles, 2);
+}
+END_TEST
+
+/* A pause scans each that ran, so those must bring it nearer although they hardly allocate. */
+START_TEST(fibers_that_take_turns_are_scanned_a_few_at_a_time)
+{
+    open_heap(NULL);
+    start_tasks(20000);
+    churn(32 * MIB); /* the nursery grows to its usual size */
+    next_pause();
+    uint64_t pauses = stats().pauses;
+    for (size_t i = 0; i < task_count; i++)
+        resume(&tasks[i]);
+    ck_assert_uint_gt(stats().pauses, pauses);
 }
 END_TEST
 
@@ -168,8 +191,10 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("fibers");
-    ANYWHERE(suite, bad_fibers_and_switches_are_refused,
-             a_suspended_fiber_is_a_root_until_it_is_freed,
-             ten_thousand_fibers_move_between_threads, a_minor_pause_does_not_read_idle_fibers);
+    TCase *group = ANYWHERE(suite, bad_fibers_and_switches_are_refused,
+                            a_suspended_fiber_is_a_root_until_it_is_freed,
+                            a_minor_pause_does_not_read_idle_fibers);
+    tcase_add_loop_test(group, ten_thousand_fibers_move_between_threads, 0, 2);
+    NATIVE(suite, fibers_that_take_turns_are_scanned_a_few_at_a_time);
     return suite;
 }

@@ -108,24 +108,39 @@ START_TEST(a_full_heap_refuses_handles_and_weak_things)
 }
 END_TEST
 
-static void *churn_lists(void *unused)
+enum { TIGHT_SLOTS = 51200, TIGHT_CELLS = 4, TIGHT_THREADS = 32 }; /* 12.9 of 16 MiB */
+static uint64_t tight_cycles;
+static atomic_size_t replaced;
+
+/* What dies is old and scattered, so all room is in spans that are partly in use. Each cycle frees
+ * some 3 MiB, and must last for at least a sixth of that. */
+static void *replace_lists(void *seed)
 {
     self = jd_thread_attach(heap);
-    for (size_t i = scaled(200, 20); i > 0; i--)
-        REQUIRE(list_length(make_list(1000, 128)) == 1000);
-    return unused;
+    unsigned state = (unsigned)(uintptr_t)seed;
+    for (size_t left = scaled(8000, 1000); left > 0; left--) {
+        size_t slot = ((size_t)rand_r(&state) << 8 ^ (size_t)rand_r(&state)) % TIGHT_SLOTS;
+        jd_store(self, &root[slot], make_list(TIGHT_CELLS, 64));
+        if (++replaced % 64 == 0)
+            REQUIRE(stats().cycles - tight_cycles < 8 + replaced * TIGHT_CELLS * 64 / (MIB / 2));
+    }
+    return NULL;
 }
 
 START_TEST(threads_in_a_tight_heap_never_fail)
 {
     open_with_root("max-heap=16M,workers=2");
-    fill(64, 12 * MIB);
-    pthread_t threads[4];
-    for (size_t i = 0; i < LENGTH(threads); i++)
-        threads[i] = spawn(churn_lists, NULL);
+    root = allocate(JD_REFS, TIGHT_SLOTS * sizeof *root);
+    for (size_t i = 0; i < TIGHT_SLOTS; i++)
+        jd_store(self, &root[i], make_list(TIGHT_CELLS, 64));
+    tight_cycles = stats().cycles;
+    pthread_t threads[TIGHT_THREADS];
+    for (uintptr_t i = 0; i < LENGTH(threads); i++)
+        threads[i] = spawn(replace_lists, (void *)i);
     for (size_t i = 0; i < LENGTH(threads); i++)
         join(threads[i]);
-    ck_assert_uint_eq(root_length(), 12 * MIB / 64);
+    for (size_t i = 0; i < TIGHT_SLOTS; i++)
+        REQUIRE(list_length(root[i]) == TIGHT_CELLS);
 }
 END_TEST
 
