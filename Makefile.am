@@ -31,6 +31,7 @@ include bench/Makefile.inc
 include man/Makefile.inc
 include tests/Makefile.inc
 include tests/api/Makefile.inc
+include tests/cliffs/Makefile.inc
 include tests/libgc/Makefile.inc
 include tests/models/Makefile.inc
 include tests/package/Makefile.inc
