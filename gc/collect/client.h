@@ -22,10 +22,11 @@ struct jdi_client {
     /* Traces one of the registered root ranges. */
     void (*trace_range)(jd_tracer *tracer, const void *start, size_t bytes);
 
-    /* Its own roots, first in a pause; in a minor one also the written memory, as entries for
-     * `scan`. The same pause may ask `again`, for another tracer. All three may be NULL. */
+    /* Its own roots, first in a pause; in a minor one also the written memory. It may leave them to
+     * `more_roots`, which every member calls until that is false. The same pause may ask `again`,
+     * for another tracer. All three may be NULL. */
     void (*roots)(jd_tracer *tracer, enum jdi_mode mode, bool again);
-    void (*scan)(jd_tracer *tracer, size_t offset);
+    bool (*more_roots)(jd_tracer *tracer);
     void (*taken)(size_t first_block, size_t count); /* these are about to be allocated in */
 
     /* Last in a pause: whether to record stores until the next. Returns what recording has cost the

@@ -32,6 +32,8 @@ struct jdi_pause {
     uint64_t total_ns, verify_ns, last_end_ns; /* over all pauses */
     uint64_t recording_ns;                     /* see jdi_client's `record` */
     AO_t events;                               /* atomic; raised, and not yet announced */
+    void (*chore)(jd_tracer *, void *);        /* see jdi_teamwork_share */
+    void *chore_argument;
 
     /* Atomic: members claim their tasks here, and add up what they found. */
     _Alignas(JDI_CACHE_LINE) AO_t next_stack, next_range, next_fibers, next_sweep;

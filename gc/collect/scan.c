@@ -1,6 +1,5 @@
 /* Scanning any object, for any tracer: slices of big objects, logged slots, precise kinds, trace
  * functions, roots, and what a full gray stack left behind. */
-#include "collect/client.h"
 #include "collect/cycle.h"
 #include "collect/mark.h"
 #include "collect/weak.h"
@@ -260,12 +259,9 @@ void jdi_scan_entry(jd_tracer *tracer, uintptr_t entry)
     case JDI_ENTRY_VALUE:
         jdi_reach(tracer, NULL, address, JDI_MAYBE);
         break;
-    case JDI_ENTRY_ROOTS:
-        scan_root_piece(tracer, address);
-        break;
     default:
-        JDI_CHECK((entry & JDI_ENTRY_TAGS) == JDI_ENTRY_WRITTEN);
-        tracer->heap->client->scan(tracer, offset);
+        JDI_CHECK((entry & JDI_ENTRY_TAGS) == JDI_ENTRY_ROOTS);
+        scan_root_piece(tracer, address);
     }
 }
 

@@ -59,14 +59,55 @@ static uint64_t keep_pace(jd_heap *heap, unsigned rank, uint64_t start)
     return now;
 }
 
-void jdi_teamwork_drain(jd_tracer *tracer)
+static void drain_lane(jd_tracer *tracer, unsigned rank)
 {
     struct jdi_grays *grays = &tracer->heap->team->grays;
+    while (jdi_lane_fill(grays, &grays->lanes[rank]))
+        jdi_mark_drain(tracer, SLICE_ENTRIES);
+}
+
+void jdi_teamwork_drain(jd_tracer *tracer)
+{
     size_t cursor = 0;
     do
-        while (jdi_lane_fill(grays, &grays->lanes[0]))
-            jdi_mark_drain(tracer, SLICE_ENTRIES);
+        drain_lane(tracer, 0);
     while (jdi_rescan_some(tracer, JDI_RESCAN_IN_PAUSE, &cursor));
+}
+
+/* What the client revives is traced here and now. */
+static jd_tracer reviver(jd_heap *heap, unsigned rank)
+{
+    jd_tracer tracer = member_tracer(heap, rank);
+    if (heap->pause->marked) {
+        tracer.aim = JDI_AIM_ALL;
+        tracer.old = tracer.gray;
+    }
+    return tracer;
+}
+
+/* Waits for the leader, and is false if that has no chore left. */
+static bool do_chore(jd_heap *heap, unsigned rank)
+{
+    const struct jdi_pause *pause = heap->pause;
+    jdi_team_meet(heap->team, rank);
+    if (!pause->chore)
+        return false;
+    jd_tracer tracer = reviver(heap, rank);
+    pause->chore(&tracer, pause->chore_argument);
+    drain_lane(&tracer, rank);
+    AO_fetch_and_add(&heap->cycle->revived_bytes, tracer.scanned_bytes);
+    jdi_team_meet(heap->team, rank);
+    return true;
+}
+
+void jdi_teamwork_share(jd_tracer *tracer, void (*chore)(jd_tracer *, void *), void *argument)
+{
+    struct jdi_pause *pause = tracer->heap->pause;
+    JDI_CHECK(pause->marked);
+    pause->chore = chore;
+    pause->chore_argument = argument;
+    do_chore(tracer->heap, 0);
+    pause->chore = NULL;
 }
 
 static void each_young_span(jd_tracer *tracer, void (*visit)(jd_tracer *, size_t head))
@@ -121,14 +162,9 @@ static void interlude(jd_heap *heap, jd_tracer *tracer)
     jdi_grays_publish(&heap->pool->grays, &pause->shaded[0]);
     pause->marked = pause->mode == JDI_WHOLE || (pause->finishing && jdi_cycle_try_finish(heap));
     if (heap->client->traced) {
-        jd_tracer reviver = *tracer; /* what the client revives is traced here and now */
-        reviver.scanned_bytes = 0;
-        if (pause->marked) {
-            reviver.aim = JDI_AIM_ALL;
-            reviver.old = reviver.gray;
-        }
-        heap->client->traced(&reviver, pause->marked);
-        AO_fetch_and_add(&heap->cycle->revived_bytes, pause->marked ? reviver.scanned_bytes : 0);
+        jd_tracer own = reviver(heap, 0);
+        heap->client->traced(&own, pause->marked);
+        AO_fetch_and_add(&heap->cycle->revived_bytes, pause->marked ? own.scanned_bytes : 0);
         jdi_grays_publish(&heap->pool->grays, &pause->shaded[0]);
     }
     if (verify_due(heap)) {
@@ -170,6 +206,8 @@ static void trace(jd_heap *heap, unsigned rank, jd_tracer *tracer)
     uint64_t start = jdi_now();
     while (jdi_rootset_trace_some(tracer))
         keep_pace(heap, rank, start);
+    while (heap->client->more_roots && heap->client->more_roots(tracer))
+        keep_pace(heap, rank, start);
     uint64_t rooted = jdi_now(), worked = rooted;
     AO_fetch_and_add(&pause->root_bytes, tracer->root_bytes);
     while (jdi_rootset_trace_fibers(tracer))
@@ -210,7 +248,8 @@ static void take_part(jd_heap *heap, unsigned rank)
         jdi_team_meet(team, rank);
         if (rank == 0)
             interlude(heap, &tracer);
-        jdi_team_meet(team, rank);
+        while (do_chore(heap, rank))
+            continue;
     }
     JDI_DELICATE();
     uint64_t sweeping = jdi_now();

@@ -10,8 +10,15 @@ EXTRA_libgc_la_DEPENDENCIES = gc/libgc/libgc.map
 EXTRA_DIST += gc/libgc/libgc.map
 libgc_la_SOURCES = \
 	gc/libgc/alloc.c \
-	gc/libgc/core.c \
 	gc/libgc/core.h \
+	gc/libgc/core/client.c \
+	gc/libgc/core/client.h \
+	gc/libgc/core/finalizers.c \
+	gc/libgc/core/heap.c \
+	gc/libgc/core/objects.c \
+	gc/libgc/core/offsets.h \
+	gc/libgc/core/threads.c \
+	gc/libgc/core/tracing.c \
 	gc/libgc/descriptors.c \
 	gc/libgc/disclaim.c \
 	gc/libgc/dropin.h \

@@ -12,6 +12,12 @@ static size_t padded(size_t bytes)
     return bytes + (GC_all_interior_pointers && bytes != SIZE_MAX);
 }
 
+/* As in jd_alloc: above 256 and 512 bytes, only every second and fourth class is used. */
+static inline size_t small_class_of(size_t bytes)
+{
+    return ((bytes - 1) | (size_t)(15 + (bytes > 256) * 16 + (bytes > 512) * 32)) / GC_GRANULE;
+}
+
 static inline bool has_freed(const struct gc_thread *self, jd_kind kind, size_t size_class)
 {
     return kind < GC_FREED_KINDS && self->freed[kind][size_class];
@@ -27,32 +33,36 @@ static inline uintptr_t take_freed(struct gc_thread *self, jd_kind kind, size_t 
 /* A cell that is at hand, not yet zeroed; or 0. The thread is busy. */
 JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size_t size_class)
 {
-    jd_thread *thread = self->thread;
-    if (JDI_UNLIKELY(jdi_thread_polled(thread)))
+    jd_abi_thread *abi = (jd_abi_thread *)self->thread;
+    if (JDI_UNLIKELY(__atomic_load_n(&abi->stop, __ATOMIC_RELAXED)))
         return 0;
     if (has_freed(self, kind, size_class))
         return take_freed(self, kind, size_class);
-    jd_abi_run *run = &thread->abi.runs[kind][size_class];
+    jd_abi_run *run = &abi->runs[kind][size_class];
     if (run->cursor < run->limit) {
-        run->cursor += (size_class + 1) * JDI_GRANULE;
+        run->cursor += (size_class + 1) * GC_GRANULE;
         __builtin_prefetch((const void *)(run->cursor + 512), 1);
-        return run->cursor - (size_class + 1) * JDI_GRANULE;
+        return run->cursor - (size_class + 1) * GC_GRANULE;
     }
-    struct jdi_cursor *cursor = &thread->allocator.small[kind][size_class];
-    return cursor->holes ? jdi_cursor_pop(cursor) : 0;
+    struct gc_holes *holes = &self->holes[(size_t)kind * JD_ABI_RUNS + size_class];
+    uint64_t bits = holes->bits;
+    if (!bits)
+        return 0;
+    holes->bits = bits & (bits - 1);
+    return holes->first + (size_t)__builtin_ctzll(bits) * (size_class + 1) * GC_GRANULE;
 }
 
 JDI_ALWAYS_INLINE void zero_cell(uintptr_t cell, size_t size_class)
 {
     if (size_class > 3) {
-        memset((void *)cell, 0, (size_class + 1) * JDI_GRANULE);
+        memset((void *)cell, 0, (size_class + 1) * GC_GRANULE);
         return;
     }
     /* Overlapping stores, and no branch on the size. */
-    __builtin_memset((void *)cell, 0, JDI_GRANULE);
-    __builtin_memset((void *)(cell + size_class / 2 * JDI_GRANULE), 0, JDI_GRANULE);
-    __builtin_memset((void *)(cell + (size_class + 1) / 2 * JDI_GRANULE), 0, JDI_GRANULE);
-    __builtin_memset((void *)(cell + size_class * JDI_GRANULE), 0, JDI_GRANULE);
+    __builtin_memset((void *)cell, 0, GC_GRANULE);
+    __builtin_memset((void *)(cell + size_class / 2 * GC_GRANULE), 0, GC_GRANULE);
+    __builtin_memset((void *)(cell + (size_class + 1) / 2 * GC_GRANULE), 0, GC_GRANULE);
+    __builtin_memset((void *)(cell + size_class * GC_GRANULE), 0, GC_GRANULE);
 }
 
 struct request {
@@ -63,16 +73,36 @@ struct request {
 static void *allocate(void *argument)
 {
     const struct request *request = argument;
-    bool medium = request->bytes > JD_SMALL_MAX && request->bytes <= JDI_MEDIUM_MAX;
-    size_t size_class = medium ? jdi_class_of(request->bytes) : 0;
-    if (medium && has_freed(gc_self, request->kind, size_class))
-        return memset((void *)take_freed(gc_self, request->kind, size_class), 0,
-                      request->kind == JD_DATA ? 0 : gc_core_cell_bytes(request->bytes));
+    struct gc_thread *self = gc_self;
+    if (self->added_finalizer)
+        gc_core_pace(self->thread);
+    self->added_finalizer = false;
+    unsigned size_class = gc_core_class_of(request->bytes);
+    if (size_class >= JD_ABI_RUNS && size_class < GC_LARGE &&
+        has_freed(self, request->kind, size_class))
+        return memset((void *)take_freed(self, request->kind, size_class), 0,
+                      request->kind == JD_DATA ? 0 : gc_core_cell_bytes(size_class));
 
-    void *object = jd_abi_alloc(gc_self->thread, request->kind, request->bytes);
-    if (object && jdi_born_old(gc_heap->space, request->kind, request->bytes))
+    void *object = jd_abi_alloc(self->thread, request->kind, request->bytes);
+    if (object && size_class == GC_LARGE &&
+        gc_core_born_old(self->thread, request->kind, request->bytes)) {
         AO_fetch_and_add(&gc_bytes_outside_nursery, request->bytes);
+        void **place = jdi_vector_add(&self->born_old, sizeof *place);
+        if (place) /* else it stays old */
+            *place = object;
+    }
     return object;
+}
+
+/* A large object is born old to spare pauses from scanning it. But all its pages read as written,
+ * so here the next minor pause would scan it anyway, and even if it had died. */
+void gc_alloc_end_period(bool minor)
+{
+    for (struct gc_thread *thread = NULL; (thread = gc_next_thread(thread));) {
+        for (size_t i = 0; minor && i < thread->born_old.count; i++)
+            gc_core_make_young(((void **)thread->born_old.items)[i]);
+        thread->born_old.count = 0;
+    }
 }
 
 /* The program's hooks run with no lock held, and may leave by longjmp or an exception. */
@@ -92,7 +122,7 @@ JDI_ALWAYS_INLINE void *alloc(jd_kind kind, size_t asked)
     size_t bytes = asked + (GC_all_interior_pointers != 0);
     if (JDI_UNLIKELY(!self || bytes - 1 >= JD_SMALL_MAX))
         return alloc_slow(kind, padded(asked), asked);
-    size_t size_class = jdi_small_class_of(bytes);
+    size_t size_class = small_class_of(bytes);
     gc_begin_busy(self);
     uintptr_t cell = take_cell(self, kind, size_class);
     if (JDI_UNLIKELY(!cell))
@@ -148,9 +178,9 @@ static void *allocate_batch(void *argument)
     const struct batch *batch = argument;
     jd_kind kind = batch->request.kind;
     void **first = jd_abi_alloc(gc_self->thread, kind, batch->request.bytes), **last = first;
-    size_t size_class = jdi_class_of(JDI_MIN(batch->request.bytes, JDI_MEDIUM_MAX));
+    size_t size_class = gc_core_class_of(batch->request.bytes);
     size_t left =
-        first && size_class < JD_ABI_RUNS ? BATCH_BYTES / JDI_GRANULE / (size_class + 1) : 1;
+        first && size_class < JD_ABI_RUNS ? BATCH_BYTES / GC_GRANULE / (size_class + 1) : 1;
     for (uintptr_t cell; --left > 0 && (cell = take_cell(gc_self, kind, size_class));) {
         if (kind != JD_DATA)
             zero_cell(cell, size_class);
@@ -179,7 +209,7 @@ GC_EXPORT void *GC_malloc_many(size_t bytes)
 
 GC_EXPORT void *GC_memalign(size_t alignment, size_t bytes)
 {
-    if (alignment <= JDI_GRANULE)
+    if (alignment <= GC_GRANULE)
         return GC_malloc(bytes);
     bool power_of_two = (alignment & (alignment - 1)) == 0;
     if (power_of_two && alignment <= gc_core_natural_alignment() && bytes < PTRDIFF_MAX)
@@ -202,8 +232,9 @@ GC_EXPORT int GC_posix_memalign(void **result, size_t alignment, size_t bytes)
 GC_EXPORT size_t GC_get_size_map_at(int bytes)
 {
     GC_init();
-    return bytes < 0 || bytes > SIZE_MAP_LAST ? SIZE_MAX
-                                              : gc_core_cell_bytes(padded((size_t)bytes));
+    return bytes < 0 || bytes > SIZE_MAP_LAST
+               ? SIZE_MAX
+               : gc_core_cell_bytes(gc_core_class_of(padded((size_t)bytes)));
 }
 
 GC_EXPORT char *GC_strndup(const char *text, size_t most)

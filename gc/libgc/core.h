@@ -1,20 +1,33 @@
-/* What the drop-in asks of the collector, in terms of addresses and none of its structures. The
- * heap exists unless a call says that it need not. */
+/* All that passes between the drop-in and the collector, in terms of addresses and none of the
+ * collector's structures. Only the files in core/ see those. The heap exists unless a call says
+ * that it need not. */
 #ifndef JDI_DROPIN_CORE_H
 #define JDI_DROPIN_CORE_H
 
 #include <jackdaw.h>
 
-struct jdi_options;
+typedef void *gc_call_fn(void *);
+
+/* Work on the whole heap, or on a table, is done in so many parts, for threads to share. */
+enum { GC_PARTS = 32 };
+
+extern jd_heap *gc_heap; /* NULL until it is opened */
 
 struct gc_outline {
     void *low, *high; /* no object will ever lie outside these */
     unsigned workers;
 };
 
-/* Creates the heap. False, with jd_last_error set, on failure. */
-bool gc_core_open(struct jdi_options *options, struct gc_outline *outline);
+/* In this order; JACKDAW_OPTIONS comes on top. Here `workers` counts the collecting thread too.
+ * False, with jd_last_error set, on failure. */
+void gc_core_default_options(void);
+bool gc_core_set_option(const char *text, const char *source);
+bool gc_core_open(struct gc_outline *outline);
+
 bool gc_core_in_pause(void);
+
+/* Names the source of written pages, for the statistics and the log. NULL: there is none, ever. */
+void gc_core_note_source(const char *source);
 
 /* ---- Root ranges ---- */
 
@@ -23,6 +36,21 @@ bool gc_core_add_range(const void *start, size_t bytes);
 void gc_core_remove_ranges(const void *low, const void *high); /* all that lie within */
 
 /* ---- Objects ---- */
+
+enum {
+    GC_GRANULE = 16, /* the small classes are this far apart */
+    GC_MEDIUM_MAX = 16384,
+    GC_LARGE = JD_ABI_RUNS + 32, /* the class of larger objects, and the number of the others */
+    GC_FIRST_OWN_KIND = JD_REFS + 3,
+};
+
+/* Free cells among old ones, which a thread may take when jd_abi_thread's run is empty. */
+struct __attribute__((may_alias)) gc_holes {
+    uint64_t bits; /* bit i stands for cell i from `first`; whoever takes that clears it */
+    uintptr_t first;
+    uint64_t hidden[2];
+};
+struct gc_holes *gc_core_holes(jd_thread *thread); /* JD_ABI_RUNS for each kind */
 
 struct gc_cell {
     char *start;
@@ -37,14 +65,21 @@ struct gc_cell gc_core_cell(const void *address);
 /* A byte beside each cell, which says that it holds an uncollectable object. */
 unsigned char *gc_core_pin_of(const void *cell);
 
-/* Frees its blocks now if that is safe, and otherwise leaves them to a collection. */
-void gc_core_free_large(jd_thread *thread, const void *object);
+/* Frees its blocks now if that is safe, and otherwise leaves them to a collection. Returns the
+ * bytes of nursery that the thread may use again. */
+size_t gc_core_free_large(jd_thread *thread, const void *object);
+
+/* Was the object that the thread has just got born old, with no pause since? Then the next pause,
+ * if it is a minor one, may first make it young, or whatever has taken its place. */
+bool gc_core_born_old(const jd_thread *thread, jd_kind kind, size_t bytes);
+void gc_core_make_young(const void *object);
+bool gc_core_may_be_young(const void *object); /* now, or in that pause */
 
 /* The start of the object, young or old, that covers `address`; else NULL. */
 void *gc_core_find(const void *address);
 
-/* The bytes that a request of this size really gets; 0 if it takes whole blocks. */
-size_t gc_core_cell_bytes(size_t bytes);
+unsigned gc_core_class_of(size_t bytes);
+size_t gc_core_cell_bytes(unsigned size_class); /* not of GC_LARGE */
 
 /* An object whose size is a multiple of a power of two, up to this one, is aligned to it. */
 size_t gc_core_natural_alignment(void);
@@ -65,8 +100,28 @@ struct gc_span {
     jd_kind kind;
 };
 
-/* Moves `span`, which starts zeroed, to the next one of kind `least` or above. */
-bool gc_core_next_span(struct gc_span *span, jd_kind least);
+/* Moves `span`, which starts zeroed, to the part's next one of kind `least` or above. */
+bool gc_core_next_span(struct gc_span *span, size_t part, jd_kind least);
+
+/* What some memory holds of old objects, by how much a record of its writes is needed. */
+enum gc_use {
+    GC_SMALL_DATA, /* no room, and no pointers but for mark procedures */
+    GC_NOTHING_OLD,
+    GC_OTHER_DATA,
+    GC_POINTERS,
+    GC_POINTERS_AND_ROOM,
+};
+
+struct gc_stretch {
+    enum gc_use use;
+    size_t bytes;
+};
+
+/* In a pause: the memory from `address` on, which is mapped, as far as it is surely all alike. */
+struct gc_stretch gc_core_stretch(const void *address);
+
+/* A guess: will allocation soon come to `address`, now that it has come to `taken`? */
+bool gc_core_taken_alike(const void *address, const void *taken);
 
 /* ---- Kinds. JD_NO_KIND when there is no room for another. ---- */
 
@@ -84,11 +139,45 @@ void gc_core_trace_word(jd_tracer *tracer, const void *slot, const void *word);
 void gc_core_trace_roots(jd_tracer *tracer, const void *start, size_t bytes); /* perhaps later */
 void gc_core_drain(jd_tracer *tracer);
 
-/* Marks all that the object leads to, but the object only if that leads back to it. */
+/* All that the object leads to, but the object only if that leads back to it. */
 void gc_core_trace_referents(jd_tracer *tracer, const void *object, bool ignoring_self);
 
 /* Scans the span's old objects again. A stale one keeps its young referents, and no more. */
 void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span);
+
+/* Likewise those that lie in some whole pages, unless they have a mark procedure. */
+void gc_core_trace_written(jd_tracer *tracer, const void *start, size_t bytes);
+
+/* The pause's threads call `run` once for each part. Offered work is roots, and is done after the
+ * caller has returned to the collector. Shared work, in gc_pause_traced, has GC_PARTS parts with
+ * about so many items in all, and is done and drained when the call returns. */
+typedef void gc_part_fn(jd_tracer *tracer, size_t part);
+void gc_core_offer(jd_tracer *tracer, gc_part_fn *run, size_t parts);
+void gc_core_share(jd_tracer *tracer, gc_part_fn *run, size_t items);
+
+/* ---- Finalizers, under the allocation lock. A record goes from the table to the chosen ones, and
+ * then to a queue. The collector traces none of them. ---- */
+
+typedef void gc_finalizer_fn(void *object, void *data);
+
+struct gc_finalizer {
+    void *object;
+    gc_finalizer_fn *call; /* NULL if there is no record */
+    void *data;
+    unsigned order; /* a small number, for the caller */
+};
+
+bool gc_core_add_finalizer(struct gc_finalizer finalizer); /* false if memory is refused */
+struct gc_finalizer gc_core_remove_finalizer(const void *object);
+
+/* The calls that only show records ignore the answer. */
+typedef bool gc_choose_fn(const struct gc_finalizer *finalizer, jd_tracer *tracer);
+void gc_core_choose_finalizers(size_t part, gc_choose_fn *choose, jd_tracer *tracer);
+void gc_core_show_chosen(size_t part, gc_choose_fn *visit, jd_tracer *tracer);
+size_t gc_core_queue_chosen(void); /* returns how many they were */
+void gc_core_show_queued(size_t skipped, gc_choose_fn *visit, jd_tracer *tracer);
+size_t gc_core_finalizers_queued(void); /* needs no lock, and no heap */
+struct gc_finalizer gc_core_take_finalizer(void);
 
 /* ---- Collecting. The thread is running, and past gc_enter. ---- */
 
@@ -99,24 +188,44 @@ bool gc_core_collect(jd_thread *thread, int (*give_up)(void));
 bool gc_core_collect_some(jd_thread *thread, bool new_cycle);
 void gc_core_release_memory(jd_thread *thread);
 
-/* With the allocation lock: one more object waits for its death to be noticed. */
-void gc_core_count_finalizer(void);
+/* Takes a pause that is due on account of the next call's count. */
+void gc_core_pace(jd_thread *thread);
+
+/* For any registered thread, with the allocation lock: one more object waits for its death to be
+ * noticed. Now and then that sets `stop` in the jd_abi_thread. */
+void gc_core_count_finalizer(jd_thread *thread);
 
 /* ---- Sizes ---- */
 
 struct gc_sizes {
-    size_t resident, peak_resident, used, old, promised, limit, since_pause;
+    size_t resident, peak_resident, used, old, promised, limit;
+    size_t mapped, nursery; /* from the outline's `low` on; used since the last pause */
     uint64_t paused_ns;
 };
 struct gc_sizes gc_core_sizes(void); /* all 0 without a heap */
 void gc_core_set_limit(size_t bytes);
 
-/* No cycle starts by itself before the heap, now of `size`, has grown by about `more`. */
-void gc_core_promise(size_t size, size_t more);
+void gc_core_promise(size_t bytes); /* no cycle starts by itself before the heap has that size */
+void gc_core_set_headroom(unsigned percent); /* of the usual room between two cycles */
 
 /* ---- Threads ---- */
 
 struct gc_thread;
+
+/* NULL, with jd_last_error set, on failure. */
+jd_thread *gc_core_attach(struct gc_thread *self, char **stack_low, char **stack_high);
+void gc_core_detach(jd_thread *thread);
+
+bool gc_core_running(const jd_thread *thread); /* else it is blocked, and no pause waits for it */
+void *gc_core_blocking(jd_thread *thread, gc_call_fn *call, void *argument);
+void *gc_core_unblocked(jd_thread *thread, gc_call_fn *call, void *argument);
+
+/* A running thread waits out a pause or a fork, if there is one. It must when `stop` is set in its
+ * jd_abi_thread. Inside the second call it waits out pauses only. */
+void gc_core_poll(jd_thread *thread);
+void gc_core_despite_forks(jd_thread *thread, void (*call)(void *), void *argument);
+bool gc_core_stopping(void);   /* for a pause */
+void gc_core_wipe_stack(void); /* below the caller */
 
 /* For a caller that is not registered: before it joins other threads, and after it has left. The
  * collector's own threads end with the program's last, or they would keep the process alive. */
@@ -130,10 +239,37 @@ void gc_core_stop_world(jd_thread *thread); /* these two with the lock */
 void gc_core_resume_world(jd_thread *thread);
 
 /* With that lock. NULL gives the first registered thread, and follows the last. */
-struct gc_thread *gc_core_next_thread(const struct gc_thread *previous);
+struct gc_thread *gc_core_next_thread(const jd_thread *previous);
 
 /* In a pause: the lowest address in use of the stack that it runs on, and that stack's bounds. */
 char *gc_core_stack_top(const jd_thread *thread);
 void gc_core_set_stack(jd_thread *thread, char *low, char *high);
+
+/* ---- What the collector asks of the drop-in ---- */
+
+/* A pause that is neither minor nor whole makes the young objects old without tracing. */
+struct gc_pause {
+    bool minor, whole;
+    bool checked;            /* it is neither, but `verify` must hear of every dangling word */
+    bool marking, finishing; /* a minor one: in a cycle's marking, which it tries to end */
+};
+
+/* The steps of a pause, of which the first two take locks around the rest. The last starts or stops
+ * the tracking of pages, and returns what that has cost since the pause before, in nanoseconds. */
+void gc_with_loader_lock(jd_thread *thread, gc_call_fn *lead, void *argument);
+void gc_pause_around(void (*pause)(void *), void *argument);
+void gc_pause_roots(jd_tracer *tracer, struct gc_pause pause);
+void gc_pause_traced(jd_tracer *tracer, bool marked); /* `marked`: so has a whole cycle */
+uint64_t gc_pause_end(bool track, size_t nursery_bytes);
+
+bool gc_pause_forbidden(bool automatic);
+void gc_pause_taken(void *start, size_t bytes); /* a running thread is about to allocate there */
+
+void gc_roots_walk(jd_tracer *tracer); /* the same pause's roots again, with no hook called */
+void gc_roots_trace_range(jd_tracer *tracer, const void *start, size_t bytes);
+
+void gc_stop_signal(const struct gc_thread *thread);
+void gc_stop_lock_for_fork(void);
+bool gc_stop_is_inside(const struct gc_thread *thread); /* the collector, so a fork waits for it */
 
 #endif

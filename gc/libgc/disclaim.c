@@ -6,16 +6,18 @@
  * The allocation lock guards everything here. */
 #include "libgc/dropin.h"
 
-static struct jdi_table watched; /* from an object to its kind */
-static struct jdi_vector dead;   /* of objects; empty when a pause begins */
+static struct jdi_table watched;         /* from an object to its kind */
+static struct jdi_vector dead[GC_PARTS]; /* of objects; empty when a pause begins */
 
 bool gc_disclaim_watch(void *object, jd_kind kind)
 {
     GC_alloc_lock();
     struct jdi_pair *pair =
         gc_keep(object, false) ? jdi_table_add(&watched, (uintptr_t)object) : NULL;
-    if (pair)
+    if (pair) {
         pair->value = kind;
+        gc_finalizers_count();
+    }
     GC_alloc_unlock();
     return pair != NULL;
 }
@@ -29,40 +31,62 @@ void gc_disclaim_forget(void *object)
     GC_alloc_unlock();
 }
 
+static const struct jdi_pair *first_of(size_t part)
+{
+    return watched.places + watched.capacity * part / GC_PARTS;
+}
+
+static void keep_referents(jd_tracer *tracer, size_t part)
+{
+    for (const struct jdi_pair *pair = first_of(part); pair < first_of(part + 1); pair++)
+        if (pair->key && gc_kinds[pair->value].keeps_referents && gc_is_dead((void *)pair->key))
+            gc_core_trace_referents(tracer, (void *)pair->key, false);
+}
+
 void gc_disclaim_keep_referents(jd_tracer *tracer)
 {
-    for (size_t i = 0; i < watched.capacity; i++) {
-        void *object = (void *)watched.places[i].key;
-        if (object && gc_kinds[watched.places[i].value].keeps_referents && gc_is_dead(object))
-            gc_core_trace_referents(tracer, object, false);
+    gc_core_share(tracer, keep_referents, watched.count);
+}
+
+static void find_dead(jd_tracer *tracer, size_t part)
+{
+    for (const struct jdi_pair *pair = first_of(part); pair < first_of(part + 1); pair++) {
+        if (!pair->key || !gc_is_dead((void *)pair->key))
+            continue;
+        void **place = jdi_vector_add(&dead[part], sizeof *place);
+        if (place)
+            *place = (void *)pair->key;
+        else /* it waits for another cycle */
+            gc_core_trace_word(tracer, NULL, (void *)pair->key);
     }
+}
+
+static void revive(jd_tracer *tracer, size_t part)
+{
+    for (size_t i = 0; i < dead[part].count; i++)
+        gc_core_trace_word(tracer, NULL, ((void **)dead[part].items)[i]);
 }
 
 void gc_disclaim_select(jd_tracer *tracer)
 {
-    for (size_t i = 0; i < watched.capacity; i++) {
-        void *object = (void *)watched.places[i].key;
-        if (!object || !gc_is_dead(object))
-            continue;
-        void **place = jdi_vector_add(&dead, sizeof *place);
-        if (place) /* else it waits for another cycle */
-            *place = object;
-        gc_core_trace_word(tracer, NULL, object);
-    }
-    gc_core_drain(tracer);
+    gc_core_share(tracer, find_dead, watched.count);
+    gc_core_share(tracer, revive, watched.count);
 }
 
 void gc_disclaim_ask(void)
 {
-    void **objects = dead.items;
-    for (size_t i = 0; i < dead.count; i++)
-        GC_clear_mark_bit(objects[i]); /* as the procedures expect to find them */
-    for (size_t i = 0; i < dead.count; i++) {
-        const struct jdi_pair *pair = jdi_table_find(&watched, (uintptr_t)objects[i]);
-        if (pair && !gc_kinds[pair->value].disclaim(objects[i]))
-            gc_disclaim_forget(objects[i]);
+    for (const struct jdi_vector *part = dead; part < dead + GC_PARTS; part++)
+        for (size_t i = 0; i < part->count; i++)
+            GC_clear_mark_bit(((void **)part->items)[i]); /* as the procedures expect to find it */
+    for (struct jdi_vector *part = dead; part < dead + GC_PARTS; part++) {
+        for (size_t i = 0; i < part->count; i++) {
+            void *object = ((void **)part->items)[i];
+            const struct jdi_pair *pair = jdi_table_find(&watched, (uintptr_t)object);
+            if (pair && !gc_kinds[pair->value].disclaim(object))
+                gc_disclaim_forget(object);
+        }
+        part->count = 0;
     }
-    dead.count = 0;
 }
 
 /* ---- Finalized allocation: a word before the object leads to its finalizer. ---- */

@@ -10,10 +10,11 @@
 
 #include <signal.h>
 
-#include "api/api.h"
 #include "libgc/core.h"
-#include "mutator/roots.h"
-#include "policy/policy.h"
+#include "os/check.h"
+#include "os/memory.h"
+#include "os/sync.h"
+#include "os/table.h"
 
 /* An exported name. Programs may get copies of the variables, so these are never bound locally. */
 #define GC_EXPORT __attribute__((visibility("default")))
@@ -22,7 +23,6 @@
 
 enum { GC_SUCCESS, GC_DUPLICATE, GC_NO_MEMORY, GC_UNIMPLEMENTED, GC_NOT_FOUND };
 
-typedef void *gc_call_fn(void *);
 typedef void gc_hook_fn(void);
 typedef void *gc_oom_fn(size_t);
 typedef void gc_warn_fn(char *, unsigned long);
@@ -63,8 +63,7 @@ struct gc_settings {
 };
 extern struct gc_settings gc_settings;
 
-/* init.c. The heap is NULL until the first call that needs it. */
-extern jd_heap *gc_heap;
+/* init.c. The first call that needs the heap opens it. */
 extern jd_kind gc_uncollectable_kind, gc_uncollectable_data_kind;
 int gc_never_stop(void);
 GC_EXPORT void GC_init(void);
@@ -85,10 +84,16 @@ GC_EXPORT void GC_log_printf(const char *format, ...) JDI_PRINTF(1, 2);
 _Noreturn void gc_die(const char *format, ...) JDI_PRINTF(1, 2);
 bool gc_report_to(const char *path);
 
-/* What this layer keeps for a registered thread. A pause may read it all, and clears `freed`. */
-enum { GC_FREED_KINDS = JDI_FIRST_CUSTOM_KIND + 2 }; /* up to the uncollectable ones */
+struct gc_range {
+    char *start;
+    size_t bytes;
+};
+
+/* What this layer keeps for a registered thread. A pause may read it all, and empties its lists. */
+enum { GC_FREED_KINDS = GC_FIRST_OWN_KIND + 2 }; /* up to the uncollectable ones */
 struct gc_thread {
     jd_thread *thread;
+    struct gc_holes *holes;
     pthread_t id;
     AO_t suspended;                  /* atomic; by GC_suspend_thread */
     volatile sig_atomic_t busy;      /* the stop signal must wait until it leaves our code */
@@ -97,12 +102,15 @@ struct gc_thread {
     char *finalizing;                /* the frame that runs finalizers, or NULL */
     unsigned long patience, lapse;   /* it counts for so many pauses, which is until this one */
     char *stack_low, *stack_high;    /* its own stack */
-    struct jdi_range signal_stack;   /* its alternate one, as last seen */
-    struct jdi_range declared_stack; /* and as GC_register_altstack gave it */
+    struct gc_range signal_stack;    /* its alternate one, as last seen */
+    struct gc_range declared_stack;  /* and as GC_register_altstack gave it */
     size_t freed_bytes;              /* not yet in gc_freed_bytes */
-    char *bottom;    /* the base of another that it runs on, if the program says so */
-    bool primordial; /* then GC_stackbottom says it */
-    void *freed[GC_FREED_KINDS][JDI_CLASSES]; /* GC_free's lists */
+    char *bottom;               /* the base of another that it runs on, if the program says so */
+    bool primordial;            /* then GC_stackbottom says it */
+    bool added_finalizer;       /* since it last allocated in the slow way */
+    bool has_freed;             /* since the last pause */
+    struct jdi_vector born_old; /* of objects, since then */
+    void *freed[GC_FREED_KINDS][GC_LARGE]; /* GC_free's lists */
 };
 extern _Thread_local struct gc_thread *gc_self __attribute__((tls_model("initial-exec")));
 
@@ -112,7 +120,13 @@ struct gc_thread *gc_register(void *bottom);
 struct gc_thread *gc_own_thread(void); /* registers the caller if need be */
 void gc_threads_init(void);
 
-/* With the world stopped. The first tells the program's hook of each other thread. */
+/* With the world's lock: the first registered thread for NULL, and NULL after the last. */
+static inline struct gc_thread *gc_next_thread(const struct gc_thread *previous)
+{
+    return gc_core_next_thread(previous ? previous->thread : NULL);
+}
+
+/* With the world stopped: tells the program's hook of each other thread. */
 enum { GC_THREAD_SUSPENDED = 10, GC_THREAD_RESUMED };
 void gc_threads_tell(int event);
 
@@ -123,9 +137,8 @@ struct gc_stack_base {
 void gc_note_stack(struct gc_thread *self); /* before the thread may stop, outside the handler */
 void gc_stacks_prepare(jd_tracer *tracer);  /* in a pause */
 
-/* loader.c. The first sets fork handlers, which must be younger than the collector's. */
+/* loader.c. Sets fork handlers, which must be younger than the collector's. */
 bool gc_loader_init(void);
-void gc_with_loader_lock(jd_thread *thread, gc_call_fn *lead, void *argument);
 
 /* suspend.c. The thread is busy, or in the stop signal's handler. */
 void gc_wait_if_suspended(struct gc_thread *self);
@@ -133,7 +146,6 @@ void gc_wait_if_suspended(struct gc_thread *self);
 /* stop.c */
 void gc_stop_init(void);
 void gc_attend(struct gc_thread *self, bool finalizers);
-void gc_hold_for_fork(jd_heap *heap, jd_thread *self);
 __attribute__((constructor(102))) void gc_set_fork_handlers(void);
 GC_EXPORT void *GC_call_with_gc_active(gc_call_fn *call, void *argument);
 
@@ -164,6 +176,7 @@ static inline void gc_end_busy(struct gc_thread *self, bool finalizers)
 void *gc_alloc(jd_kind kind, size_t bytes);
 void gc_alloc_many(jd_kind kind, size_t bytes, void **list);
 GC_EXPORT void *GC_malloc(size_t bytes);
+void gc_alloc_end_period(bool minor); /* first in a pause */
 
 /* objects.c */
 GC_EXPORT void *GC_base(void *pointer);
@@ -229,35 +242,32 @@ void gc_toggles_ask(void);
 void gc_toggles_trace(jd_tracer *tracer);
 void gc_toggles_clear(void);
 
-/* roots.c. The first is for the pause's own tracer, and calls the program's hook. */
-void gc_roots_trace(jd_tracer *tracer, enum jdi_mode mode);
-void gc_roots_walk(jd_tracer *tracer);
-void gc_roots_trace_range(jd_tracer *tracer, const void *start, size_t bytes); /* less exclusions */
+/* roots.c. For the pause's own tracer; calls the program's hook. */
+void gc_roots_trace(jd_tracer *tracer, struct gc_pause pause);
 
 /* With the allocation lock. If the object that `address` points into is young, it survives the next
  * minor pause; `strong` keeps an old one too. False if memory is refused. */
 bool gc_keep(const void *address, bool strong);
 
 /* links.c, in the pause that ends marking: before finalization, and after it. */
-void gc_links_clear_short(void);
-void gc_links_clear_rest(void);
+void gc_links_clear_short(jd_tracer *tracer);
+void gc_links_clear_rest(jd_tracer *tracer);
 
 /* finalizers.c */
-void gc_finalizers_init(void);
+void gc_finalizers_count(void); /* with the allocation lock: one more awaits an object's death */
 void gc_finalizers_trace(jd_tracer *tracer); /* their data, and the queue; once in each cycle */
 void gc_finalizers_select(jd_tracer *tracer);
 void gc_finalizers_announce(void); /* after a pause, to the hook that awaits them */
 void gc_finalizers_notify(struct gc_thread *self);
 
-/* pages.c: the client's `roots`, `scan`, `taken` and `record` as far as they concern pages. */
-bool gc_pages_init(void); /* false if there will be no tracking */
-void gc_pages_trace(jd_tracer *tracer);
-void gc_pages_scan(jd_tracer *tracer, size_t offset);
-void gc_pages_taken(size_t first, size_t count);
-uint64_t gc_pages_record(bool wanted);
+/* pages.c: for gc_pause_roots, gc_pause_taken and gc_pause_end. */
+void gc_pages_init(char *heap_start, char *heap_end);
+void gc_pages_trace(jd_tracer *tracer, struct gc_pause pause);
+void gc_pages_taken(const char *start, size_t bytes);
+uint64_t gc_pages_track(bool wanted);
 
 /* pause.c */
-extern const struct jdi_client gc_client;
+void gc_await_reclaim_events(void);   /* before a thread gets a new object */
 extern AO_t gc_bytes_before_pause;    /* atomic outside pauses */
 extern AO_t gc_bytes_outside_nursery; /* atomic; allocated since then, but born old or freed */
 

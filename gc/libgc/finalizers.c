@@ -3,10 +3,6 @@
  * lock guards everything here. */
 #include "libgc/dropin.h"
 
-#include "collect/finalize.h"
-
-typedef void finalizer_fn(void *object, void *data);
-
 enum order {
     ORDERED,       /* what it refers to is not finalized before it */
     IGNORING_SELF, /* the same, but it may refer to itself */
@@ -16,61 +12,48 @@ enum order {
 
 enum { FIRST_PATIENCE = 4 }; /* pauses, before finalizers run inside one that has not returned */
 
-static struct jdi_finalizers table;
-static unsigned orders_used;                    /* a bit for each */
-static const struct jdi_finalizer *unannounced; /* in the queue: the hook has yet to hear of it */
+static size_t registered;    /* and not yet queued */
+static size_t unannounced;   /* at the queue's end: the hook has yet to hear of them */
+static unsigned orders_used; /* a bit for each */
 
-void gc_finalizers_init(void)
+void gc_finalizers_count(void)
 {
-    jdi_finalizers_init(&table, gc_heap->space);
-}
-
-static void *object_of(const struct jdi_finalizer *finalizer)
-{
-    return (void *)(table.space->start + finalizer->object);
-}
-
-/* Shows every record to `choose`, and returns those that it takes. */
-static struct jdi_finalizer_list choose_all(jdi_choose_fn *choose, jd_tracer *tracer)
-{
-    struct jdi_finalizer_list chosen = {0};
-    size_t end = AO_load(&table.used) ? AO_load(&table.space->frontier) : 0;
-    for (size_t head = 1; head < end; head++)
-        if (AO_load(&table.space->spans[head].finalizers))
-            jdi_finalizers_select(&table, head, choose, tracer, &chosen);
-    return chosen;
+    if (!gc_self)
+        return;
+    gc_core_count_finalizer(gc_self->thread);
+    gc_self->added_finalizer = true;
 }
 
 /* Addresses that are no object of the heap never die, so they are ignored. */
-static void replace(void *object, finalizer_fn *call, void *data, enum order order,
-                    finalizer_fn **old_call, void **old_data)
+static void replace(void *object, gc_finalizer_fn *call, void *data, enum order order,
+                    gc_finalizer_fn **old_call, void **old_data)
 {
     bool added = true;
     GC_init();
-    struct jdi_finalizer old = {.object = (uintptr_t)object - table.space->start};
-    struct jdi_finalizer new = {NULL, old.object, order, (void (*)(void))call, data};
+    struct gc_finalizer old = {0}, new = {object, call, data, order};
     GC_alloc_lock();
     if (gc_core_find(object)) {
-        jdi_finalizers_remove(&table, &old);
+        old = gc_core_remove_finalizer(object);
         orders_used |= call ? 1u << order : 0;
-        added = !call ||
-                (gc_keep(object, false) && gc_keep(data, true) && jdi_finalizers_add(&table, new));
+        added =
+            !call || (gc_keep(object, false) && gc_keep(data, true) && gc_core_add_finalizer(new));
+        registered += (size_t)(call && added) - (old.call != NULL);
         if (call && !old.call)
-            gc_core_count_finalizer();
+            gc_finalizers_count();
     }
     GC_alloc_unlock();
     if (!added)
         gc_settings.warn_proc("GC Warning: No memory for the finalizer of %#lx\n",
                               (uintptr_t)object);
     if (old_call)
-        *old_call = (finalizer_fn *)old.call;
+        *old_call = old.call;
     if (old_data)
         *old_data = old.data;
 }
 
 #define REGISTRAR(name, order)                                                                     \
-    GC_EXPORT void GC_##name(void *object, finalizer_fn *call, void *data,                         \
-                             finalizer_fn **old_call, void **old_data)                             \
+    GC_EXPORT void GC_##name(void *object, gc_finalizer_fn *call, void *data,                      \
+                             gc_finalizer_fn **old_call, void **old_data)                          \
     {                                                                                              \
         replace(object, call, data, order, old_call, old_data);                                    \
     }                                                                                              \
@@ -81,112 +64,134 @@ REGISTRAR(register_finalizer_ignore_self, IGNORING_SELF);
 REGISTRAR(register_finalizer_no_order, UNORDERED);
 REGISTRAR(register_finalizer_unreachable, LAST);
 
-static bool trace_data(const struct jdi_finalizer *finalizer, void *tracer)
+static bool trace_data(const struct gc_finalizer *finalizer, jd_tracer *tracer)
 {
     gc_core_trace_word(tracer, NULL, finalizer->data);
     return false;
 }
 
-static void trace_list(jd_tracer *tracer, const struct jdi_finalizer *finalizer)
+static bool trace_both(const struct gc_finalizer *finalizer, jd_tracer *tracer)
 {
-    for (; finalizer; finalizer = finalizer->next) {
-        gc_core_trace_word(tracer, NULL, object_of(finalizer));
-        trace_data(finalizer, tracer);
-    }
+    gc_core_trace_word(tracer, NULL, finalizer->object);
+    return trace_data(finalizer, tracer);
+}
+
+static void trace_registered(jd_tracer *tracer, size_t part)
+{
+    gc_core_choose_finalizers(part, trace_data, tracer);
 }
 
 void gc_finalizers_trace(jd_tracer *tracer)
 {
-    choose_all(trace_data, tracer);
-    trace_list(tracer, table.queue.first);
+    gc_core_offer(tracer, trace_registered, registered ? GC_PARTS : 0);
+    gc_core_show_queued(0, trace_both, tracer);
 }
 
 /* If what an ordered object refers to leads back to it, it is never finalized. */
-static bool mark_referents(const struct jdi_finalizer *finalizer, void *tracer)
+static bool trace_referents(const struct gc_finalizer *finalizer, jd_tracer *tracer)
 {
-    if (finalizer->order != UNORDERED && gc_is_dead(object_of(finalizer)))
-        gc_core_trace_referents(tracer, object_of(finalizer), finalizer->order == IGNORING_SELF);
+    if (finalizer->order != UNORDERED && gc_is_dead(finalizer->object))
+        gc_core_trace_referents(tracer, finalizer->object, finalizer->order == IGNORING_SELF);
     return false;
 }
 
-static bool is_dead(const struct jdi_finalizer *finalizer, void *unused)
+static void keep_order(jd_tracer *tracer, size_t part)
 {
-    (void)unused;
-    return gc_is_dead(object_of(finalizer));
+    gc_core_choose_finalizers(part, trace_referents, tracer);
 }
 
-static bool is_dead_and_not_last(const struct jdi_finalizer *finalizer, void *unused)
+static bool choosing_last; /* objects of that order, once the others are revived */
+
+static bool is_due(const struct gc_finalizer *finalizer, jd_tracer *tracer)
 {
-    return finalizer->order != LAST && is_dead(finalizer, unused);
+    (void)tracer;
+    return (finalizer->order == LAST) == choosing_last && gc_is_dead(finalizer->object);
 }
 
-static void revive_and_queue(jdi_choose_fn *choose, jd_tracer *tracer)
+static void choose_due(jd_tracer *tracer, size_t part)
 {
-    struct jdi_finalizer_list dead = choose_all(choose, tracer);
-    trace_list(tracer, dead.first);
-    gc_core_drain(tracer);
-    unannounced = unannounced ? unannounced : dead.first;
-    jdi_finalizers_queue(&table, &dead);
+    gc_core_choose_finalizers(part, is_due, tracer);
+}
+
+static void revive(jd_tracer *tracer, size_t part)
+{
+    gc_core_show_chosen(part, trace_both, tracer);
+}
+
+static size_t queue_chosen(void)
+{
+    size_t count = gc_core_queue_chosen();
+    registered -= count;
+    return count;
+}
+
+static void revive_and_queue(jd_tracer *tracer, bool last)
+{
+    choosing_last = last;
+    gc_core_share(tracer, choose_due, registered);
+    gc_core_share(tracer, revive, registered);
+    unannounced += queue_chosen();
 }
 
 void gc_finalizers_select(jd_tracer *tracer)
 {
     if (orders_used & ~(1u << UNORDERED))
-        choose_all(mark_referents, tracer);
-    revive_and_queue(is_dead_and_not_last, tracer);
+        gc_core_share(tracer, keep_order, registered);
+    revive_and_queue(tracer, false);
     if (orders_used & 1u << LAST)
-        revive_and_queue(is_dead, tracer); /* those that the others did not revive */
+        revive_and_queue(tracer, true);
+}
+
+static bool announce(const struct gc_finalizer *finalizer, jd_tracer *tracer)
+{
+    (void)tracer;
+    gc_settings.await_finalize_proc(finalizer->object);
+    return false;
 }
 
 void gc_finalizers_announce(void)
 {
-    gc_object_fn *hook = gc_settings.await_finalize_proc;
-    for (; hook && unannounced; unannounced = unannounced->next)
-        hook(object_of(unannounced));
-    unannounced = NULL;
+    if (unannounced && gc_settings.await_finalize_proc)
+        gc_core_show_queued(gc_core_finalizers_queued() - unannounced, announce, NULL);
+    unannounced = 0;
 }
 
 GC_EXPORT int GC_should_invoke_finalizers(void)
 {
-    return AO_load(&table.queued) > 0;
-}
-
-/* Returns the object, which from then on only the caller's stack keeps; NULL if none waits. */
-static void *take(struct jdi_finalizer *finalizer)
-{
-    GC_alloc_lock();
-    void *volatile object = jdi_finalizers_take(&table, finalizer) ? object_of(finalizer) : NULL;
-    GC_alloc_unlock();
-    return object;
+    return gc_core_finalizers_queued() > 0;
 }
 
 GC_EXPORT int GC_invoke_finalizers(void)
 {
     int count = 0;
-    if (GC_should_invoke_finalizers())
-        gc_own_thread();
-    struct jdi_finalizer finalizer;
-    for (void *object; GC_should_invoke_finalizers() && (object = take(&finalizer)); count++) {
-        ((finalizer_fn *)finalizer.call)(object, finalizer.data);
-        jd_keep_alive(object);
+    for (; GC_should_invoke_finalizers(); count++) {
+        gc_own_thread(); /* whose stack alone keeps the object from here on */
+        GC_alloc_lock();
+        struct gc_finalizer finalizer = gc_core_take_finalizer();
+        GC_alloc_unlock();
+        if (!finalizer.call)
+            break;
+        finalizer.call(finalizer.object, finalizer.data);
+        jd_keep_alive(finalizer.object);
         jd_keep_alive(finalizer.data);
     }
     return count;
 }
 
 /* From now on the queue keeps the object, which a cycle under way may not have marked. */
-static bool keep_any(const struct jdi_finalizer *finalizer, void *unused)
+static bool keep_any(const struct gc_finalizer *finalizer, jd_tracer *tracer)
 {
-    (void)unused;
-    return gc_keep(object_of(finalizer), true);
+    (void)tracer;
+    return gc_keep(finalizer->object, true);
 }
 
 GC_EXPORT void GC_finalize_all(void)
 {
     do {
         GC_alloc_lock();
-        struct jdi_finalizer_list all = choose_all(keep_any, NULL);
-        jdi_finalizers_queue(&table, &all);
+        for (size_t part = 0; registered && part < GC_PARTS; part++)
+            gc_core_choose_finalizers(part, keep_any, NULL);
+        queue_chosen();
         GC_alloc_unlock();
     } while (GC_invoke_finalizers() > 0); /* which may have registered more */
 }
@@ -194,7 +199,7 @@ GC_EXPORT void GC_finalize_all(void)
 void gc_finalizers_notify(struct gc_thread *self)
 {
     static AO_t notified; /* the collection that the notifier last heard of */
-    if (!GC_should_invoke_finalizers() || !jdi_thread_running(self->thread))
+    if (!GC_should_invoke_finalizers() || !gc_core_running(self->thread))
         return;
     if (GC_finalize_on_demand) {
         AO_t last = AO_load(&notified);

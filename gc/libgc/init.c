@@ -6,10 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "api/options.h"
 #include "os/process.h"
 
-jd_heap *gc_heap;
 jd_kind gc_uncollectable_kind, gc_uncollectable_data_kind;
 
 static pthread_mutex_t alloc_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -36,7 +34,7 @@ GC_EXPORT void *GC_call_with_alloc_lock(gc_call_fn *call, void *argument)
 }
 
 /* A bad value is reported and ignored, as libgc's programs expect. */
-static void read_variable(struct jdi_options *options, const char *variable, const char *key)
+static void read_variable(const char *variable, const char *key)
 {
     const char *value = jdi_getenv(variable);
     char text[128];
@@ -45,7 +43,7 @@ static void read_variable(struct jdi_options *options, const char *variable, con
     snprintf(text, sizeof text, "%s=%s", key, value);
     if (strchr(value, ','))
         jdi_warn("%s: \"%s\" is not one number, and is ignored.", variable, value);
-    else if (jdi_options_parse(options, text, variable) != 0)
+    else if (!gc_core_set_option(text, variable))
         jdi_warn("ignoring %s", jdi_error_text());
 }
 
@@ -63,20 +61,22 @@ static void read_divisor(void)
                  value);
 }
 
-static void read_environment(struct jdi_options *options)
+static void read_environment(void)
 {
-    jdi_options_default(options);
-    read_variable(options, "GC_NPROCS", "workers");
-    if (gc_settings.markers)
-        options->workers = (int)JDI_MIN(gc_settings.markers, 255);
-    read_variable(options, "GC_MARKERS", "workers");
-    options->workers -= options->workers > 0; /* the collecting thread counts as a marker */
-    read_variable(options, "GC_INITIAL_HEAP_SIZE", "min-heap");
-    read_variable(options, "GC_MAXIMUM_HEAP_SIZE", "max-heap");
+    char markers[32];
+    snprintf(markers, sizeof markers, "workers=%u", JDI_MIN(gc_settings.markers, 255));
+    gc_core_default_options();
+    read_variable("GC_NPROCS", "workers");
+    if (gc_settings.markers && !gc_core_set_option(markers, "GC_set_markers_count"))
+        jdi_warn("ignoring %s", jdi_error_text());
+    read_variable("GC_MARKERS", "workers");
+    read_variable("GC_INITIAL_HEAP_SIZE", "min-heap");
+    read_variable("GC_MAXIMUM_HEAP_SIZE", "max-heap");
     read_divisor();
     const char *log = jdi_getenv("GC_LOG_FILE"), *unmap = jdi_getenv("GC_FORCE_UNMAP_ON_GCOLLECT");
     bool has_file = log && gc_report_to(log), prints = jdi_getenv("GC_PRINT_STATS");
-    options->log = prints && !has_file;
+    if (prints && !has_file)
+        gc_core_set_option("log", "GC_PRINT_STATS");
     gc_settings.logs_pauses = prints && has_file;
     if (unmap)
         gc_settings.force_unmap_on_gcollect = strcmp(unmap, "0") != 0;
@@ -92,23 +92,22 @@ GC_EXPORT void GC_set_max_heap_size(unsigned long bytes)
         return;
     GC_alloc_lock();
     first_limit = first_limit ? first_limit : gc_core_sizes().limit;
-    gc_core_set_limit(bytes ? JDI_MIN(JDI_MAX(bytes, JDI_HEAP_MIN), first_limit) : first_limit);
+    gc_core_set_limit(bytes ? JDI_MIN(bytes, first_limit) : first_limit);
     GC_alloc_unlock();
 }
 
 static void start(void)
 {
-    struct jdi_options options;
-    read_environment(&options);
+    read_environment();
     gc_threads_init();
     struct gc_outline outline;
-    if (!gc_core_open(&options, &outline)) {
+    if (!gc_core_open(&outline)) {
         jdi_warn("%s", jdi_error_text());
         _exit(EXIT_FAILURE);
     }
     gc_set_fork_handlers(); /* for a heap that an earlier constructor starts */
     gc_kinds_init();
-    gc_finalizers_init();
+    gc_pages_init(outline.low, outline.high);
     GC_least_plausible_heap_addr = outline.low;
     GC_greatest_plausible_heap_addr = outline.high;
     GC_parallel = (int)outline.workers;
@@ -160,7 +159,7 @@ GC_EXPORT int GC_expand_hp(size_t bytes)
     size_t size = GC_get_heap_size(), limit = gc_core_sizes().limit;
     bool fits = size <= limit && bytes <= limit - size;
     if (fits) {
-        gc_core_promise(size, bytes);
+        gc_core_promise(size + bytes);
         gc_report_size();
     }
     GC_alloc_unlock();

@@ -3,11 +3,20 @@
  * holder and target alive. The allocation lock guards the tables. */
 #include "libgc/dropin.h"
 
-/* From a link's address to its target. Long links outlast the target's finalization. */
-static struct jdi_table short_links, long_links;
+enum { NEIGHBOUR_BYTES = 16384 };
 
-static int add(struct jdi_table *links, void **link, const void *target)
+/* From a link's address to its target. Long links outlast the target's finalization. */
+static struct jdi_table short_links[GC_PARTS], long_links[GC_PARTS];
+
+/* Neighbours share a table, so a program with few links has few tables. */
+static struct jdi_table *table_for(struct jdi_table *tables, void **link)
 {
+    return &tables[(uintptr_t)link / NEIGHBOUR_BYTES % GC_PARTS];
+}
+
+static int add(struct jdi_table *tables, void **link, const void *target)
+{
+    struct jdi_table *links = table_for(tables, link);
     if (!link || (uintptr_t)link % sizeof(void *) != 0)
         gc_die("a disappearing link must be an aligned word, and %p is not", (void *)link);
     GC_init();
@@ -23,8 +32,9 @@ static int add(struct jdi_table *links, void **link, const void *target)
     return status;
 }
 
-static int remove_link(struct jdi_table *links, void **link)
+static int remove_link(struct jdi_table *tables, void **link)
 {
+    struct jdi_table *links = table_for(tables, link);
     GC_alloc_lock();
     struct jdi_pair *pair = jdi_table_find(links, (uintptr_t)link);
     if (pair)
@@ -33,24 +43,24 @@ static int remove_link(struct jdi_table *links, void **link)
     return pair != NULL;
 }
 
-static int move(struct jdi_table *links, void **link, void **new_link)
+static int move(struct jdi_table *tables, void **link, void **new_link)
 {
     GC_alloc_lock();
-    struct jdi_pair *pair = jdi_table_find(links, (uintptr_t)link);
+    struct jdi_pair *pair = jdi_table_find(table_for(tables, link), (uintptr_t)link);
     int status = !pair              ? GC_NOT_FOUND
                  : link == new_link ? GC_SUCCESS
-                 : jdi_table_find(links, (uintptr_t)new_link)
+                 : jdi_table_find(table_for(tables, new_link), (uintptr_t)new_link)
                      ? GC_DUPLICATE
-                     : add(links, new_link, (void *)pair->value);
+                     : add(tables, new_link, (void *)pair->value);
     if (status == GC_SUCCESS && link != new_link)
-        remove_link(links, link);
+        remove_link(tables, link);
     GC_alloc_unlock();
     return status;
 }
 
 GC_EXPORT int GC_general_register_disappearing_link(void **link, const void *target)
 {
-    return add(&short_links, link, target);
+    return add(short_links, link, target);
 }
 
 GC_EXPORT int GC_register_disappearing_link(void **link)
@@ -58,32 +68,32 @@ GC_EXPORT int GC_register_disappearing_link(void **link)
     void *holder = GC_base(link);
     if (!holder)
         gc_die("GC_register_disappearing_link: %p is not inside an object", (void *)link);
-    return add(&short_links, link, holder);
+    return add(short_links, link, holder);
 }
 
 GC_EXPORT int GC_unregister_disappearing_link(void **link)
 {
-    return remove_link(&short_links, link);
+    return remove_link(short_links, link);
 }
 
 GC_EXPORT int GC_move_disappearing_link(void **link, void **new_link)
 {
-    return move(&short_links, link, new_link);
+    return move(short_links, link, new_link);
 }
 
 GC_EXPORT int GC_register_long_link(void **link, const void *target)
 {
-    return add(&long_links, link, target);
+    return add(long_links, link, target);
 }
 
 GC_EXPORT int GC_unregister_long_link(void **link)
 {
-    return remove_link(&long_links, link);
+    return remove_link(long_links, link);
 }
 
 GC_EXPORT int GC_move_long_link(void **link, void **new_link)
 {
-    return move(&long_links, link, new_link);
+    return move(long_links, link, new_link);
 }
 
 /* Removing a pair moves a later one into its place, which is then looked at again. */
@@ -99,14 +109,34 @@ static void prune(struct jdi_table *links, bool by_holder)
     }
 }
 
-void gc_links_clear_short(void)
+static void clear_short(jd_tracer *tracer, size_t part)
 {
-    prune(&short_links, false);
+    (void)tracer;
+    prune(&short_links[part], false);
 }
 
-void gc_links_clear_rest(void)
+static void clear_rest(jd_tracer *tracer, size_t part)
 {
-    prune(&short_links, true);
-    prune(&long_links, true);
-    prune(&long_links, false);
+    (void)tracer;
+    prune(&short_links[part], true);
+    prune(&long_links[part], true);
+    prune(&long_links[part], false);
+}
+
+static size_t count_places(const struct jdi_table *tables)
+{
+    size_t places = 0;
+    for (size_t part = 0; part < GC_PARTS; part++)
+        places += tables[part].capacity;
+    return places;
+}
+
+void gc_links_clear_short(jd_tracer *tracer)
+{
+    gc_core_share(tracer, clear_short, count_places(short_links) / 2);
+}
+
+void gc_links_clear_rest(jd_tracer *tracer)
+{
+    gc_core_share(tracer, clear_rest, (count_places(short_links) + count_places(long_links)) / 2);
 }

@@ -20,7 +20,7 @@ static int call_locked(struct dl_phdr_info *library, size_t bytes, void *argumen
     (void)library;
     (void)bytes;
     const struct call *call = argument;
-    jdi_unblocked(call->thread, call->lead, call->argument);
+    gc_core_unblocked(call->thread, call->lead, call->argument);
     return 1;
 }
 
@@ -34,7 +34,7 @@ static void *await_lock(void *call)
 
 void gc_with_loader_lock(jd_thread *thread, gc_call_fn *lead, void *argument)
 {
-    jdi_blocking(thread, await_lock, &(struct call){thread, lead, argument});
+    gc_core_blocking(thread, await_lock, &(struct call){thread, lead, argument});
 }
 
 /* The caller is in the program's code, so the pauses that it waits for can stop it. */

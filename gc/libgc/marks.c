@@ -55,11 +55,13 @@ GC_EXPORT int GC_is_marked(const void *object)
 GC_EXPORT void GC_enumerate_reachable_objects_inner(void (*visit)(void *, size_t, void *),
                                                     void *data)
 {
-    for (struct gc_span span = {0}; gc_heap && gc_core_next_span(&span, JD_DATA);) {
-        for (size_t i = 0; i < span.cells; i++) {
-            char *cell = span.start + i * span.cell_bytes;
-            if (GC_is_marked(cell) || gc_is_pinned(cell))
-                visit(cell, span.cell_bytes, data);
+    for (size_t part = 0; gc_heap && part < GC_PARTS; part++) {
+        for (struct gc_span span = {0}; gc_core_next_span(&span, part, JD_DATA);) {
+            for (size_t i = 0; i < span.cells; i++) {
+                char *cell = span.start + i * span.cell_bytes;
+                if (GC_is_marked(cell) || gc_is_pinned(cell))
+                    visit(cell, span.cell_bytes, data);
+            }
         }
     }
 }

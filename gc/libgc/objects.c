@@ -20,7 +20,7 @@ void *GC_base(void *pointer)
         return NULL;
     /* A pause between reading the mark and the watermark would hide a young object. */
     struct gc_thread *self = gc_self;
-    bool quick = self && !self->busy && jdi_thread_running(self->thread) && !gc_core_in_pause();
+    bool quick = self && !self->busy && gc_core_running(self->thread) && !gc_core_in_pause();
     bool locks = !quick && !gc_core_in_pause();
     if (quick)
         gc_begin_busy(self);
@@ -74,8 +74,10 @@ static void count_freed(struct gc_thread *self, size_t bytes)
 
 void gc_drop_freed(void)
 {
-    for (struct gc_thread *thread = NULL; (thread = gc_core_next_thread(thread));) {
-        memset(thread->freed, 0, sizeof thread->freed);
+    for (struct gc_thread *thread = NULL; (thread = gc_next_thread(thread));) {
+        if (thread->has_freed)
+            memset(thread->freed, 0, sizeof thread->freed);
+        thread->has_freed = false;
         thread->freed_bytes = 0;
     }
     AO_store(&gc_freed_bytes, 0);
@@ -94,20 +96,23 @@ void GC_free(void *object)
         *gc_core_pin_of(cell.start) = false;
     if (cell.kind >= GC_FREED_KINDS && gc_core_kind_has_function(cell.kind))
         memset(cell.start, 0, cell.bytes); /* pauses go on tracing it */
-    if (cell.size_class == JDI_LARGE && self && jdi_thread_running(self->thread)) {
+    if (cell.size_class == GC_LARGE && self && gc_core_running(self->thread)) {
         gc_enter(self);
-        gc_core_free_large(self->thread, object);
+        size_t refund = gc_core_free_large(self->thread, object);
+        if (refund)
+            AO_fetch_and_add(&gc_bytes_outside_nursery, refund);
         gc_leave(self);
     }
-    if (cell.size_class == JDI_LARGE || cell.kind >= GC_FREED_KINDS || !self)
+    if (cell.size_class == GC_LARGE || cell.kind >= GC_FREED_KINDS || !self)
         return;
 
     gc_begin_busy(self);
     jd_keep_alive(object); /* a pause up to here must find more than its offset */
-    if (jdi_thread_running(self->thread)) {
+    if (gc_core_running(self->thread)) {
         void **list = &self->freed[cell.kind][cell.size_class];
         *(uintptr_t *)cell.start = ~(uintptr_t)*list; /* hidden from markers */
         *list = cell.start;
+        self->has_freed = true;
     }
     gc_end_busy(self, false);
 }
@@ -131,7 +136,7 @@ GC_EXPORT void *GC_realloc(void *object, size_t bytes)
         return object;
     }
     /* The rest of its last page spares a large object a copy for each small step. */
-    void *moved = gc_alloc(cell.kind, bytes > JDI_MEDIUM_MAX ? bytes | 4095 : bytes);
+    void *moved = gc_alloc(cell.kind, bytes > GC_MEDIUM_MAX ? bytes | 4095 : bytes);
     if (moved) {
         if (gc_kinds[cell.kind].some_pinned && gc_is_pinned(object))
             gc_pin(moved);
@@ -147,11 +152,11 @@ GC_ALIAS(GC_debug_realloc_replacement, GC_realloc);
 GC_EXPORT void GC_print_free_list(int number, size_t granules)
 {
     struct gc_thread *self = gc_own_thread();
-    if (granules == 0 || granules > JDI_MEDIUM_MAX / JDI_GRANULE)
+    if (granules == 0 || granules > GC_MEDIUM_MAX / GC_GRANULE)
         return;
     GC_alloc_lock(); /* a pause would drop the list */
     for (jd_kind kind = JD_DATA; kind < GC_FREED_KINDS; kind++) {
-        uintptr_t *cell = self->freed[kind][jdi_class_of(granules * JDI_GRANULE)];
+        uintptr_t *cell = self->freed[kind][gc_core_class_of(granules * GC_GRANULE)];
         for (; cell && gc_kinds[kind].number == number; cell = (uintptr_t *)~*cell)
             GC_printf("free object at %p\n", (void *)cell);
     }

@@ -2,226 +2,285 @@
  *
  * [written]: a page that holds references of old objects is either protected, and unchanged since a
  * pause scanned it, or it reads as written, and the next pause scans it. Leaving a page unprotected
- * is therefore always safe, and is what happens to those that the program is about to fill. */
+ * is therefore always safe, and is what happens to those that the program is about to fill.
+ *
+ * A thread that is not stopped may write during a pause. Whatever it stores a reference to survives
+ * that pause by other means, and is old from then on, so only a marking in progress could be
+ * misled. While one is, a page is only ever protected between being reported and being scanned.
+ * Otherwise that comes last, with fewer system calls, and takes in the objects that have just
+ * become old. */
 #include "libgc/dropin.h"
 
 #include <string.h>
 
-#include "collect/cycle.h"
-#include "collect/mark.h"
-#include "collect/pacer.h"
-#include "collect/pause.h"
-#include "mutator/log.h"
 #include "os/linux/dirty.h"
 
-/* What we know of a block. Its allocator sets the bits, or a pause does. */
-enum {
-    GUARDED = 1, /* some of its pages may be protected */
-    WRITTEN = 2, /* some are not, as this pause found */
-    TAKEN = 4,   /* it was allocated in since the last pause */
+/* What we know of a page. It steers what is protected, and never what is scanned. */
+enum state {
+    OPEN,
+    GUARDED, /* protected, as far as we know */
+    FAULTED, /* was, until the program wrote to it */
+    TAKEN,   /* allocated in since the last pause */
 };
 
 enum {
-    BRIDGE_BLOCKS = 128, /* protecting this many again costs about one system call */
-    FAULT_NS = 2000,     /* for the first write to a protected page */
+    BRIDGE_PAGES = 128, /* protecting this many again costs about one system call */
+    SPARE_PAGES = 8,    /* and so do the faults that protecting this many needlessly may bring */
+    AHEAD_PAGES = 64,   /* on each side of an allocation, that are unprotected with it */
+    PIECE_BYTES = 64 << 10,
+    FAULT_NS = 2000, /* for the first write to a protected page */
 };
 
 static struct jdi_dirty record;
-static unsigned char *states; /* one for each block */
 static bool tracked;
-static bool writes_missed; /* in this marking: see gc_pages_trace */
-static size_t faults;
+static char *heap;
+static size_t heap_bytes;
+static unsigned page_shift;
+static unsigned char *states; /* atomic outside pauses; one for each page */
 
-static size_t block_count(void)
+/* The pause's. */
+static struct jdi_vector pieces; /* of struct gc_range, to scan */
+static size_t page_count;        /* that the record covers */
+static bool began_marking;       /* a cycle was marking when it began */
+static bool writes_missed;       /* in this marking, while the record was being read */
+
+/* What tracking has cost since the last pause ended. */
+static AO_t faults; /* atomic */
+static uint64_t protecting_ns;
+
+void gc_pages_init(char *heap_start, char *heap_end)
 {
-    return AO_load(&gc_heap->space->frontier);
+    heap = heap_start;
+    heap_bytes = (size_t)(heap_end - heap_start);
+    page_shift = (unsigned)__builtin_ctzll(jdi_page_bytes());
 }
 
-static uintptr_t address_of(size_t block)
+static char *address_of(size_t page)
 {
-    return gc_heap->space->start + block * JDI_BLOCK;
+    return heap + (page << page_shift);
 }
 
-/* The record ends where a huge page does, so that none is split for its sake. */
-static size_t recorded_bytes(void)
+static size_t page_of(const char *address)
 {
-    return JDI_MIN(jdi_round_up(block_count() * JDI_BLOCK, JDI_HUGE_PAGE_BYTES),
-                   gc_heap->space->bytes);
-}
-
-static void log_source(const char *source)
-{
-    static const char *logged;
-    if (gc_heap->options.log && source != logged)
-        jdi_warn("source of written pages: %s", source);
-    logged = source;
-}
-
-static bool open_record(void)
-{
-    jdi_dirty_close(&record);
-    enum jdi_dirty_opening result = jdi_dirty_open(&record, address_of(0), recorded_bytes());
-    if (result == JDI_DIRTY_LATER)
-        return false;
-    bool possible = result == JDI_DIRTY_OPEN;
-    if (!possible)
-        jdi_pacer_set_recorder(gc_heap, JDI_UNRECORDED);
-    jdi_observer_note(gc_heap->observer, possible ? "dirty-pages" : "stop-the-world");
-    log_source(possible ? jdi_dirty_source_name(&record) : "none");
-    return possible;
+    return (size_t)(address - heap) >> page_shift;
 }
 
 /* The kernel is not asked until the heap is large: a sandbox may kill for the question. */
-bool gc_pages_init(void)
-{
-    jdi_observer_note(gc_heap->observer, "stop-the-world");
-    return gc_heap->options.dirty_pages && jdi_page_bytes() == JDI_BLOCK &&
-           (states = jdi_map(gc_heap->space->bytes / JDI_BLOCK));
-}
-
 static void start_tracking(void)
 {
-    tracked = AO_load(&gc_heap->pacer->recorder) == JDI_BY_PAGES && open_record();
+    jdi_dirty_close(&record);
+    page_count = gc_core_sizes().mapped >> page_shift;
+    states = states ? states : jdi_map(heap_bytes >> page_shift);
+    enum jdi_dirty_opening result =
+        states ? jdi_dirty_open(&record, (uintptr_t)heap, page_count << page_shift)
+               : JDI_DIRTY_LATER;
+    tracked = result == JDI_DIRTY_OPEN;
+    if (result != JDI_DIRTY_LATER)
+        gc_core_note_source(tracked ? jdi_dirty_source_name(&record) : NULL);
     if (tracked)
-        memset(states, WRITTEN, block_count());
+        memset(states, OPEN, page_count);
 }
 
-void gc_pages_taken(size_t first, size_t count)
+/* Claims a protected page that allocation is likely to come to next. */
+static bool open_ahead(size_t page, const char *taken)
+{
+    return page < page_count && AO_char_load(&states[page]) == GUARDED &&
+           gc_core_taken_alike(address_of(page), taken) &&
+           AO_char_compare_and_swap(&states[page], GUARDED, TAKEN);
+}
+
+void gc_pages_taken(const char *start, size_t bytes)
 {
     if (!tracked)
         return;
+    size_t first = page_of(start), end = page_of(start + bytes - 1) + 1;
     bool guarded = false;
-    for (size_t block = first; block < first + count; block++) {
-        guarded |= AO_char_load(&states[block]) & GUARDED;
-        AO_char_store(&states[block], TAKEN);
+    for (size_t page = first; page < end; page++) {
+        guarded |= AO_char_load(&states[page]) == GUARDED;
+        AO_char_store(&states[page], TAKEN);
     }
     if (!guarded)
         return;
-    /* Free neighbours are taken next. A racing allocator of theirs would only unprotect again. */
-    size_t end = first + count;
-    for (; end < first + BRIDGE_BLOCKS && end < block_count() &&
-           AO_char_load(&states[end]) == GUARDED &&
-           !jdi_block_at(gc_heap->space, end * JDI_BLOCK).bits;
-         end++)
-        AO_char_compare_and_swap(&states[end], GUARDED, 0);
-    jdi_dirty_unprotect(&record, address_of(first), (end - first) * JDI_BLOCK);
+    for (size_t left = AHEAD_PAGES; left > 0 && open_ahead(end, start); left--)
+        end++;
+    for (size_t left = AHEAD_PAGES; left > 0 && open_ahead(first - 1, start); left--)
+        first--;
+    AO_fetch_and_add(&faults, 1); /* the call costs about as much */
+    jdi_dirty_unprotect(&record, (uintptr_t)address_of(first), (end - first) << page_shift);
 }
 
-/* Objects with a mark procedure are traced in every pause anyway. */
-static bool holds_old_references(jdi_block block)
+/* The foremost use of any part of the page. `pages` gets how many from there on are the same. */
+static enum gc_use use_of(size_t page, size_t *pages)
 {
-    const struct jdi_space *space = gc_heap->space;
-    return space->kinds.of[block.kind].layout == JDI_WORDS &&
-           space->spans[block.head].old_cells > 0;
+    struct gc_stretch stretch = gc_core_stretch(address_of(page));
+    enum gc_use use = stretch.use;
+    *pages = JDI_MAX(stretch.bytes >> page_shift, 1);
+    for (char *next = address_of(page) + stretch.bytes; next < address_of(page + 1);
+         next += stretch.bytes) {
+        stretch = gc_core_stretch(next);
+        use = JDI_MAX(use, stretch.use);
+    }
+    return use;
 }
 
-static void trace_written(uintptr_t start, uintptr_t end, void *tracer)
+/* The first page from `page` on that is not protected. */
+static size_t skip_guarded(size_t page)
 {
-    const struct jdi_space *space = gc_heap->space;
-    end = JDI_MIN(end, address_of(block_count()));
-    for (size_t offset = start - space->start; offset < end - space->start; offset += JDI_BLOCK) {
-        size_t index = offset / JDI_BLOCK;
-        if (tracked) {
-            faults += states[index] & GUARDED;
-            states[index] |= WRITTEN;
+    const uint64_t all = UINT64_MAX / 0xff * GUARDED;
+    while (page + sizeof all <= page_count && memcmp(states + page, &all, sizeof all) == 0)
+        page += sizeof all;
+    while (page < page_count && states[page] == GUARDED)
+        page++;
+    return page;
+}
+
+/* SPARE: there is no need, but protecting it along with its neighbours may save a system call. */
+enum verdict { LEAVE, SPARE, PROTECT };
+
+static enum verdict judge(enum gc_use use, enum state state)
+{
+    if (use < GC_POINTERS)
+        return state == OPEN && use != GC_OTHER_DATA ? SPARE : LEAVE;
+    /* It is first in line to be allocated in again. */
+    return state == TAKEN && use == GC_POINTERS_AND_ROOM ? LEAVE : PROTECT;
+}
+
+struct run {
+    size_t first, end; /* pages; equal if it is empty */
+    size_t spare;      /* after its end, so far */
+};
+
+static void protect_run(struct run *run)
+{
+    size_t pages = run->end - run->first;
+    if (pages)
+        jdi_dirty_protect(&record, (uintptr_t)address_of(run->first), pages << page_shift);
+    memset(states + run->first, GUARDED, pages);
+    *run = (struct run){0};
+}
+
+static void protect_heap(void)
+{
+    uint64_t start = jdi_now();
+    struct run run = {0};
+    for (size_t page = 0, pages; (page = skip_guarded(page)) < page_count; page += pages) {
+        enum gc_use use = use_of(page, &pages);
+        for (size_t i = 1; use >= GC_POINTERS && i < pages; i++)
+            pages = states[page + i] == GUARDED ? i : pages;
+        enum verdict verdict = judge(use, states[page]);
+        run.spare = verdict == PROTECT ? 0 : run.spare + (use == GC_SMALL_DATA ? 0 : pages);
+        if (run.end &&
+            (verdict == LEAVE || run.spare > SPARE_PAGES || page - run.end > BRIDGE_PAGES))
+            protect_run(&run);
+        for (size_t i = page; i < page + pages; i++)
+            states[i] = states[i] == GUARDED ? GUARDED : OPEN;
+        if (verdict == PROTECT)
+            run = (struct run){run.end ? run.first : page, page + pages, 0};
+    }
+    protect_run(&run);
+    protecting_ns += jdi_now() - start;
+}
+
+static void protect_pieces(void)
+{
+    uint64_t start = jdi_now();
+    struct run run = {0};
+    for (size_t i = 0; i < pieces.count; i++) {
+        const struct gc_range *piece = (struct gc_range *)pieces.items + i;
+        size_t end = page_of(piece->start + piece->bytes), alike;
+        for (size_t page = page_of(piece->start); page < end; page++) {
+            enum verdict verdict = judge(use_of(page, &alike), states[page]);
+            states[page] = OPEN;
+            if (verdict != PROTECT)
+                continue;
+            if (page != run.end)
+                protect_run(&run);
+            run = (struct run){run.end ? run.first : page, page + 1, 0};
         }
-        /* Untracked, this pause may have made young objects old, which no span has counted yet. */
-        jdi_block block = jdi_block_at(space, offset);
-        if (tracked ? holds_old_references(block) : space->kinds.of[block.kind].layout == JDI_WORDS)
-            jdi_push_or_scan(tracer, (space->start + offset) | JDI_ENTRY_WRITTEN);
     }
+    protect_run(&run);
+    protecting_ns += jdi_now() - start;
 }
 
-/* A stale object may be garbage, so only its young referents count. If it shaded the old ones, a
- * dead cycle would live for as long as its page is written. */
-void gc_pages_scan(jd_tracer *tracer, size_t offset)
+static void trace_piece(jd_tracer *tracer, size_t number)
 {
-    struct jdi_space *space = tracer->space;
-    jdi_block block = jdi_block_at(space, offset);
-    const struct jdi_kind *kind = &space->kinds.of[block.kind];
-    size_t bytes = jdi_cell_bytes(space, block), end = offset + JDI_BLOCK;
-    jd_gray *old = tracer->old;
-    for (size_t cell = jdi_cell_start(space, block, offset), next; cell < end; cell = next) {
-        unsigned char mark = jdi_mark(space, cell);
-        next = cell + bytes;
-        while (kind->bitmap_words == 1 && next < end && jdi_mark(space, next) == mark)
-            next += bytes; /* every word is alike, so neighbours are scanned as one */
-        tracer->old = mark == space->colour ? old : NULL;
-        if (mark == space->colour || (mark && space->marking))
-            jdi_scan_words(tracer, kind, cell, (JDI_MAX(cell, offset) - cell) / 8,
-                           (JDI_MIN(next, end) - cell) / 8);
-    }
-    tracer->old = old;
+    const struct gc_range *piece = (struct gc_range *)pieces.items + number;
+    gc_core_trace_written(tracer, piece->start, piece->bytes);
 }
 
-/* A thread that is not stopped may write while the record is read, and be missed. Whatever it
- * stores a reference to survives this pause by other means, and is old from then on. So only a
- * marking in progress can be misled, and the pause that may end it looks at every page. */
-void gc_pages_trace(jd_tracer *tracer)
+static void trace_part_of_all(jd_tracer *tracer, size_t part)
 {
-    bool marking = jdi_phase(gc_heap) == JDI_PHASE_MARKING;
-    enum jdi_dirty_scanned scanned =
-        tracked ? jdi_dirty_scan(&record, recorded_bytes(), trace_written, tracer) : JDI_DIRTY_LOST;
-    faults += record.needless_faults;
+    size_t pages = page_count * part / GC_PARTS, end = page_count * (part + 1) / GC_PARTS;
+    gc_core_trace_written(tracer, address_of(pages), (end - pages) << page_shift);
+}
+
+/* False if memory is refused. */
+static bool add_piece(char *start, size_t bytes)
+{
+    struct gc_range *piece =
+        pieces.count ? (struct gc_range *)pieces.items + pieces.count - 1 : NULL;
+    if (!piece || piece->start + piece->bytes != start || piece->bytes >= PIECE_BYTES) {
+        if (!(piece = jdi_vector_add(&pieces, sizeof *piece)))
+            return false;
+        *piece = (struct gc_range){start, 0};
+    }
+    piece->bytes += bytes;
+    return true;
+}
+
+static void note_written(uintptr_t start, uintptr_t end, void *complete)
+{
+    size_t first = page_of((char *)start), last = page_of((char *)end - 1) + 1, faulted = 0;
+    for (size_t page = first; page < last; page++) {
+        faulted += states[page] == GUARDED;
+        states[page] = states[page] == GUARDED ? FAULTED : states[page];
+    }
+    AO_store(&faults, AO_load(&faults) + faulted);
+    for (size_t page = first, pages; page < last; page += pages)
+        if (use_of(page, &pages) >= GC_POINTERS)
+            for (size_t i = page; i < JDI_MIN(page + pages, last); i++)
+                *(bool *)complete &= add_piece(address_of(i), (size_t)1 << page_shift);
+}
+
+/* What is written while soft-dirty bits are read may never be reported. The pause that may end such
+ * a marking looks at every page. */
+void gc_pages_trace(jd_tracer *tracer, struct gc_pause pause)
+{
+    bool complete = true;
+    enum jdi_dirty_scanned scanned = JDI_DIRTY_LOST;
+    page_count = gc_core_sizes().mapped >> page_shift;
+    pieces.count = 0;
+    if (tracked)
+        scanned = jdi_dirty_scan(&record, page_count << page_shift, note_written, &complete);
+    AO_store(&faults, AO_load(&faults) + record.needless_faults);
     if (tracked && scanned == JDI_DIRTY_LOST)
         start_tracking();
-    if (scanned == JDI_DIRTY_LOST || (writes_missed && marking && gc_heap->pause->finishing)) {
-        size_t counted = faults;
-        trace_written(address_of(0), address_of(block_count()), tracer);
-        faults = counted;
-        writes_missed = false;
-    }
-    writes_missed = marking && (writes_missed || scanned == JDI_DIRTY_RACED);
+    began_marking = pause.marking;
+    if (scanned != JDI_DIRTY_LOST && pause.marking && !pause.finishing)
+        protect_pieces();
+
+    bool all = scanned == JDI_DIRTY_LOST || !complete || (writes_missed && pause.finishing);
+    writes_missed = pause.marking && !all && (writes_missed || scanned == JDI_DIRTY_RACED);
+    if (all)
+        gc_core_offer(tracer, trace_part_of_all, GC_PARTS);
+    else
+        gc_core_offer(tracer, trace_piece, pieces.count);
 }
 
-enum verdict { LEAVE, BRIDGE, PROTECT };
-
-/* BRIDGE: protecting it too costs little, and may save a system call. */
-static enum verdict judge(size_t index)
+uint64_t gc_pages_track(bool wanted)
 {
-    const struct jdi_space *space = gc_heap->space;
-    jdi_block block = jdi_block_at(space, index * JDI_BLOCK);
-    unsigned char state = states[index];
-    if ((state & TAKEN) && jdi_span_reusable(space, block)) /* it is first in line again */
-        return LEAVE;
-    if (holds_old_references(block))
-        return state == GUARDED ? BRIDGE : PROTECT;
-    if (state == GUARDED)
-        return BRIDGE;
-    bool settled_data =
-        block.granules && block.route == JDI_ROUTE_NONE && !jdi_span_reusable(space, block);
-    return settled_data && !(state & GUARDED) ? BRIDGE : LEAVE;
-}
-
-static void protect(void)
-{
-    size_t first = 0, end = 0, count = block_count(); /* the run so far; 0 if there is none */
-    for (size_t index = 1; index <= count; index++) {
-        enum verdict verdict = index < count ? judge(index) : LEAVE;
-        if (index < count)
-            states[index] &= GUARDED;
-        if (verdict == PROTECT) {
-            first = first ? first : index;
-            end = index + 1;
-        } else if (first && (verdict == LEAVE || index - end > BRIDGE_BLOCKS)) {
-            jdi_dirty_protect(&record, address_of(first), (end - first) * JDI_BLOCK);
-            memset(states + first, GUARDED, end - first);
-            first = 0;
-        }
-    }
-}
-
-uint64_t gc_pages_record(bool wanted)
-{
-    uint64_t start = jdi_now(), faults_ns = faults * FAULT_NS;
-    faults = 0;
+    bool was_tracked = tracked;
     if (wanted && !tracked)
         start_tracking();
     if (!wanted && tracked) {
         jdi_dirty_close(&record); /* which unprotects everything */
         tracked = false;
     }
-    if (tracked)
-        protect();
-    return faults_ns ? faults_ns + jdi_now() - start : 0;
+    if (tracked && !(began_marking && gc_core_marking()))
+        protect_heap();
+    uint64_t spent_ns = was_tracked ? AO_load(&faults) * FAULT_NS + protecting_ns : 0;
+    AO_store(&faults, 0);
+    protecting_ns = 0;
+    began_marking = false;
+    return spent_ns;
 }

@@ -1,10 +1,6 @@
 /* This layer's parts of a pause: it is the collector's client. */
 #include "libgc/dropin.h"
 
-#include "collect/client.h"
-#include "collect/pacer.h"
-#include "collect/pause.h"
-
 enum event {
     START,
     MARK_START,
@@ -20,15 +16,40 @@ enum event {
 
 AO_t gc_bytes_before_pause, gc_bytes_outside_nursery;
 
+static AO_t reclaiming; /* atomic; the thread that tells a hook of the reclaim events, or 0 */
+static struct jdi_event reclaimed;
+
 static void tell(enum event first, enum event last)
 {
     for (int event = (int)first; gc_settings.on_collection_event && event <= (int)last; event++)
         gc_settings.on_collection_event(event);
 }
 
+/* At those events a runtime may sweep a weak table of its own by GC_is_marked, while its threads
+ * run again. A new object would read as dead there, and one in a dead one's place might read as
+ * alive. So the threads, whose runs the pause has closed, get no new objects until then. */
+void gc_await_reclaim_events(void)
+{
+    for (;;) {
+        unsigned seen = jdi_event_read(&reclaimed);
+        AO_t teller = AO_load_acquire(&reclaiming);
+        if (!teller || teller == (AO_t)&gc_self)
+            return;
+        jdi_event_wait(&reclaimed, seen, 0, JDI_NEVER);
+    }
+}
+
+static void end_reclaim_events(void)
+{
+    if (!AO_load(&reclaiming))
+        return;
+    AO_store_release(&reclaiming, 0); /* pairs with the acquire above */
+    jdi_event_signal(&reclaimed);
+}
+
 /* A runtime may take a lock in the start callback and release it in its root hook. So the two come
  * in pairs, once in each pause. Only a snapshot at exit may give up waiting for a thread. */
-static void around(void (*pause)(void *), void *argument)
+void gc_pause_around(void (*pause)(void *), void *argument)
 {
     int cancel;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
@@ -45,6 +66,7 @@ static void around(void (*pause)(void *), void *argument)
         gc_finalizers_announce();
         gc_disclaim_ask();
         tell(RECLAIM_END, END);
+        end_reclaim_events();
         gc_log_pause();
     }
     gc_report_size();
@@ -52,30 +74,32 @@ static void around(void (*pause)(void *), void *argument)
     pthread_setcancelstate(cancel, NULL);
 }
 
-static bool forbids(const jd_heap *heap, bool automatic)
+bool gc_pause_forbidden(bool automatic)
 {
-    (void)heap;
     return GC_dont_gc || (automatic && gc_settings.disable_automatic_collection);
 }
 
-static void roots(jd_tracer *tracer, enum jdi_mode mode, bool again)
+void gc_pause_taken(void *start, size_t bytes)
 {
-    if (again) {
-        gc_roots_walk(tracer);
-        return;
-    }
+    gc_await_reclaim_events();
+    gc_pages_taken(start, bytes);
+}
+
+void gc_pause_roots(jd_tracer *tracer, struct gc_pause pause)
+{
     gc_threads_tell(GC_THREAD_SUSPENDED);
     tell(AFTER_STOP, AFTER_STOP);
     gc_marks_forget_notes();
     tell(MARK_START, MARK_START);
-    if (mode == JDI_MINOR || (mode == JDI_PROMOTE && gc_heap->options.verify))
-        gc_pages_trace(tracer); /* the verifier must hear of dangling words */
     gc_drop_freed();
-    gc_roots_trace(tracer, mode);
+    gc_alloc_end_period(pause.minor);
+    gc_roots_trace(tracer, pause);
     gc_stacks_prepare(tracer); /* after the hook, which may say where stacks end */
+    if (pause.minor || pause.checked)
+        gc_pages_trace(tracer, pause);
 }
 
-static void traced(jd_tracer *tracer, bool marked)
+void gc_pause_traced(jd_tracer *tracer, bool marked)
 {
     gc_marker = (struct gc_marker){.tracer = tracer, .after_trace = true};
     tell(MARK_END, MARK_END);
@@ -84,35 +108,23 @@ static void traced(jd_tracer *tracer, bool marked)
     if (!marked)
         return;
     gc_disclaim_keep_referents(tracer);
-    gc_links_clear_short();
+    gc_links_clear_short(tracer);
     gc_finalizers_select(tracer);
-    gc_links_clear_rest();
+    gc_links_clear_rest(tracer);
     gc_toggles_clear();
     gc_disclaim_select(tracer);
 }
 
-static uint64_t record(jd_heap *heap, bool wanted)
+uint64_t gc_pause_end(bool track, size_t nursery_bytes)
 {
     GC_gc_no++;
-    gc_bytes_before_pause += heap->pause->cost.claimed_bytes + AO_load(&gc_bytes_outside_nursery);
+    gc_bytes_before_pause += nursery_bytes + AO_load(&gc_bytes_outside_nursery);
     AO_store(&gc_bytes_outside_nursery, 0);
-    AO_store(&heap->pacer->headroom_percent, 300 / JDI_MAX(GC_free_space_divisor, 1));
-    uint64_t spent_ns = gc_pages_record(wanted);
+    gc_core_set_headroom((unsigned)(300 / JDI_MAX(GC_free_space_divisor, 1)));
+    uint64_t spent_ns = gc_pages_track(track);
     tell(BEFORE_RESUME, BEFORE_RESUME);
     gc_threads_tell(GC_THREAD_RESUMED);
+    if (gc_settings.on_collection_event)
+        AO_store(&reclaiming, (AO_t)&gc_self);
     return spent_ns;
 }
-
-const struct jdi_client gc_client = {
-    .recorder = JDI_BY_PAGES,
-    .around_lock = gc_with_loader_lock,
-    .around = around,
-    .forbids = forbids,
-    .stop_for_fork = gc_hold_for_fork,
-    .trace_range = gc_roots_trace_range,
-    .roots = roots,
-    .scan = gc_pages_scan,
-    .taken = gc_pages_taken,
-    .record = record,
-    .traced = traced,
-};

@@ -5,8 +5,8 @@
 
 #include <link.h>
 
-static struct jdi_vector exclusions; /* of struct jdi_range */
-static struct jdi_vector pushed;     /* of struct jdi_range: by the hook, in this pause */
+static struct jdi_vector exclusions; /* of struct gc_range */
+static struct jdi_vector pushed;     /* of struct gc_range: by the hook, in this pause */
 static struct jdi_vector kept;       /* of addresses */
 static bool in_hook;
 
@@ -38,9 +38,9 @@ GC_EXPORT void GC_clear_roots(void)
 
 static void remember(struct jdi_vector *ranges, void *low, void *high)
 {
-    struct jdi_range *range = low < high ? jdi_vector_add(ranges, sizeof *range) : NULL;
+    struct gc_range *range = low < high ? jdi_vector_add(ranges, sizeof *range) : NULL;
     if (range) /* else more is scanned, or less is verified */
-        *range = (struct jdi_range){low, (size_t)((char *)high - (char *)low)};
+        *range = (struct gc_range){low, (size_t)((char *)high - (char *)low)};
 }
 
 GC_EXPORT void GC_exclude_static_roots(void *low, void *high)
@@ -60,7 +60,7 @@ GC_EXPORT void GC_clear_exclusion_table(void)
 /* Leaves out the exclusions from number `first` on. */
 static void trace_static(jd_tracer *tracer, char *low, char *high, size_t first)
 {
-    const struct jdi_range *excluded = exclusions.items;
+    const struct gc_range *excluded = exclusions.items;
     for (size_t i = first; i < exclusions.count && low < high; i++) {
         if (excluded[i].start < high && excluded[i].start + excluded[i].bytes > low) {
             trace_static(tracer, low, excluded[i].start, i + 1);
@@ -142,8 +142,9 @@ GC_ALIAS(GC_push_conditional, GC_push_all);
 
 bool gc_keep(const void *address, bool strong)
 {
-    enum gc_mark mark = gc_core_find(address) ? gc_core_mark(address) : GC_MARK_CURRENT;
-    if (mark == GC_MARK_CURRENT || (mark == GC_MARK_STALE && !strong))
+    const void *object = gc_core_find(address);
+    if (!object ||
+        !(gc_core_may_be_young(object) || (strong && gc_core_mark(object) == GC_MARK_STALE)))
         return true;
     uintptr_t *keep = jdi_vector_add(&kept, sizeof *keep);
     if (keep)
@@ -158,12 +159,9 @@ static void trace_pinned(jd_tracer *tracer, const struct gc_span *span)
             jd_trace(tracer, span->start + i * span->cell_bytes);
 }
 
-static void trace_common(jd_tracer *tracer, bool procedures)
+static void trace_spans(jd_tracer *tracer, size_t part, bool procedures)
 {
-    search_static_data((struct search){trace_segment, tracer});
-    jd_trace(tracer, gc_starts);
-    gc_toggles_trace(tracer);
-    for (struct gc_span span = {0}; gc_core_next_span(&span, gc_uncollectable_kind);) {
+    for (struct gc_span span = {0}; gc_core_next_span(&span, part, gc_uncollectable_kind);) {
         if (procedures && gc_core_kind_has_function(span.kind))
             gc_core_trace_again(tracer, &span);
         if (gc_kinds[span.kind].some_pinned)
@@ -171,7 +169,26 @@ static void trace_common(jd_tracer *tracer, bool procedures)
     }
 }
 
-void gc_roots_trace(jd_tracer *tracer, enum jdi_mode mode)
+static void trace_uncollectable(jd_tracer *tracer, size_t part)
+{
+    trace_spans(tracer, part, false);
+}
+
+static void trace_uncollectable_and_procedures(jd_tracer *tracer, size_t part)
+{
+    trace_spans(tracer, part, true);
+}
+
+static void trace_common(jd_tracer *tracer, bool procedures)
+{
+    search_static_data((struct search){trace_segment, tracer});
+    jd_trace(tracer, gc_starts);
+    gc_toggles_trace(tracer);
+    gc_core_offer(tracer, procedures ? trace_uncollectable_and_procedures : trace_uncollectable,
+                  GC_PARTS);
+}
+
+void gc_roots_trace(jd_tracer *tracer, struct gc_pause pause)
 {
     pushed.count = 0;
     gc_marker.tracer = tracer;
@@ -180,9 +197,9 @@ void gc_roots_trace(jd_tracer *tracer, enum jdi_mode mode)
         GC_push_other_roots();
     in_hook = false;
     gc_marker.tracer = NULL;
-    if (mode != JDI_PROMOTE || gc_heap->options.verify) /* which must hear of dangling words */
-        trace_common(tracer, mode == JDI_MINOR);
-    if (mode == JDI_WHOLE)
+    if (pause.minor || pause.whole || pause.checked)
+        trace_common(tracer, pause.minor);
+    if (pause.whole)
         gc_finalizers_trace(tracer);
     else
         jd_trace_range(tracer, kept.items, kept.count * sizeof(uintptr_t));
@@ -191,7 +208,7 @@ void gc_roots_trace(jd_tracer *tracer, enum jdi_mode mode)
 
 void gc_roots_walk(jd_tracer *tracer)
 {
-    const struct jdi_range *ranges = pushed.items;
+    const struct gc_range *ranges = pushed.items;
     for (size_t i = 0; i < pushed.count; i++)
         jd_trace_range(tracer, ranges[i].start, ranges[i].bytes);
     trace_common(tracer, false);

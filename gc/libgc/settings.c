@@ -186,7 +186,7 @@ GC_EXPORT void GC_set_pages_executable(int executable)
 
 GC_EXPORT void *GC_clear_stack(void *result)
 {
-    jdi_stack_wipe();
+    gc_core_wipe_stack();
     return result;
 }
 

@@ -7,7 +7,7 @@ static bool on_own(const struct gc_thread *thread, const char *address)
     return address >= thread->stack_low && address < thread->stack_high;
 }
 
-static bool within(struct jdi_range range, const char *address)
+static bool within(struct gc_range range, const char *address)
 {
     return (uintptr_t)address - (uintptr_t)range.start < range.bytes;
 }
@@ -30,7 +30,7 @@ void gc_note_stack(struct gc_thread *self)
     char *here = __builtin_frame_address(0);
     stack_t alternate;
     if (!on_own(self, here) && !on_fiber(self, here) && sigaltstack(NULL, &alternate) == 0)
-        self->signal_stack = (struct jdi_range){alternate.ss_sp, alternate.ss_size};
+        self->signal_stack = (struct gc_range){alternate.ss_sp, alternate.ss_size};
 }
 
 /* For a stack that the kernel no longer reports while it is in use, as with SS_AUTODISARM. */
@@ -39,7 +39,7 @@ GC_EXPORT void GC_register_altstack(void *own, unsigned long own_bytes, void *al
 {
     (void)own;
     (void)own_bytes;
-    gc_own_thread()->declared_stack = (struct jdi_range){alternate, alternate_bytes};
+    gc_own_thread()->declared_stack = (struct gc_range){alternate, alternate_bytes};
 }
 
 /* The program's corrector may say that more of a stack is in use than `top` shows. */
@@ -62,7 +62,7 @@ static void trace_correction(jd_tracer *tracer, const struct gc_thread *thread, 
 static void prepare(jd_tracer *tracer, const struct gc_thread *thread)
 {
     char *top = gc_core_stack_top(thread->thread);
-    struct jdi_range alternate =
+    struct gc_range alternate =
         within(thread->signal_stack, top) ? thread->signal_stack : thread->declared_stack;
     gc_core_set_stack(thread->thread, thread->stack_low, thread->stack_high);
     if (within(alternate, top)) {
@@ -81,7 +81,7 @@ static void prepare(jd_tracer *tracer, const struct gc_thread *thread)
 
 void gc_stacks_prepare(jd_tracer *tracer)
 {
-    for (struct gc_thread *thread = NULL; (thread = gc_core_next_thread(thread));)
+    for (struct gc_thread *thread = NULL; (thread = gc_next_thread(thread));)
         prepare(tracer, thread);
 }
 

@@ -9,7 +9,7 @@ AO_t gc_freed_bytes;
 
 GC_EXPORT size_t GC_get_bytes_since_gc(void)
 {
-    return gc_core_sizes().since_pause;
+    return gc_core_sizes().nursery + AO_load(&gc_bytes_outside_nursery);
 }
 
 size_t GC_get_heap_size(void)

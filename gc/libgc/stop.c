@@ -9,12 +9,11 @@
 #include <errno.h>
 #include <string.h>
 
-enum { FOR_FORK = 2 }; /* in the world's `stopping` */
-
-static void stop_if_asked(struct gc_thread *self)
+static void stop_if_asked(void *argument)
 {
-    if (jdi_thread_running(self->thread))
-        jdi_thread_poll(self->thread);
+    struct gc_thread *self = argument;
+    if (gc_core_running(self->thread))
+        gc_core_poll(self->thread);
     gc_wait_if_suspended(self);
 }
 
@@ -30,19 +29,15 @@ static void on_signal(int number, siginfo_t *details, void *context)
         self->attention = true;
     } else { /* all signals are blocked in here */
         const stack_t *alternate = &((ucontext_t *)context)->uc_stack;
-        self->signal_stack = (struct jdi_range){alternate->ss_sp, alternate->ss_size};
-        AO_t ignored = self->thread->ignored_stops;
-        self->thread->ignored_stops |= FOR_FORK; /* it may hold malloc's lock */
-        stop_if_asked(self);
-        self->thread->ignored_stops = ignored;
+        self->signal_stack = (struct gc_range){alternate->ss_sp, alternate->ss_size};
+        gc_core_despite_forks(self->thread, stop_if_asked, self); /* it may hold malloc's lock */
     }
     errno = saved;
 }
 
-static void interrupt(jd_thread *thread)
+void gc_stop_signal(const struct gc_thread *thread)
 {
-    if (thread->client)
-        pthread_kill(thread->id, gc_settings.suspend_signal);
+    pthread_kill(thread->id, gc_settings.suspend_signal);
 }
 
 void gc_stop_init(void)
@@ -52,7 +47,6 @@ void gc_stop_init(void)
     memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
     if (sigaction(gc_settings.suspend_signal, &action, NULL) != 0)
         gc_die("signal %d cannot be used to stop threads", gc_settings.suspend_signal);
-    gc_heap->world->interrupt = interrupt;
 }
 
 void gc_attend(struct gc_thread *self, bool finalizers)
@@ -69,20 +63,21 @@ void gc_attend(struct gc_thread *self, bool finalizers)
         gc_finalizers_notify(self);
 }
 
-/* The fences in jdi_thread_poll order `inside` against a fork's `stopping`. */
+/* The fences in gc_core_poll order `inside` against a fork's request to stop. */
 void gc_enter(struct gc_thread *self)
 {
     gc_begin_busy(self);
     gc_note_stack(self);
     JDI_DELICATE();
     AO_store(&self->inside, true);
-    jdi_thread_poll(self->thread);
+    gc_core_poll(self->thread);
 }
 
 void gc_leave(struct gc_thread *self)
 {
     AO_store_release(&self->inside, false);
-    jdi_thread_poll(self->thread);
+    gc_core_poll(self->thread);
+    gc_await_reclaim_events();
     gc_end_busy(self, false);
 }
 
@@ -116,7 +111,7 @@ void *gc_in_collector(gc_call_fn *call, void *argument)
  * system call of a thread that has blocked. The pause holds the allocation lock to its end. */
 static void outwait_signal(void)
 {
-    if (!jdi_thread_running(gc_self->thread) && (AO_load(&gc_heap->world->stopping) & ~FOR_FORK)) {
+    if (!gc_core_running(gc_self->thread) && gc_core_stopping()) {
         GC_alloc_lock();
         GC_alloc_unlock();
     }
@@ -146,14 +141,14 @@ static void *change_state(void *(*change)(jd_thread *, gc_call_fn *, void *), st
 
 GC_EXPORT void *GC_do_blocking(gc_call_fn *call, void *argument)
 {
-    return gc_self ? change_state(jdi_blocking, (struct call){call, argument}) : call(argument);
+    return gc_self ? change_state(gc_core_blocking, (struct call){call, argument}) : call(argument);
 }
 
 void *GC_call_with_gc_active(gc_call_fn *call, void *argument)
 {
-    return jdi_thread_running(gc_own_thread()->thread)
+    return gc_core_running(gc_own_thread()->thread)
                ? call(argument)
-               : change_state(jdi_unblocked, (struct call){call, argument});
+               : change_state(gc_core_unblocked, (struct call){call, argument});
 }
 
 static _Thread_local bool held_for_fork; /* a fork that comes before the heap holds nothing */
@@ -178,26 +173,13 @@ __attribute__((constructor(102))) void gc_set_fork_handlers(void)
     pthread_once(&once, set_fork_handlers);
 }
 
-/* A signal might stop a thread inside malloc, whose locks fork goes on to take. So threads that are
- * in their own code run on, and only those that are in the collector, or come into it, stop. */
-void gc_hold_for_fork(jd_heap *heap, jd_thread *self)
+void gc_stop_lock_for_fork(void)
 {
-    struct jdi_world *world = heap->world;
     GC_alloc_lock();
     held_for_fork = true;
-    AO_store(&world->stopping, FOR_FORK);
-    AO_nop_full();
-    for (jd_thread *thread = world->threads; thread; thread = thread->next) {
-        const struct gc_thread *other = thread->client;
-        if (thread == self)
-            continue;
-        jdi_thread_poke(thread, true);
-        for (;;) {
-            unsigned seen = jdi_event_read(&world->arrived);
-            if (AO_load_acquire(&thread->state) != JDI_RUNNING ||
-                (other && !AO_load_acquire(&other->inside)))
-                break;
-            jdi_event_wait(&world->arrived, seen, 0, JDI_NEVER);
-        }
-    }
+}
+
+bool gc_stop_is_inside(const struct gc_thread *thread)
+{
+    return AO_load_acquire(&thread->inside);
 }

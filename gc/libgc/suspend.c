@@ -38,9 +38,9 @@ GC_EXPORT void GC_start_world_external(void)
 
 static struct gc_thread *find(pthread_t id)
 {
-    struct gc_thread *thread = gc_core_next_thread(NULL);
+    struct gc_thread *thread = gc_next_thread(NULL);
     while (thread && !pthread_equal(thread->id, id))
-        thread = gc_core_next_thread(thread);
+        thread = gc_next_thread(thread);
     return thread;
 }
 
@@ -90,5 +90,5 @@ void gc_wait_if_suspended(struct gc_thread *self)
 {
     AO_nop_full(); /* either we see the request, or `attention` is set after we cleared it */
     while (AO_load(&self->suspended))
-        jdi_blocking(self->thread, await_resume, self);
+        gc_core_blocking(self->thread, await_resume, self);
 }

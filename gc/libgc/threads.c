@@ -26,11 +26,10 @@ struct gc_thread *gc_register(void *bottom)
     self->bottom = bottom;
     gc_self = self;
     unblock_stop_signal();
-    self->thread = jdi_attach(gc_heap, self);
+    self->thread = gc_core_attach(self, &self->stack_low, &self->stack_high);
     if (!self->thread)
         gc_die("%s", jdi_error_text());
-    self->stack_low = self->thread->stacks.own.low;
-    self->stack_high = self->thread->stacks.own.high;
+    self->holes = gc_core_holes(self->thread);
     gc_end_busy(self, false);
     return self;
 }
@@ -56,9 +55,10 @@ GC_EXPORT int GC_unregister_my_thread(void)
     struct gc_thread *self = gc_self;
     if (self) {
         gc_begin_busy(self);
-        jdi_detach(self->thread);
+        gc_core_detach(self->thread);
         gc_self = NULL;
         AO_compiler_barrier();
+        jdi_vector_free(&self->born_old);
         jdi_unmap(self, sizeof *self);
         gc_core_thread_has_left();
     }
@@ -88,7 +88,7 @@ void gc_threads_init(void)
 void gc_threads_tell(int event)
 {
     gc_thread_event_fn *hook = gc_settings.on_thread_event;
-    for (struct gc_thread *thread = NULL; hook && (thread = gc_core_next_thread(thread));)
+    for (struct gc_thread *thread = NULL; hook && (thread = gc_next_thread(thread));)
         if (thread != gc_self)
             hook(event, (void *)thread->id);
 }

@@ -7,12 +7,11 @@
 
 /* An entry is an address with one of these in its low bits. */
 enum {
-    JDI_ENTRY_OBJECT,  /* a marked object to scan */
-    JDI_ENTRY_SLICE,   /* a part of one */
-    JDI_ENTRY_SLOT,    /* a word of an old object that was written */
-    JDI_ENTRY_ROOTS,   /* a part of a stack or a root range */
-    JDI_ENTRY_WRITTEN, /* a block in which the client has seen writes */
-    JDI_ENTRY_VALUE,   /* a granule whose address an old object stored outside the heap */
+    JDI_ENTRY_OBJECT, /* a marked object to scan */
+    JDI_ENTRY_SLICE,  /* a part of one */
+    JDI_ENTRY_SLOT,   /* a word of an old object that was written */
+    JDI_ENTRY_ROOTS,  /* a part of a stack or a root range */
+    JDI_ENTRY_VALUE,  /* a granule whose address an old object stored outside the heap */
     JDI_ENTRY_TAGS = 7,
 };
 

@@ -2,6 +2,7 @@
 #include "client.h"
 
 #include <fcntl.h>
+#include <gc/gc_mark.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -15,6 +16,12 @@
 enum { HOLDERS = 200000, WORDS = 60, STEP = 1999, HEAP_KIB = HOLDERS * WORDS * 8 / 1024 };
 
 static struct cell ***holders;
+
+/* Stands in for the C library's, so that the collector can be told of larger pages. */
+int getpagesize(void)
+{
+    return getenv("PAGE_BYTES") ? atoi(getenv("PAGE_BYTES")) : (int)sysconf(_SC_PAGESIZE);
+}
 
 static void build(void)
 {
@@ -77,17 +84,74 @@ static void count_touched_pages(GC_EventType event)
 
 /* The processor's accessed bits count all that a pause touches, whatever the collector believes.
  * They have no detail within a huge page. */
-static void share(void)
+static void share_beside(void (*work)(void))
 {
     CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
     build();
+    churn_past_a_pause();
+    CHECK(GC_expand_hp(512 * MIB));
     GC_set_on_collection_event(count_touched_pages);
     for (uintptr_t round = 0; round < 4; round++) {
+        if (work)
+            work();
         store(round);
         check(round);
     }
     printf("%zu pauses touched %zu KiB each, with %d KiB of live objects: share %zu%%\n", pauses,
            touched_kib / pauses, HEAP_KIB, 100 * touched_kib / pauses / HEAP_KIB);
+}
+
+static void share(void)
+{
+    share_beside(NULL);
+}
+
+static NOINLINE void drop_huge_object(void)
+{
+    memset(GC_MALLOC(64 * MIB), 1, 64 * MIB);
+}
+
+static void drop_huge_object_without_trace(void)
+{
+    drop_huge_object();
+    GC_clear_stack(NULL);
+}
+
+static void share_beside_huge(void)
+{
+    share_beside(drop_huge_object_without_trace);
+}
+
+static size_t first_swapped;
+
+/* In the pause, after its trace, as a thread that is not stopped might. */
+static void swap_old_cells(GC_EventType event)
+{
+    for (size_t i = first_swapped; event == GC_EVENT_MARK_END && i < HOLDERS / 2; i += STEP) {
+        struct cell *cell = holders[i][0];
+        holders[i][0] = holders[i + HOLDERS / 2][0];
+        holders[i + HOLDERS / 2][0] = cell;
+    }
+}
+
+/* The swaps write to pages that their pause scans, and that nobody writes to again. */
+static void written_in_pauses(void)
+{
+    build();
+    for (size_t i = 0; i < HOLDERS; i++)
+        holders[i][0] = cell_new(NULL, 2);
+    GC_gcollect();
+    GC_start_incremental_collection();
+    GC_set_on_collection_event(swap_old_cells);
+    for (; first_swapped < 200; first_swapped += 20) {
+        for (size_t i = first_swapped; i < HOLDERS / 2; i += STEP)
+            holders[i][1] = holders[i + HOLDERS / 2][1] = holders[i][2];
+        churn_past_a_pause();
+    }
+    GC_set_on_collection_event(NULL);
+    collect_and_churn();
+    for (size_t i = 0; i < HOLDERS; i++)
+        CHECK(GC_base(holders[i][0]) && holders[i][0]->stamp == 2);
 }
 
 static void shortage(void)
@@ -157,8 +221,10 @@ static int forbid_userfaultfd(char **command)
 
 int main(int argc, char **argv)
 {
-    static const struct test tests[] = {TEST(share), TEST(shortage), TEST(cleared), TEST(same_pid),
-                                        TEST(small)};
+    static const struct test tests[] = {
+        TEST(share),    TEST(share_beside_huge), TEST(written_in_pauses),
+        TEST(shortage), TEST(cleared),           TEST(same_pid),
+        TEST(small)};
     if (argc > 2 && strcmp(argv[1], "forbid-userfaultfd") == 0)
         return forbid_userfaultfd(argv + 2);
     return run_test(tests, sizeof tests / sizeof *tests, argc, argv);

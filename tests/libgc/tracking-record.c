@@ -41,6 +41,7 @@ static void map_piece(size_t piece)
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == start);
     madvise(start, PIECE * page_bytes, MADV_HUGEPAGE);
     memset(start, 1, PIECE * page_bytes);
+    madvise(start, PIECE * page_bytes, MADV_NOHUGEPAGE); /* as the heap does */
 }
 
 static void note(uintptr_t start, uintptr_t end, void *data)

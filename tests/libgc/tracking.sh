@@ -6,7 +6,8 @@
 build_tracking() {
     ${CC:-cc} -O2 -D_GNU_SOURCE -pthread -I"$1/../../gc" "$1/tracking-record.c" \
         .libs/libjackdaw-internal.a -o "$2/tracking-record" &&
-        ${CC:-cc} -O2 -D_GNU_SOURCE -pthread "$1/tracking-client.c" -lgc -o "$2/tracking-client"
+        ${CC:-cc} -O2 -D_GNU_SOURCE -pthread -rdynamic "$1/tracking-client.c" -lgc \
+            -o "$2/tracking-client"
 }
 
 # report NAME COMMAND...: one line of TAP, with the command's figures, or all it said if it failed.
@@ -46,6 +47,14 @@ run_tracking() {
     done
     report "pauses touch under a fifth of the heap" says 'share 1?[0-9]%' \
         "$JACKDAW_RUN" ./tracking-client share
+    report "also beside huge objects that have died" says 'share 1?[0-9]%' \
+        "$JACKDAW_RUN" ./tracking-client share_beside_huge
+    if [ "$1" = userfaultfd ]; then # pagemap would give the pretence away
+        report "also with pages of 64 KiB" says 'share [1-3]?[0-9]%' \
+            env PAGE_BYTES=65536 "$JACKDAW_RUN" ./tracking-client share
+    fi
+    report "a write during a pause does not mislead the marking" says "$tracked" \
+        "$JACKDAW_RUN" -o log,workers=0 ./tracking-client written_in_pauses
     report "untracked, they touch nearly all" says 'share ([89]|[1-9][0-9])[0-9]%' \
         "$JACKDAW_RUN" -o dirty-pages=off ./tracking-client share
     report "tracking starts after a shortage of descriptors" says "$tracked" \

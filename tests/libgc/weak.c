@@ -1,7 +1,11 @@
 /* Finalizers and disappearing links. Stale words may keep a few objects, so most is enough. */
 #include "client.h"
 
+#include <gc/gc_mark.h>
+#include <sched.h>
 #include <setjmp.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 
 enum { COUNT = 1000, MOST = COUNT * 9 / 10 };
 
@@ -209,7 +213,86 @@ static void words_that_point_at_the_dead_are_harmless(void)
     }
 }
 
-MAIN(TEST(words_that_point_at_the_dead_are_harmless), TEST(ordered_finalizers_go_holder_first),
+static size_t intact;
+
+static void count_intact(void *object, void *data)
+{
+    const struct cell *cell = object;
+    intact += cell->next->stamp == 7 && ((struct cell *)data)->stamp == 8;
+}
+
+static struct cell *finalizable(size_t bytes)
+{
+    struct cell *cell = GC_MALLOC(bytes);
+    cell->next = cell_new(NULL, 7);
+    GC_REGISTER_FINALIZER(cell, count_intact, cell_new(NULL, 8), NULL, NULL);
+    return cell;
+}
+
+static void a_dead_large_object_awaits_its_finalizer(void)
+{
+    for (int i = 0; i < 20; i++)
+        finalizable(MIB / 4);
+    churn(16 * MIB);
+    collect_and_churn();
+    CHECK(intact >= 18);
+}
+
+/* Enough for a pause's threads to share the tables. Every other object stays alive. */
+static void many_links_and_finalizers_are_each_seen_once(void)
+{
+    enum { MANY = 60000 };
+    static struct cell *volatile alive[MANY / 2];
+    void **links = calloc(MANY, sizeof *links);
+    CHECK(links);
+    for (size_t i = 0; i < MANY; i++) {
+        struct cell *cell = links[i] = finalizable(sizeof *cell);
+        CHECK(GC_GENERAL_REGISTER_DISAPPEARING_LINK(&links[i], cell) == GC_SUCCESS);
+        alive[i / 2] = cell;
+    }
+    collect_and_churn();
+    size_t cleared = 0;
+    for (size_t i = 0; i < MANY; i += 2) {
+        CHECK(links[i + 1] == alive[i / 2]);
+        cleared += !links[i];
+    }
+    CHECK(cleared > MANY / 2 - 100 && cleared == intact);
+}
+
+static struct cell *_Atomic newest;
+static atomic_bool enough;
+
+static void *allocate_until_enough(void *unused)
+{
+    while (!enough)
+        newest = cell_new(NULL, 0);
+    return unused;
+}
+
+static void look_at_newest(GC_EventType event)
+{
+    for (int i = 0; event == GC_EVENT_RECLAIM_START && i < 4; i++) {
+        sched_yield();
+        CHECK(GC_is_marked(newest));
+    }
+}
+
+static void no_live_object_reads_as_dead_while_threads_run_again(void)
+{
+    pthread_t id;
+    newest = cell_new(NULL, 0);
+    GC_set_on_collection_event(look_at_newest);
+    CHECK(pthread_create(&id, NULL, allocate_until_enough, NULL) == 0);
+    for (GC_word end = GC_get_gc_no() + 20; GC_get_gc_no() < end;)
+        churn(MIB / 16);
+    enough = true;
+    CHECK(pthread_join(id, NULL) == 0);
+}
+
+MAIN(TEST(a_dead_large_object_awaits_its_finalizer),
+     TEST(many_links_and_finalizers_are_each_seen_once),
+     TEST(no_live_object_reads_as_dead_while_threads_run_again),
+     TEST(words_that_point_at_the_dead_are_harmless), TEST(ordered_finalizers_go_holder_first),
      TEST(ordered_cycles_are_never_finalized), TEST(pointers_to_self_can_be_ignored),
      TEST(unordered_cycles_wait_for_the_program), TEST(registering_again_returns_the_old_finalizer),
      TEST(links_clear_for_the_dead_alone), TEST(a_link_dies_with_its_holder),

@@ -49,7 +49,7 @@ enum jdi_dirty_opening {
 
 /* Tries userfaultfd, then soft-dirty bits; no page is protected at first. `start` is aligned for
  * huge pages, and `bytes` is a positive number of whole pages. A process has one record at most.
- * Soft-dirty bits take huge pages from the range, and closing then advises it to have them. */
+ * Soft-dirty bits take huge pages from the range, and leave it advised against them. */
 enum jdi_dirty_opening jdi_dirty_open(struct jdi_dirty *dirty, uintptr_t start, size_t bytes);
 void jdi_dirty_close(struct jdi_dirty *dirty); /* accepts a closed record, and a parent's */
 

@@ -69,14 +69,17 @@ static bool canary_reads(const struct jdi_dirty *dirty, bool written)
            ((entry & SOFT_DIRTY) != 0) == written;
 }
 
-/* A huge page has one bit for all of it. A new mapping reads as written together with any old one
- * that it merges with, which the difference in advice prevents until now. And most kernels drop a
- * page's bit when they share it with an equal page. All this may set bits, so clearing follows. */
+/* A new mapping reads as written together with any old one that it merges with, which some harmless
+ * advice for the last page prevents. Most kernels drop a page's bit when they share it with an
+ * equal page. And a huge page has one bit for all of it. All this may set bits, so clearing
+ * follows. */
 static void prepare_range(struct jdi_dirty *dirty)
 {
-    size_t page_bytes = jdi_page_bytes();
-    madvise((void *)dirty->start, dirty->bytes, MADV_NOHUGEPAGE);
+    size_t page_bytes = jdi_page_bytes(), last = dirty->bytes - page_bytes;
+    madvise((void *)dirty->start, last, MADV_NORMAL);
+    madvise((void *)(dirty->start + last), page_bytes, MADV_RANDOM);
     madvise((void *)dirty->start, dirty->bytes, MADV_UNMERGEABLE);
+    madvise((void *)dirty->start, dirty->bytes, MADV_NOHUGEPAGE);
     for (size_t page = 0; page < dirty->bytes / page_bytes; page += GROUP_PAGES) {
         struct group *group = group_of(dirty, page);
         if (group->split)
@@ -152,7 +155,7 @@ static enum jdi_dirty_opening open_record(struct jdi_dirty *dirty)
 
 static void close_record(struct jdi_dirty *dirty)
 {
-    madvise((void *)dirty->start, dirty->bytes, MADV_NOHUGEPAGE);
+    madvise((void *)dirty->start, dirty->bytes, MADV_NORMAL);
 }
 
 static bool take_bits(struct jdi_dirty *dirty, size_t pages)
@@ -171,7 +174,7 @@ static bool take_bits(struct jdi_dirty *dirty, size_t pages)
             set++;
             *word &= ~bit;
         }
-        if (set == GROUP_PAGES && needless < GROUP_PAGES) /* it may have been mapped anew */
+        if (set == GROUP_PAGES) /* it may have become a huge page again */
             group_of(dirty, first)->split = false;
         dirty->needless_faults += needless;
     }

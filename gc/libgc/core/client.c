@@ -1,0 +1,58 @@
+/* The collector's calls to its client, passed on to the drop-in. See core.h. */
+#include "libgc/core/client.h"
+
+#include "collect/cycle.h"
+#include "collect/pacer.h"
+#include "collect/pause.h"
+#include "libgc/core/offsets.h"
+
+bool gc_core_in_pause(void)
+{
+    return gc_heap->pause->active;
+}
+
+static bool forbids(const jd_heap *heap, bool automatic)
+{
+    (void)heap;
+    return gc_pause_forbidden(automatic);
+}
+
+static void roots(jd_tracer *tracer, enum jdi_mode mode, bool again)
+{
+    gc_offers_forget();
+    bool marking = mode == JDI_MINOR && jdi_phase(gc_heap) == JDI_PHASE_MARKING;
+    if (again)
+        gc_roots_walk(tracer);
+    else
+        gc_pause_roots(tracer,
+                       (struct gc_pause){.minor = mode == JDI_MINOR,
+                                         .whole = mode == JDI_WHOLE,
+                                         .checked = mode == JDI_PROMOTE && gc_heap->options.verify,
+                                         .marking = marking,
+                                         .finishing = marking && gc_heap->pause->finishing});
+}
+
+static void taken(size_t first, size_t count)
+{
+    gc_pause_taken(address_of(first * JDI_BLOCK), count * JDI_BLOCK);
+}
+
+static uint64_t record(jd_heap *heap, bool wanted)
+{
+    return gc_pause_end(wanted && AO_load(&heap->pacer->recorder) == JDI_BY_PAGES,
+                        heap->pause->cost.claimed_bytes);
+}
+
+const struct jdi_client gc_client = {
+    .recorder = JDI_BY_PAGES,
+    .around_lock = gc_with_loader_lock,
+    .around = gc_pause_around,
+    .forbids = forbids,
+    .stop_for_fork = gc_hold_threads_for_fork,
+    .trace_range = gc_roots_trace_range,
+    .roots = roots,
+    .more_roots = gc_offers_trace_some,
+    .taken = taken,
+    .record = record,
+    .traced = gc_pause_traced,
+};

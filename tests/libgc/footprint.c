@@ -1,0 +1,122 @@
+/* What the library takes of a process: addresses, memory, system calls, and time until finalizers
+ * give back what is scarcer. */
+#include "client.h"
+
+#include <gc/gc_disclaim.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+enum { SCARCE = 1000 }; /* about the usual limit on descriptors */
+
+static size_t status_kib(const char *key)
+{
+    char text[4096] = "";
+    FILE *file = fopen("/proc/self/status", "r");
+    CHECK(file && fread(text, 1, sizeof text - 1, file) > 0 && fclose(file) == 0);
+    CHECK(strstr(text, key));
+    return strtoul(strstr(text, key) + strlen(key), NULL, 10);
+}
+
+static size_t first_size_kib, first_data_kib;
+
+__attribute__((constructor)) static void measure_before_the_heap(void)
+{
+    first_size_kib = status_kib("VmSize:");
+    first_data_kib = status_kib("VmData:");
+}
+
+static void one_object_takes_few_addresses(void)
+{
+    cell_new(NULL, 0);
+    CHECK(status_kib("VmSize:") < first_size_kib + 64 * 1024);
+    CHECK(status_kib("VmData:") < first_data_kib + 64 * 1024);
+}
+
+static void a_later_limit_on_addresses_leaves_room(void)
+{
+    CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){1024 * MIB, 1024 * MIB}) == 0);
+    make_heap_large();
+    churn(8 * MIB);
+    void *volatile outside = malloc(256 * MIB);
+    CHECK(outside);
+    free(outside);
+}
+
+static void many_sizes_fit_a_small_limit(void)
+{
+    static void *volatile objects[2][64];
+    GC_set_max_heap_size(2 * MIB);
+    for (size_t i = 0; i < 64; i++) {
+        objects[0][i] = GC_MALLOC(1 + i * i);
+        objects[1][i] = GC_MALLOC_ATOMIC(1 + i * i);
+        CHECK(objects[0][i] && objects[1][i]);
+    }
+    churn(8 * MIB);
+}
+
+static void rare_survivors_of_a_burst_pin_little(void)
+{
+    enum { CELLS = 96 * MIB / 32, EVERY = 1024 };
+    static struct cell *volatile rare;
+    GC_disable();
+    for (size_t i = 0; i < CELLS / EVERY; i++) {
+        rare = cell_new(rare, 7);
+        churn((size_t)(EVERY - 1) * 32);
+    }
+    GC_enable();
+    size_t peak_kib = status_kib("VmRSS:");
+    GC_gcollect_and_unmap();
+    CHECK(status_kib("VmRSS:") < peak_kib / 3 && rare->stamp == 7);
+}
+
+/* Hardened services are killed for these calls. */
+static void the_scheduler_is_left_alone_under_a_filter(void)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_setscheduler, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_setaffinity, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_setpriority, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+    };
+    struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+    make_heap_large();
+    collect_and_churn();
+}
+
+static int held;
+
+static void release(void *object, void *data)
+{
+    (void)object;
+    (void)data;
+    held--;
+}
+
+static void finalizers_keep_up(void)
+{
+    for (int i = 0; i < 20 * SCARCE; i++) {
+        CHECK(++held < SCARCE);
+        GC_REGISTER_FINALIZER(cell_new(NULL, 0), release, NULL, NULL, NULL);
+    }
+}
+
+static void disclaim_procedures_keep_up(void)
+{
+    static const struct GC_finalizer_closure closure = {release, NULL};
+    GC_init_finalized_malloc();
+    for (int i = 0; i < 20 * SCARCE; i++)
+        CHECK(++held < SCARCE && GC_finalized_malloc(sizeof(void *), &closure));
+}
+
+MAIN(TEST(one_object_takes_few_addresses), TEST(a_later_limit_on_addresses_leaves_room),
+     TEST(many_sizes_fit_a_small_limit), TEST(rare_survivors_of_a_burst_pin_little),
+     TEST(the_scheduler_is_left_alone_under_a_filter), TEST(finalizers_keep_up),
+     TEST(disclaim_procedures_keep_up))
