@@ -133,13 +133,14 @@ static void lead(void *argument)
 static bool run(jd_thread *thread, struct jdi_pause_request request)
 {
     jd_heap *heap = thread->heap;
+    const struct jdi_pause_cost *cost = &heap->pause->cost;
     int saved = errno;
     struct attempt attempt = {thread, request, {.cause = request.cause}, true};
     if (request.forced || jdi_pause_due(heap)) {
         uint64_t begun = jdi_stall_begin(thread);
         attempt.stopped = false;
         jdi_stacks_record(&thread->stacks, lead, &attempt);
-        if (heap->pause->wants_workers)
+        if (heap->pause->wants_workers && jdi_worth_workers(cost->old_bytes + cost->root_bytes))
             jdi_pool_start_threads(heap->pool);
         if (attempt.stopped) {
             jdi_observe_pause(heap->observer, &attempt.facts);
