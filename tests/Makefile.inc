@@ -55,10 +55,13 @@ tests_mutator_on_jackdaw_SOURCES = \
 	tests/mutator/coroutine.c \
 	tests/mutator/coroutine.h \
 	tests/mutator/events.c \
+	tests/mutator/guarantees.c \
+	tests/mutator/guarantees.h \
 	tests/mutator/main.c \
 	tests/mutator/shadow.c \
 	tests/mutator/shadow.h \
-	tests/mutator/steps.c
+	tests/mutator/steps.c \
+	tests/mutator/surge.c
 TESTS += tests/mutator/run
 EXTRA_DIST += tests/mutator/run tests/mutator/backend_libgc.c
 CLEANFILES += tests/mutator/on-libgc

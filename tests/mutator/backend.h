@@ -20,14 +20,16 @@ enum shape {
     BITMAP,    /* two words of every BITMAP_WORDS */
     LOW_TAGS,  /* tag 2 or 6 in three bits */
     NAN_BOXED, /* under NAN_PREFIX */
+    MIXED,     /* as REFS up to word MIXED_WORDS, and as NAN_BOXED from there */
     TRACED,    /* by a function; encoded as LOW_TAGS */
     SCRAMBLED, /* negated, so that no barrier can read them; traced in pauses */
     SHAPES,
-    WEAK = SHAPES, /* these two are opaque */
+    WEAK = SHAPES, /* these three are opaque */
     EPHEMERON,
+    TICKET, /* by which its key is found in a weak set that all actors share */
 };
 
-enum { BITMAP_WORDS = 3, NAN_PREFIX = 0xfffc, PLAIN_STORE_BYTES = 1024 };
+enum { BITMAP_WORDS = 3, MIXED_WORDS = 3, NAN_PREFIX = 0xfffc, PLAIN_STORE_BYTES = 1024 };
 
 struct root;
 struct fiber;
@@ -41,14 +43,18 @@ struct backend {
     void (*finish)(void); /* prints its counters */
     void (*attach)(void);
     void (*detach)(void);
+    void (*leave)(void); /* these two are as detach and attach */
+    void (*enter)(void);
     void (*poll)(void);
     void (*blocking)(void *(*call)(void *), void *argument);
     void (*unblocked)(void *(*call)(void *), void *argument);
     void (*collect)(void);
     void (*hint)(void);
+    void (*overreach)(void); /* makes a request that only a cycle can refuse */
 
     void *(*alloc)(enum shape shape, size_t bytes); /* NULL when the heap is full */
     void *(*resize)(void *object, size_t bytes);
+    void *(*grow)(void *object, size_t bytes); /* leaves the original alone, if it moves */
     void (*free)(void *object);
     bool (*exists)(const void *object, size_t bytes);
     void (*store)(uintptr_t *slot, uintptr_t word);
@@ -65,9 +71,11 @@ struct backend {
 
     void *(*weak_new)(void *key);
     void *(*ephemeron_new)(void *key, void *value);
+    void *(*ticket_new)(void *key, uint64_t unique);
     void *(*key)(enum shape shape, void *weak);
     void *(*value)(void *ephemeron);
     void (*finalize)(void *object, void *data); /* has `finalized` called one day */
+    bool (*cancel)(void *object);               /* false if it is too late for that */
     void (*run_finalizers)(void);
 
     struct fiber *(*fiber_new)(void (*run)(void *), void *argument); /* `run` never returns */

@@ -1,16 +1,21 @@
 /* The random mutator's back end on <jackdaw.h>. */
 #include <inttypes.h>
 #include <jackdaw.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "backend.h"
 #include "coroutine.h"
+#include "guarantees.h"
 
 #define MUST(condition) ((condition) ? (void)0 : fail("%s: %s", #condition, jd_last_error()))
 
 static jd_heap *heap;
-static jd_kind kinds[SHAPES];
+static jd_kind kinds[SHAPES], owner_kind;
+static jd_handle *weak_set;
+static _Atomic(jd_thread *) spare;      /* left, for whoever enters next */
+static atomic_size_t unrecorded_stores; /* made while the barrier was off */
 static _Thread_local jd_thread *self;
 
 static void trace_slots(jd_tracer *tracer, void *object, size_t bytes, void *data)
@@ -28,6 +33,20 @@ static void trace_scrambled(jd_tracer *tracer, void *object, size_t bytes, void 
         jd_trace(tracer, (void *)-((uintptr_t *)object)[i]);
 }
 
+/* Memory from malloc, which an object of `owner_kind` points to. */
+struct outside {
+    void *slot;
+};
+
+static void trace_outside(jd_tracer *tracer, void *object, size_t bytes, void *data)
+{
+    (void)bytes;
+    (void)data;
+    const struct outside *outside = __atomic_load_n((void **)object, __ATOMIC_ACQUIRE);
+    if (outside)
+        jd_trace_slot(tracer, &outside->slot);
+}
+
 static void start(const char *options)
 {
     MUST(heap = jd_heap_create(options));
@@ -38,16 +57,24 @@ static void start(const char *options)
     MUST(kinds[BITMAP] = jd_kind_bitmap(heap, "bitmap", 6, BITMAP_WORDS));
     MUST(kinds[LOW_TAGS] = jd_kind_tagged(heap, "low tags", &low, 1));
     MUST(kinds[NAN_BOXED] = jd_kind_tagged(heap, "NaN-boxed", &boxed, 0));
+    MUST(kinds[MIXED] = jd_kind_mixed(heap, "mixed", &boxed, MIXED_WORDS, 6));
     MUST(kinds[TRACED] = jd_kind_traced(heap, "traced", &low, trace_slots, NULL, 0));
     MUST(kinds[SCRAMBLED] =
              jd_kind_traced(heap, "scrambled", NULL, trace_scrambled, NULL, JD_TRACE_IN_PAUSES));
+    MUST(owner_kind = jd_kind_traced(heap, "owner", NULL, trace_outside, NULL, 0));
+
+    jd_thread *thread = spare = jd_thread_attach(heap);
+    MUST(thread && (weak_set = jd_handle_new(thread, jd_weak_set_new(thread))));
+    MUST(jd_leave(thread) == 0);
 }
 
 static void finish(void)
 {
     jd_stats stats;
     jd_heap_stats(heap, &stats, sizeof stats);
-    printf(" pauses=%" PRIu64 " cycles=%" PRIu64, stats.pauses, stats.cycles);
+    printf(" pauses=%" PRIu64 " cycles=%" PRIu64 " unrecorded=%zu", stats.pauses, stats.cycles,
+           (size_t)unrecorded_stores);
+    jd_thread_detach(spare);
     jd_heap_destroy(heap);
 }
 
@@ -59,6 +86,19 @@ static void attach(void)
 static void detach(void)
 {
     jd_thread_detach(self);
+}
+
+/* Under `verify` that runs a cycle, since the actors keep wild words on their stacks. */
+static void leave(void)
+{
+    expect_cycle();
+    MUST(jd_leave(self) == 0);
+}
+
+static void enter(void)
+{
+    self = atomic_exchange(&spare, self);
+    MUST(jd_enter(self) == 0);
 }
 
 static void poll(void)
@@ -78,17 +118,42 @@ static void unblocked(void *(*call)(void *), void *argument)
 
 static void collect(void)
 {
+    expect_cycle();
     jd_collect(self);
 }
 
 static void hint(void)
 {
+    expect_cycle();
     jd_collect_hint(heap);
 }
 
 static void *alloc(enum shape shape, size_t bytes)
 {
-    return jd_alloc(self, kinds[shape], bytes);
+    size_t cycles = before_request(heap, bytes);
+    void *object = jd_alloc(self, kinds[shape], bytes);
+    if (!object)
+        after_refusal(heap, bytes, cycles);
+    return object;
+}
+
+static void *grow(void *object, size_t bytes)
+{
+    if (bytes > 512 << 10) /* a long original is worth a cycle */
+        expect_cycle();
+    size_t cycles = before_request(heap, bytes);
+    void *grown = jd_grow(self, object, bytes);
+    if (!grown)
+        after_refusal(heap, bytes, cycles);
+    return grown;
+}
+
+static void overreach(void)
+{
+    jd_stats stats;
+    jd_heap_stats(heap, &stats, sizeof stats);
+    expect_cycle();
+    MUST(!alloc(DATA, stats.max_heap_bytes));
 }
 
 static bool exists(const void *object, size_t bytes)
@@ -99,6 +164,8 @@ static bool exists(const void *object, size_t bytes)
 
 static void store(uintptr_t *slot, uintptr_t word)
 {
+    if (((const jd_abi_thread *)(void *)self)->heap_bytes == 0)
+        atomic_fetch_add_explicit(&unrecorded_stores, 1, memory_order_relaxed);
     jd_store_word(self, slot, word);
 }
 
@@ -123,9 +190,10 @@ static void changed(void *object)
 }
 
 struct root {
-    enum { HANDLE, RANGE, CALLBACK, SORTS } sort;
-    jd_handle *handle;
+    enum { HANDLE, RANGE, CALLBACK, OUTSIDE, SORTS } sort;
+    jd_handle *handle; /* of the object, or of the owner of an outside slot */
     void *object;
+    unsigned writes;
 };
 
 static void trace_root(jd_tracer *tracer, void *root)
@@ -133,13 +201,35 @@ static void trace_root(jd_tracer *tracer, void *root)
     jd_trace(tracer, ((struct root *)root)->object);
 }
 
+/* Gives the owner other memory with the same slot, or none. */
+static void move_outside(struct outside **owner, struct outside *to)
+{
+    struct outside *from = *owner;
+    if (from && to)
+        *to = *from;
+    jd_store(self, owner, to);
+    MUST(jd_free_outside(self, from, free) == 0);
+}
+
+static void write_outside(struct root *root, void *object)
+{
+    struct outside **owner = jd_handle_get(self, root->handle);
+    if (root->writes++ % 2 == 0)
+        move_outside(owner, zeroed(sizeof **owner));
+    jd_store_outside(self, owner, &(*owner)->slot, (uintptr_t)object);
+}
+
 static struct root *root_new(unsigned sort, void *object)
 {
-    jd_handle *handle = sort % SORTS == HANDLE ? jd_handle_new(self, object) : NULL;
-    if (sort % SORTS == HANDLE && !handle)
+    bool outside = sort % SORTS == OUTSIDE, has_handle = outside || sort % SORTS == HANDLE;
+    void *held = outside ? jd_alloc(self, owner_kind, sizeof(void *)) : object;
+    jd_handle *handle = has_handle && (held || !outside) ? jd_handle_new(self, held) : NULL;
+    if (has_handle && !handle)
         return NULL;
     struct root *root = zeroed(sizeof *root);
-    *root = (struct root){sort % SORTS, handle, object};
+    *root = (struct root){.sort = sort % SORTS, .handle = handle, .object = object};
+    if (root->sort == OUTSIDE)
+        write_outside(root, object);
     if (root->sort == RANGE)
         MUST(jd_root_add(heap, &root->object, sizeof root->object) == 0);
     if (root->sort == CALLBACK)
@@ -149,19 +239,23 @@ static struct root *root_new(unsigned sort, void *object)
 
 static void *root_get(struct root *root)
 {
-    return root->handle ? jd_handle_get(self, root->handle) : root->object;
+    return root->sort == HANDLE ? jd_handle_get(self, root->handle) : root->object;
 }
 
 static void root_set(struct root *root, void *object)
 {
-    if (root->handle)
+    if (root->sort == HANDLE)
         jd_handle_set(self, root->handle, object);
+    if (root->sort == OUTSIDE)
+        write_outside(root, object);
     root->object = object;
 }
 
 static void root_free(struct root *root)
 {
-    if (root->sort == HANDLE)
+    if (root->sort == OUTSIDE)
+        move_outside(jd_handle_get(self, root->handle), NULL);
+    if (root->handle)
         jd_handle_free(self, root->handle);
     if (root->sort == RANGE)
         MUST(jd_root_remove(heap, &root->object) == 0);
@@ -180,8 +274,33 @@ static void *ephemeron_new(void *key, void *value)
     return jd_ephemeron_new(self, key, value);
 }
 
+struct ticket {
+    uint64_t hash;
+    const void *key; /* which JD_DATA does not keep alive */
+};
+
+static bool is_same(const void *object, const void *key)
+{
+    return object == key;
+}
+
+static void *ticket_new(void *key, uint64_t unique)
+{
+    struct ticket *ticket = alloc(DATA, sizeof *ticket);
+    if (!ticket)
+        return NULL;
+    *ticket = (struct ticket){unique, key};
+    void *member = jd_weak_set_add(self, jd_handle_get(self, weak_set), unique, is_same, key, key);
+    MUST(!member || member == key);
+    return member ? ticket : NULL;
+}
+
 static void *key_of(enum shape shape, void *weak)
 {
+    const struct ticket *ticket = weak;
+    if (shape == TICKET)
+        return jd_weak_set_find(self, jd_handle_get(self, weak_set), ticket->hash, is_same,
+                                ticket->key);
     return shape == WEAK ? jd_weak_get(self, weak) : jd_ephemeron_key(self, weak);
 }
 
@@ -199,6 +318,11 @@ static void call_finalized(jd_thread *thread, void *object, void *data)
 static void finalize(void *object, void *data)
 {
     MUST(jd_finalizer_add(self, object, call_finalized, data) == 0);
+}
+
+static bool cancel(void *object)
+{
+    return jd_finalizer_remove(self, object, call_finalized) == 0;
 }
 
 static void run_finalizers(void)
@@ -246,12 +370,16 @@ const struct backend backend = {
     .finish = finish,
     .attach = attach,
     .detach = detach,
+    .leave = leave,
+    .enter = enter,
     .poll = poll,
     .blocking = blocking,
     .unblocked = unblocked,
     .collect = collect,
     .hint = hint,
+    .overreach = overreach,
     .alloc = alloc,
+    .grow = grow,
     .exists = exists,
     .store = store,
     .swap = swap,
@@ -264,9 +392,11 @@ const struct backend backend = {
     .root_free = root_free,
     .weak_new = weak_new,
     .ephemeron_new = ephemeron_new,
+    .ticket_new = ticket_new,
     .key = key_of,
     .value = value_of,
     .finalize = finalize,
+    .cancel = cancel,
     .run_finalizers = run_finalizers,
     .fiber_new = fiber_new,
     .fiber_resume = fiber_resume,

@@ -6,11 +6,6 @@ enum { BOARD_SLOTS = 32, PARCEL_WORDS = 2, BALLAST_BYTES = 1000 };
 
 static struct root *board, *ballast;
 
-static enum shape plain_shape(void)
-{
-    return backend.shapes > REFS ? REFS : CONSERVATIVE;
-}
-
 /* Ballast makes marking last, and takes the drop-in past the size at which it tracks pages. */
 static void hang_ballast(size_t bytes)
 {

@@ -52,9 +52,10 @@ void attach_again(struct actor *actor)
         if (!saved[i])
             set_local(actor, i, NULL);
     }
-    backend.detach();
+    bool leaves = backend.leave && below(actor, 4);
+    (leaves ? backend.leave : backend.detach)();
     sched_yield();
-    backend.attach();
+    (leaves ? backend.enter : backend.attach)();
     for (size_t i = 0; i < SCRATCH; i++)
         if (saved[i])
             backend.root_free(saved[i]);
@@ -70,6 +71,13 @@ void collect(struct actor *actor)
 {
     (void)actor;
     backend.collect();
+}
+
+void overreach(struct actor *actor)
+{
+    (void)actor;
+    if (backend.overreach)
+        backend.overreach();
 }
 
 static void *await_child(void *child)

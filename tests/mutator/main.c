@@ -89,7 +89,10 @@ static void *run_thread(void *argument)
     void *volatile locals[ALL_LOCALS] = {0};
     actor->locals = locals;
     backend.attach();
-    for (unsigned bursts = 0; bursts < LEAST_BURSTS || seconds() < deadline; bursts++) {
+    for (unsigned bursts = 0; bursts < LEAST_BURSTS || seconds() < deadline || surging();
+         bursts++) {
+        if (bursts == 1 && actor->number == 0)
+            start_surge(actor);
         take_steps(actor, below(actor, BURST_STEPS));
         if (fibers > 0)
             resume_any_fiber(actor);
@@ -157,8 +160,9 @@ static void start(uint64_t *random)
              workers, stress, verify, max_heap, pause_goal);
     threads = 1 + (unsigned)(random_next(random) % MOST_THREADS);
     fibers = backend.fiber_new ? (unsigned)(random_next(random) % (MOST_FIBERS + 1)) : 0;
-    size_t ballast =
-        strcmp(max_heap, "256M") == 0 ? (size_t[]){0, 4, 36}[random_next(random) % 3] : 0;
+    bool roomy = strcmp(max_heap, "256M") == 0;
+    size_t ballast = roomy ? (size_t[]){0, 4, 36}[random_next(random) % 3] : 0;
+    surges_allowed = roomy && strcmp(stress, "off") == 0;
     printf("%s ballast=%zuM threads=%u fibers=%u", options, ballast, threads, fibers);
     fflush(stdout);
     backend.start(options);

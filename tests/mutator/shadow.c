@@ -70,7 +70,7 @@ static bool refers_to(enum shape shape, uintptr_t word, const struct node *targe
     }
 }
 
-static _Noreturn void report(const struct node *node, const char *fault)
+void report(const struct node *node, const char *fault)
 {
     fail("actor %u, step %" PRIu64 ": the object %p (shape %d, %zu words, born at %" PRIu64
          " of %" PRIu64 ") %s",
@@ -84,7 +84,7 @@ void check_word(const struct node *node, size_t index)
     const struct node *target = node->edges[index];
     if (!target && node->noisy && is_slot(node, index))
         return;
-    if (target ? !refers_to(node->shape, word, target)
+    if (target ? !refers_to(slot_shape(node, index), word, target)
                : word != (is_slot(node, index) ? 0 : node->stamp))
         report(node, "was overwritten");
 }
@@ -129,6 +129,8 @@ bool read_key(struct node *weak)
 void finalized(void *object, void *data)
 {
     struct node *node = data;
+    if (!node->registered)
+        report(node, "was finalized after that was cancelled");
     if (atomic_fetch_add(&node->finalizations, 1) != 0)
         report(node, "was finalized twice");
     if (object != node->object || (node->shape < SHAPES && *node->object != node->stamp))

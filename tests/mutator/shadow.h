@@ -58,6 +58,8 @@ struct actor {
     struct node *local_nodes[WILD];
     struct root *roots[ROOTS];
     struct node *root_nodes[ROOTS];
+    struct root *queue_head, *queue_tail; /* see surge.c */
+    size_t queue_length;
     struct nodes all;
     _Atomic(struct node *) mailbox; /* finalizers run on any thread */
 
@@ -66,7 +68,7 @@ struct actor {
 };
 
 extern atomic_bool closing; /* the actors have ended */
-extern bool forks_allowed;
+extern bool forks_allowed, surges_allowed;
 
 uint64_t random_next(uint64_t *state);
 
@@ -88,7 +90,19 @@ static inline bool is_slot(const struct node *node, size_t index)
            (node->shape != BITMAP || index % BITMAP_WORDS != 0);
 }
 
+/* How that slot encodes a reference. */
+static inline enum shape slot_shape(const struct node *node, size_t index)
+{
+    return node->shape != MIXED ? node->shape : index < MIXED_WORDS ? REFS : NAN_BOXED;
+}
+
+static inline enum shape plain_shape(void)
+{
+    return backend.shapes > REFS ? REFS : CONSERVATIVE;
+}
+
 /* shadow.c */
+_Noreturn void report(const struct node *node, const char *fault);
 struct node *node_new(struct actor *actor, void *object, enum shape shape, size_t words);
 uintptr_t encode(struct actor *actor, enum shape shape, const struct node *target);
 void check_object(const struct node *node);
@@ -112,7 +126,14 @@ void block(struct actor *actor);
 void attach_again(struct actor *actor);
 void hint(struct actor *actor);
 void collect(struct actor *actor);
+void overreach(struct actor *actor);
 void fork_and_go_on(struct actor *actor);
+
+/* surge.c */
+bool surging(void);
+void start_surge(struct actor *actor);
+void follow_surge(struct actor *actor); /* after each step */
+void drop_queue(struct actor *actor);
 
 /* board.c */
 void board_open(size_t ballast_bytes);

@@ -1,5 +1,6 @@
 /* What an actor does: each step changes the heap and the shadow alike. A step's operands are in
  * locals, so they live through its safepoints. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "shadow.h"
@@ -36,7 +37,8 @@ static size_t any_words(struct actor *actor)
 
 static void write_slot(struct actor *actor, struct node *holder, size_t index, struct node *target)
 {
-    uintptr_t *slot = &holder->object[index], word = encode(actor, holder->shape, target);
+    uintptr_t *slot = &holder->object[index];
+    uintptr_t word = encode(actor, slot_shape(holder, index), target);
     check_word(holder, index);
     size_t way = below(actor, 16);
     if (holder->shape == SCRAMBLED || way == 0) {
@@ -83,7 +85,7 @@ static struct node *create(struct actor *actor, enum shape shape)
         size_t index = below(actor, words);
         struct node *target = any_local(actor);
         if (is_slot(node, index) && bytes <= PLAIN_STORE_BYTES)
-            object[index] = encode(actor, shape, node->edges[index] = target);
+            object[index] = encode(actor, slot_shape(node, index), node->edges[index] = target);
         else if (is_slot(node, index))
             write_slot(actor, node, index, target);
     }
@@ -128,14 +130,16 @@ static void load(struct actor *actor)
 
 static size_t any_count(struct actor *actor, const struct node *node, size_t index)
 {
-    return node->shape == BITMAP ? 1 : below(actor, node->words - index + 1);
+    bool alone = node->shape == BITMAP || (node->shape == MIXED && index < MIXED_WORDS);
+    return alone ? 1 : below(actor, node->words - index + 1);
 }
 
 static void copy(struct actor *actor)
 {
     size_t to_index, from_index;
     struct node *to = any_holder(actor, &to_index), *from = any_holder(actor, &from_index);
-    if (!to || !from || to->shape != from->shape)
+    if (!to || !from || to->shape != from->shape ||
+        slot_shape(to, to_index) != slot_shape(from, from_index))
         return;
     size_t count = least(any_count(actor, to, to_index), from->words - from_index);
     if (to->shape == SCRAMBLED || below(actor, 4) == 0) {
@@ -155,7 +159,7 @@ static void fill(struct actor *actor)
     if (!holder || holder->shape == SCRAMBLED)
         return;
     size_t count = any_count(actor, holder, index);
-    backend.fill(holder->object + index, encode(actor, holder->shape, target), count);
+    backend.fill(holder->object + index, encode(actor, slot_shape(holder, index), target), count);
     while (count > 0)
         holder->edges[index + --count] = target;
 }
@@ -181,6 +185,51 @@ static void resize(struct actor *actor)
     memcpy(resized->edges, node->edges, kept * sizeof(struct node *));
     memset(object + kept, 0, (words - kept) * sizeof *object);
     set_local(actor, PRIVATE, resized);
+}
+
+/* Leaves the result in SCRATCH, and returns false if there is no room. */
+static bool grow_by(struct actor *actor, struct node *node, size_t more)
+{
+    size_t had = node->words, words = had + more;
+    uintptr_t *object = backend.grow(node->object, words * sizeof *object);
+    if (!object)
+        return false;
+    struct node *grown = node;
+    if (object == node->object) {
+        struct node **edges = zeroed(words * sizeof(struct node *));
+        memcpy(edges, node->edges, had * sizeof(struct node *));
+        free(node->edges);
+        node->edges = edges;
+        node->words = words;
+    } else {
+        grown = node_new(actor, object, node->shape, words);
+        grown->noisy = node->noisy;
+        memcpy(grown->edges, node->edges, had * sizeof(struct node *));
+    }
+    for (size_t i = grown == node ? had : 0; i < words; i++) {
+        if (!is_slot(grown, i) && i < had && object[i] != node->stamp)
+            report(grown, "was not copied whole");
+        if (!is_slot(grown, i))
+            object[i] = grown->stamp;
+        check_word(grown, i);
+    }
+    set_local(actor, SCRATCH, grown);
+    return true;
+}
+
+/* Only a long object can grow into the blocks behind it. */
+static void grow(struct actor *actor)
+{
+    enum { LONG_WORDS = 70000 };
+    size_t index = below(actor, LOCALS), long_steps = below(actor, 64) == 0 ? 2 : 0;
+    struct node **node = &actor->local_nodes[index];
+    if (!backend.grow || !*node || (*node)->shape >= SHAPES || (*node)->words > LONG_WORDS)
+        return;
+    while (grow_by(actor, *node, long_steps ? LONG_WORDS : any_words(actor))) {
+        set_local(actor, index, actor->local_nodes[SCRATCH]);
+        if (long_steps-- <= 1)
+            break;
+    }
 }
 
 /* A conservative word may point at a free cell, or at a dead object whose references dangle. */
@@ -247,6 +296,18 @@ static void make_weak(struct actor *actor)
     to_any_local(actor, create_weak(actor, any_local(actor), value));
 }
 
+static void make_ticket(struct actor *actor)
+{
+    struct node *key = any_local(actor);
+    void *ticket =
+        key && backend.ticket_new ? backend.ticket_new(key->object, new_stamp(actor)) : NULL;
+    if (!ticket)
+        return;
+    struct node *node = node_new(actor, ticket, TICKET, 2);
+    node->edges[KEY] = key;
+    to_any_local(actor, node);
+}
+
 /* Roots a table of ephemerons in which each value is the next one's key, and has no other use. */
 static void make_chain(struct actor *actor)
 {
@@ -281,22 +342,43 @@ static void read_weak(struct actor *actor)
 static void add_finalizer(struct actor *actor)
 {
     struct node *node = any_local(actor);
-    if (!node || node->registered)
+    if (!node || node->registered || surging()) /* they would keep the pauses tracing */
         return;
     node->registered = ++actor->clock;
     node->awaited = true;
     backend.finalize(node->object, node);
 }
 
+static void cancel_finalizer(struct actor *actor)
+{
+    struct node *node = any_local(actor);
+    if (!node || !node->registered || !backend.cancel)
+        return;
+    if (backend.cancel(node->object)) {
+        node->registered = 0;
+        node->awaited = false;
+    } else if (node->revived < node->registered) {
+        report(node, "has lost its finalizer while it was reachable");
+    }
+}
+
 static const struct step {
     void (*take)(struct actor *actor);
     unsigned weight;
 } steps[] = {
-    {allocate, 30000},    {load, 30000},      {store, 12000},      {read_root, 5000},
-    {copy, 5000},         {read_weak, 5000},  {board_visit, 3000}, {make_weak, 1500},
-    {make_noise, 1500},   {make_chain, 100},  {write_root, 600},   {fill, 500},
-    {add_finalizer, 300}, {resize, 200},      {block, 200},        {run_finalizers, 100},
-    {hint, 10},           {attach_again, 10}, {collect, 3},        {fork_and_go_on, 1},
+    {allocate, 30000},    {load, 30000},
+    {store, 12000},       {read_root, 5000},
+    {copy, 5000},         {read_weak, 5000},
+    {board_visit, 3000},  {make_weak, 1500},
+    {make_noise, 1500},   {make_chain, 100},
+    {write_root, 600},    {fill, 500},
+    {add_finalizer, 300}, {resize, 200},
+    {block, 200},         {run_finalizers, 100},
+    {make_ticket, 1000},  {cancel_finalizer, 1000},
+    {grow, 200},          {overreach, 2},
+    {start_surge, 1},     {hint, 10},
+    {attach_again, 30},   {collect, 3},
+    {fork_and_go_on, 1},
 };
 
 void take_steps(struct actor *actor, size_t count)
@@ -310,6 +392,7 @@ void take_steps(struct actor *actor, size_t count)
             dice -= step->weight;
         step->take(actor);
         actor->locals[SCRATCH] = NULL;
+        follow_surge(actor);
         backend.poll();
         if (++actor->effort > actor->budget / 2 && audit(actor) > actor->budget)
             shed(actor);
@@ -318,6 +401,7 @@ void take_steps(struct actor *actor, size_t count)
 
 void drop_everything(struct actor *actor)
 {
+    drop_queue(actor);
     for (size_t i = 0; i < ROOTS; i++)
         if (actor->roots[i])
             backend.root_free(actor->roots[i]);

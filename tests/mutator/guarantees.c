@@ -1,0 +1,95 @@
+/* The counts are read from the collector's own structures, since statistics lag behind by a pause.
+ * The atomics are relaxed, so that they hide no race from ThreadSanitizer. */
+#include "guarantees.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+
+#include "backend.h"
+#include "collect/cycle.h"
+#include "collect/pacer.h"
+#include "mutator/thread.h"
+
+enum {
+    CYCLES_PER_CAUSE = 4,
+    LEAST_CYCLE_BYTES = 64 << 10, /* no plan starts a cycle after less */
+    REQUESTS_PER_COUNT = 256,
+};
+
+static atomic_size_t causes;
+
+void expect_cycle(void)
+{
+    atomic_fetch_add_explicit(&causes, 1, memory_order_relaxed);
+}
+
+static size_t raise_to(atomic_size_t *highest, size_t value)
+{
+    size_t seen = atomic_load_explicit(highest, memory_order_relaxed);
+    while (seen < value && !atomic_compare_exchange_weak_explicit(
+                               highest, &seen, value, memory_order_relaxed, memory_order_relaxed))
+        continue;
+    return JDI_MAX(seen, value);
+}
+
+/* [bounded]. A cycle that never ended would break this too, as the actors keep promoting. What was
+ * allowed under one plan may still be there under the next, so the highest of each figure counts.
+ */
+static void check_growth(jd_heap *heap, size_t bytes)
+{
+    static atomic_size_t allowed, nursery, request, threads;
+    size_t old = AO_load(&heap->space->old_bytes);
+    struct jdi_cycle_plan plan = jdi_pacer_cycle_plan(heap);
+    size_t each = raise_to(&nursery, AO_load(&heap->world->nursery_limit)) +
+                  3 * raise_to(&request, bytes < jdi_space_limit(heap->space) / 2 ? bytes : 0);
+    size_t bound = raise_to(&allowed, plan.goal + (plan.goal - plan.live_bytes) / 2) +
+                   raise_to(&threads, AO_load(&heap->world->thread_count)) * each;
+    if (old > bound)
+        fail("the old objects have grown to %zu bytes, with a goal of %zu and a bound of %zu", old,
+             plan.goal, bound);
+}
+
+static jd_stats stats_of(jd_heap *heap)
+{
+    jd_stats stats;
+    jd_heap_stats(heap, &stats, sizeof stats);
+    return stats;
+}
+
+static bool has_been_full(const jd_stats *stats, size_t request_bytes)
+{
+    static atomic_size_t below_least_limit;
+    size_t least_limit = SIZE_MAX - raise_to(&below_least_limit, SIZE_MAX - stats->max_heap_bytes);
+    return stats->peak_resident_bytes + request_bytes > least_limit / 4 * 3;
+}
+
+/* Each cycle has a cause: a call, a refusal, allocation, or at most each second an idle look. */
+static void check_cycles(jd_heap *heap)
+{
+    jd_stats stats = stats_of(heap);
+    size_t fair = CYCLES_PER_CAUSE * (atomic_load_explicit(&causes, memory_order_relaxed) + 1) +
+                  stats.allocated_bytes / LEAST_CYCLE_BYTES + stats.elapsed_ns / JDI_SECOND;
+    if (stats.cycles > fair && !heap->options.stress && !has_been_full(&stats, 0))
+        fail("%" PRIu64 " cycles ran, where there was cause for %zu", stats.cycles, fair);
+}
+
+size_t before_request(jd_heap *heap, size_t bytes)
+{
+    static _Thread_local size_t requests;
+    check_growth(heap, bytes);
+    if (++requests % REQUESTS_PER_COUNT == 0)
+        check_cycles(heap);
+    return jdi_cycles_started(heap);
+}
+
+/* [refusal]. The cycle gives its answer just before it counts as done. */
+void after_refusal(jd_heap *heap, size_t bytes, size_t cycles_started)
+{
+    size_t stage = AO_load_acquire(&heap->cycle->stage);
+    jd_stats stats = stats_of(heap);
+    if (stage < cycles_started * JDI_PHASES + JDI_PHASE_SWEEPING)
+        fail("%zu bytes were refused before a later cycle had run: %s", bytes, jd_last_error());
+    if (!has_been_full(&stats, bytes))
+        fail("%zu bytes were refused in a heap with room: %s", bytes, jd_last_error());
+    expect_cycle();
+}
