@@ -1,6 +1,7 @@
 /* The handshake of gc/mutator/world.c: safepoints, jd_blocking, stopping and resuming, for any
  * number of pauses. The comments that begin with "C:" quote the operations that a step stands for,
- * and `run` checks that they are world.c's, in the same order.
+ * and `run` checks that they are world.c's, in the same order. Those with "API:" do the same for
+ * jd_leave and jd_enter in gc/api/threads.c, by which a record passes from one thread to another.
  *
  * Stores wait in a first-in, first-out buffer for each thread, as on x86, so a missing fence shows.
  * Threads that are stopped by a signal, and the help that parked threads give, are left out. */
@@ -12,9 +13,11 @@ static int setting(const char *name)
 }
 }
 
-#define MOST 3 /* attached threads; a leader that is not attached has the number MOST */
-byte threads;
-bit controller;
+/* A thread has the number `me`, and its record the number `own`. */
+#define MOST 3 /* threads; a leader that is not attached has the number MOST */
+byte threads, records; /* there is a record for each thread but the guests */
+bit controller, leaving;
+bit early_vacancy; /* a fault: a record is offered before it is blocked */
 bit no_recheck, no_fence, no_second_poke, no_arrival; /* faults: each leaves a step out */
 
 #define RUNNING 0
@@ -24,7 +27,8 @@ bit no_recheck, no_fence, no_second_poke, no_arrival; /* faults: each leaves a s
 #define STOPPING 0
 #define STATE(thread) (1 + (thread))
 #define POKE(thread) (1 + MOST + (thread))
-#define WORDS (1 + 2 * MOST)
+#define VACANT(thread) (1 + 2 * MOST + (thread))
+#define WORDS (1 + 3 * MOST)
 
 byte memory[WORDS];
 chan buffer[MOST + 1] = [MOST + 2] of { byte, byte };
@@ -74,7 +78,7 @@ inline stopping_after_fence() /* C: stopping_after_fence */
 
 inline stop_running(state) /* C: stop_running */
 {
-    store(STATE(me), state); /* C: AO_store_release(&thread->state */
+    store(STATE(own), state); /* C: AO_store_release(&thread->state */
     stopping_after_fence();  /* C: stopping_after_fence */
     if
     :: stopping && !no_arrival ->
@@ -86,8 +90,8 @@ inline stop_running(state) /* C: stop_running */
 
 inline try_running() /* C: try_running */
 {
-    store(POKE(me), 0);        /* C: jdi_thread_poke(thread, false */
-    store(STATE(me), RUNNING); /* C: AO_store_release(&thread->state */
+    store(POKE(own), 0);        /* C: jdi_thread_poke(thread, false */
+    store(STATE(own), RUNNING); /* C: AO_store_release(&thread->state */
     if
     :: no_recheck -> stopping = 0
     :: else -> stopping_after_fence() /* C: stopping_after_fence */
@@ -100,11 +104,11 @@ inline park() /* C: park */
     do
     :: read(awaiting_called); /* C: jdi_event_read(&world->called */
        if
-       :: LOAD(STATE(me)) == RUNNING -> /* C: AO_load_acquire(&thread->state */
-          store(POKE(me), 0);           /* C: jdi_thread_poke(thread, false */
+       :: LOAD(STATE(own)) == RUNNING -> /* C: AO_load_acquire(&thread->state */
+          store(POKE(own), 0);           /* C: jdi_thread_poke(thread, false */
           stopping_after_fence();       /* C: stopping_after_fence */
           if
-          :: stopping && !no_second_poke -> store(POKE(me), 1) /* C: jdi_thread_poke(thread, true */
+          :: stopping && !no_second_poke -> store(POKE(own), 1) /* C: jdi_thread_poke(thread, true */
           :: else
           fi;
           break
@@ -126,7 +130,7 @@ inline park() /* C: park */
 
 inline block()
 {
-    store(POKE(me), 1);   /* C: jdi_thread_poke(thread, true */
+    store(POKE(own), 1);   /* C: jdi_thread_poke(thread, true */
     stop_running(BLOCKED) /* C: stop_running */
 }
 
@@ -148,12 +152,35 @@ inline park_recorded()
 
 inline poll()
 {
-    store(POKE(me), 0);     /* C: jdi_thread_poke(thread, false */
+    store(POKE(own), 0);     /* C: jdi_thread_poke(thread, false */
     stopping_after_fence(); /* C: stopping_after_fence */
     if
     :: stopping -> park_recorded()
     :: else
     fi
+}
+
+inline leave()
+{
+    if
+    :: early_vacancy -> store(VACANT(own), 1); block()
+    :: else ->
+       block();              /* API: block_without_roots */
+       store(VACANT(own), 1) /* API: AO_store_release(&thread->vacant */
+    fi
+}
+
+/* After a jump out of jd_blocking it only unblocks, as a return would. API: jdi_thread_unblock */
+#define CLAIM(record)                                                                              \
+    atomic { FENCED && memory[VACANT(record)] -> memory[VACANT(record)] = 0; own = record }
+inline enter()
+{
+    if /* API: claim */
+    :: CLAIM(0)
+    :: CLAIM(1)
+    :: CLAIM(2)
+    fi;
+    unblock() /* API: jdi_thread_unblock */
 }
 
 inline lock() { atomic { FENCED && !world_lock; world_lock = 1 } }
@@ -182,7 +209,7 @@ inline await_stop()
     forget(awaiting_arrived)
 }
 
-#define EACH_THREAD do :: other == threads -> other = 0; break :: else ->
+#define EACH_THREAD do :: other == records -> other = 0; break :: else ->
 #define NEXT ; other++ od
 
 inline world_stop()
@@ -195,14 +222,14 @@ inline world_stop()
     FENCED;             /* C: AO_nop_full */
     EACH_THREAD
         if
-        :: other != me && LOAD(STATE(other)) == RUNNING ->
+        :: other != own && LOAD(STATE(other)) == RUNNING ->
            store(POKE(other), 1) /* C: jdi_thread_poke(thread, true */
         :: else
         fi
     NEXT;
     EACH_THREAD
         if
-        :: other != me && !gave_up -> await_stop()
+        :: other != own && !gave_up -> await_stop()
         :: else
         fi
     NEXT
@@ -238,14 +265,18 @@ inline pause()
  * wake-up leaves a leader or a parked thread stuck, which Spin reports as an invalid end state. */
 proctype attached(byte me)
 {
-    byte other;
+    byte other, own = me;
     bit stopping, patient, gave_up;
+    if
+    :: me >= records -> goto end_outside
+    :: else
+    fi;
     do
     :: atomic { assert(!paused); in_program++ };
        if
        :: skip;
 end_polling:
-          atomic { LOAD(POKE(me)); in_program-- };
+          atomic { LOAD(POKE(own)); in_program-- };
           poll()
        :: in_program--;
           block();
@@ -253,6 +284,15 @@ end_polling:
           :: unblock()
           :: skip;
 end_blocked: false
+          fi
+       :: atomic { leaving -> in_program-- };
+          leave();
+          own = 0;
+end_outside:
+          if
+          :: enter()
+          :: skip;
+end_gone:    false
           fi
        :: in_program--;
           world_lock_when_attached();
@@ -263,7 +303,7 @@ end_blocked: false
 
 proctype unattached(byte me)
 {
-    byte other;
+    byte other, own = MOST;
     bit patient, gave_up;
     do
     :: skip; lock(); pause()
@@ -277,6 +317,9 @@ init
     atomic {
         c_code {
             now.threads = setting("threads");
+            now.records = now.threads - setting("guests");
+            now.leaving = setting("leaving");
+            now.early_vacancy = setting("early_vacancy");
             now.controller = setting("controller");
             now.no_recheck = setting("no_recheck");
             now.no_fence = setting("no_fence");

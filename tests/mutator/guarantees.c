@@ -13,7 +13,7 @@
 enum {
     CYCLES_PER_CAUSE = 4,
     LEAST_CYCLE_BYTES = 64 << 10, /* no plan starts a cycle after less */
-    REQUESTS_PER_COUNT = 256,
+    REQUESTS_PER_COUNT = 1024,
 };
 
 static atomic_size_t causes;

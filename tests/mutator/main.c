@@ -162,7 +162,7 @@ static void start(uint64_t *random)
     fibers = backend.fiber_new ? (unsigned)(random_next(random) % (MOST_FIBERS + 1)) : 0;
     bool roomy = strcmp(max_heap, "256M") == 0;
     size_t ballast = roomy ? (size_t[]){0, 4, 36}[random_next(random) % 3] : 0;
-    surges_allowed = roomy && strcmp(stress, "off") == 0;
+    surges_allowed = roomy && strcmp(stress, "off") == 0 && strcmp(verify, "off") == 0;
     printf("%s ballast=%zuM threads=%u fibers=%u", options, ballast, threads, fibers);
     fflush(stdout);
     backend.start(options);
