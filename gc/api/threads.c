@@ -111,6 +111,7 @@ static void *remove_record(void *argument)
     pthread_mutex_lock(&thread->world->lock);
     jdi_handles_give_back(thread);
     jdi_idle_note_activity(thread->heap, false);
+    jdi_pacer_note_detach(thread);
     jdi_world_remove(thread->world, thread);
     pthread_mutex_unlock(&thread->world->lock);
     return NULL;

@@ -12,6 +12,8 @@ libjackdaw_internal_la_SOURCES += \
 	gc/collect/heap.h \
 	gc/collect/idle.c \
 	gc/collect/idle.h \
+	gc/collect/longtrace.c \
+	gc/collect/longtrace.h \
 	gc/collect/mark.c \
 	gc/collect/mark.h \
 	gc/collect/options.h \

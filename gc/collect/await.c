@@ -1,6 +1,7 @@
 /* What the program's threads and the controller do about a major cycle: ask for it, and help. */
 #include "collect/client.h"
 #include "collect/cycle.h"
+#include "collect/longtrace.h"
 #include "collect/pause.h"
 #include "mutator/thread.h"
 #include "workers/pool.h"
@@ -17,7 +18,7 @@ void jdi_cycle_want(jd_heap *heap, size_t number, const char *cause)
 size_t jdi_cycle_request(jd_heap *heap, const char *cause)
 {
     size_t number = jdi_cycles_started(heap) + 1;
-    AO_store(&heap->cycle->cause, (AO_t)cause);
+    AO_store(&heap->cycle->cause, (AO_t)cause); /* even if it is wanted already */
     jdi_cycle_want(heap, number, cause);
     return number;
 }
@@ -31,7 +32,9 @@ size_t jdi_cycle_request_shrinking(jd_heap *heap, const char *cause)
 bool jdi_assist(jd_heap *heap)
 {
     uint64_t start = jdi_observer_tracing(heap->observer) ? jdi_now() : 0;
-    bool worked = jd_pool_assist(heap->pool);
+    size_t futile = AO_load(&heap->long_traces->futile_slices);
+    bool worked =
+        jd_pool_assist(heap->pool) && AO_load(&heap->long_traces->futile_slices) == futile;
     if (worked && start)
         jdi_observe(heap->observer, JDI_ASSISTING, start, jdi_now(), 0);
     return worked;
@@ -73,8 +76,15 @@ bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience)
         return jdi_pause(
             thread, (struct jdi_pause_request){.cause = "cycle awaited", .patience = patience});
     JDI_DELICATE();
-    if (leaves_it || !jdi_assist(heap))
-        jdi_cycle_wait(thread, seen, patience ? jdi_now() + patience : JDI_NEVER);
+    size_t futile = AO_load(&heap->long_traces->futile_slices);
+    if (leaves_it || !jdi_assist(heap)) {
+        /* A futile assist has signalled progress itself, which hides the signals of others. */
+        if (AO_load(&heap->long_traces->futile_slices) != futile)
+            jdi_cycle_wait(thread, jdi_event_read(&heap->pool->progress),
+                           jdi_now() + JDI_MILLISECOND);
+        else
+            jdi_cycle_wait(thread, seen, patience ? jdi_now() + patience : JDI_NEVER);
+    }
     if (jdi_thread_polled(thread))
         jdi_thread_poll(thread);
     return true;

@@ -13,6 +13,7 @@
 #include "collect/cycle.h"
 
 #include "collect/finalize.h"
+#include "collect/longtrace.h"
 #include "collect/outside.h"
 #include "collect/pacer.h"
 #include "collect/paging.h"
@@ -57,10 +58,11 @@ void jdi_cycle_mark_slice(jd_worker *worker, jd_gray *gray, size_t limit)
     jd_tracer tracer = major_tracer(worker);
     jd_heap *heap = tracer.heap;
     bool on_worker = jd_pool_on_worker(heap->pool);
-    tracer.worker = on_worker ? worker : NULL;
-    tracer.avoids_long_traces = !on_worker && jdi_pool_word(heap->pool).workers > 0;
+    struct jdi_slice slice = {on_worker ? worker : NULL, .stack_base = __builtin_frame_address(0)};
+    tracer.slice = jdi_pool_word(heap->pool).workers > 0 ? &slice : NULL;
     jdi_mark_drain(&tracer, limit);
-    jdi_requeue_avoided(&tracer);
+    if (tracer.slice)
+        jdi_long_trace_end_slice(&tracer);
 
     struct jdi_cycle *cycle = heap->cycle;
     bool reviving = jdi_phase(heap) == JDI_PHASE_CLEARING;
@@ -188,7 +190,7 @@ bool jdi_cycle_try_finish(jd_heap *heap)
     uint64_t start = jdi_now(), budget = jdi_finish_budget(&settings, cycle->failed_finishes);
     AO_store(&cycle->ran_dry, false);
     jd_pool_enqueue(heap->pool, &cycle->dry_job, 1);
-    while (!AO_load(&cycle->ran_dry) && jdi_phase(heap) == phase && jd_pool_assist(heap->pool) &&
+    while (!AO_load(&cycle->ran_dry) && jdi_phase(heap) == phase && jdi_assist(heap) &&
            jdi_now() - start < budget)
         continue;
     jdi_observe(heap->observer, JDI_TERMINATING, start, jdi_now(), 0);

@@ -10,7 +10,7 @@
 #include "os/sync.h"
 #include "policy/policy.h"
 
-enum { JDI_SWEEP_JOBS = 16, JDI_LONG_TRACES = 31 };
+enum { JDI_SWEEP_JOBS = 16 };
 
 /* Unless a field is atomic, it belongs to pauses and barrier jobs, which exclude each other. */
 struct jdi_cycle {
@@ -35,8 +35,7 @@ struct jdi_cycle {
     struct jdi_vector held;    /* of offsets: marked objects that only a pause may trace */
     AO_t needs_pause;          /* atomic; one was met since the last pause that traced them */
 
-    AO_t long_traces[JDI_LONG_TRACES]; /* atomic; some objects whose trace function ran long */
-    AO_t unreleased;                   /* atomic; a list that outside.c keeps */
+    AO_t unreleased; /* atomic; a list that outside.c keeps */
 
     jd_job root_job, dry_job, clear_jobs[3], sweep_jobs[JDI_SWEEP_JOBS + 1];
     struct jdi_paging paging;

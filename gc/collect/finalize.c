@@ -233,6 +233,14 @@ void jdi_finalizers_select_young(jd_tracer *tracer, size_t head)
     jdi_finalizers_select(finalizers, head, is_young, tracer->space, &finalizers->young);
 }
 
+void jdi_finalizers_keep_young(jd_tracer *tracer, size_t head)
+{
+    const struct jdi_finalizer *record = list_of(tracer->heap->finalizers, head).next;
+    for (; record; record = record->next)
+        if (is_young(record, tracer->space))
+            jdi_reach(tracer, NULL, tracer->space->start + record->object, JDI_EXACT);
+}
+
 bool jdi_finalizers_queue_young(jd_tracer *tracer)
 {
     struct jdi_finalizers *finalizers = tracer->heap->finalizers;

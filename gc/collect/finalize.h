@@ -76,6 +76,7 @@ void jdi_finalizers_trace_queue(const struct jdi_finalizers *finalizers, jd_trac
  * the second, which shades the dead objects. False if there were none. */
 void jdi_finalizers_select_young(jd_tracer *tracer, size_t head);
 bool jdi_finalizers_queue_young(jd_tracer *tracer);
+void jdi_finalizers_keep_young(jd_tracer *tracer, size_t head); /* in their place: only shades */
 
 /* Slices of a cycle's jobs, in this order. Each is false at its end. */
 bool jdi_finalizers_mark_some(struct jdi_finalizers *finalizers, jd_tracer *tracer);

@@ -5,6 +5,7 @@
 #include "collect/cycle.h"
 #include "collect/finalize.h"
 #include "collect/idle.h"
+#include "collect/longtrace.h"
 #include "collect/outside.h"
 #include "collect/pacer.h"
 #include "collect/pause.h"
@@ -30,6 +31,7 @@ struct whole_heap {
     struct jdi_weaks weaks;
     struct jdi_finalizers finalizers;
     struct jdi_idle idle;
+    struct jdi_long_traces long_traces;
     struct jdi_pause pause;
     struct jdi_space space;
 };
@@ -47,11 +49,14 @@ static jd_heap *name_parts(struct whole_heap *whole)
                             .shortage = &whole->shortage,
                             .weaks = &whole->weaks,
                             .finalizers = &whole->finalizers,
-                            .idle = &whole->idle};
-    pthread_mutex_t *locks[] = {&whole->world.lock, &whole->roots.lock, &whole->fibers.lock,
-                                &whole->shortage.lock, &whole->weaks.table_lock};
+                            .idle = &whole->idle,
+                            .long_traces = &whole->long_traces};
+    pthread_mutex_t *locks[] = {&whole->world.lock,       &whole->roots.lock,
+                                &whole->fibers.lock,      &whole->shortage.lock,
+                                &whole->weaks.table_lock, &whole->long_traces.lock};
     for (size_t i = 0; i < sizeof locks / sizeof *locks; i++)
         pthread_mutex_init(locks[i], NULL);
+    pthread_cond_init(&whole->long_traces.changed, NULL);
     jdi_finalizers_init(&whole->finalizers, &whole->space);
     return &whole->heap;
 }
@@ -125,6 +130,7 @@ static bool build_world(jd_heap *heap)
     if (!heap->controller_thread)
         return false;
     jdi_world_add(world, heap->controller_thread);
+    world->heir = heap->controller_thread;
     jdi_cycle_init(heap);
     jdi_pacer_init(heap);
     return true;

@@ -21,6 +21,7 @@ struct jd_heap {
     struct jdi_weaks *weaks;
     struct jdi_finalizers *finalizers;
     struct jdi_idle *idle;
+    struct jdi_long_traces *long_traces;
     const struct jdi_client *client;
 
     jd_pool *pool;

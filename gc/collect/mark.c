@@ -23,7 +23,7 @@ jd_tracer jdi_tracer(jd_heap *heap, enum jdi_aim aim)
                        .in_pause = aim == JDI_AIM_VISIT,
                        .bound = jdi_space_frontier(heap->space),
                        .tags = &jdi_plain_tags,
-                       .long_from = SIZE_MAX};
+                       .next_check = SIZE_MAX};
 }
 
 /* Copies that the compiler can keep in registers across the stores of marks. */

@@ -24,8 +24,6 @@ enum jdi_aim {
     JDI_AIM_VISIT, /* none */
 };
 
-enum { JDI_MOST_AVOIDED = 4 };
-
 struct jd_tracer {
     jd_heap *heap;
     struct jdi_space *space;
@@ -39,12 +37,11 @@ struct jd_tracer {
     size_t scanned_bytes, root_bytes;
     uint64_t root_ns; /* spent on entries that stand for roots */
 
-    /* A trace function cannot be cut into slices. A worker overruns its slice for a long one, and
-     * other threads leave such objects to the workers. */
-    jd_worker *worker;
-    bool avoids_long_traces;
-    size_t calls, long_from; /* references reported; from how many on this function's run is long */
-    size_t avoided[JDI_MOST_AVOIDED], avoided_count;
+    size_t calls; /* references that were reported to it one by one, and words of ranges */
+
+    /* See collect/longtrace.h. The slice is NULL in a pause's team, and where no worker runs. */
+    struct jdi_slice *slice;
+    size_t next_check;
 
     /* A visiting tracer marks nothing, and is told of every word that points into the heap. `slot`
      * is NULL if it is unknown. */
@@ -70,7 +67,6 @@ void jdi_reach(jd_tracer *tracer, const void *slot, uintptr_t address, enum jdi_
 void jdi_shade(jd_tracer *tracer, jd_gray *gray, size_t object); /* marks it, and queues its scan */
 
 void jdi_push_or_scan(jd_tracer *tracer, uintptr_t entry);
-void jdi_requeue_avoided(jd_tracer *tracer); /* after a slice */
 
 /* Words `first` up to `end` of an object whose layout is JDI_WORDS. */
 void jdi_scan_words(jd_tracer *tracer, const struct jdi_kind *kind, size_t object, size_t first,

@@ -247,3 +247,8 @@ void jdi_pacer_count_finalizer(jd_thread *thread)
     AO_fetch_and_add(&thread->heap->pacer->finalizers, FINALIZERS_PER_REPORT);
     jdi_thread_poke(thread, true); /* its next safepoint asks whether a pause is due */
 }
+
+void jdi_pacer_note_detach(const jd_thread *thread)
+{
+    AO_fetch_and_add(&thread->heap->pacer->finalizers, thread->finalizers % FINALIZERS_PER_REPORT);
+}

@@ -53,5 +53,6 @@ void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost);
 bool jdi_pacer_add_external(jd_heap *heap, jd_thread *thread, ptrdiff_t bytes);
 
 void jdi_pacer_count_finalizer(jd_thread *thread);
+void jdi_pacer_note_detach(const jd_thread *thread); /* takes what it has not reported yet */
 
 #endif

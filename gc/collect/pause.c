@@ -6,6 +6,7 @@
 #include "collect/client.h"
 #include "collect/cycle.h"
 #include "collect/idle.h"
+#include "collect/longtrace.h"
 #include "collect/pacer.h"
 #include "collect/teamwork.h"
 #include "mutator/log.h"
@@ -26,7 +27,6 @@ static size_t close_threads(jd_heap *heap, struct jdi_pause_cost *cost)
 {
     size_t born_old = 0;
     cost->claimed_bytes = AO_load(&heap->world->nursery_used);
-    cost->allocated_bytes = heap->world->orphan_bytes;
     for (jd_thread *thread = heap->world->threads; thread; thread = thread->next) {
         struct jdi_allocator *allocator = &thread->allocator;
         jdi_allocator_close(heap->space, allocator, &thread->abi);
@@ -123,9 +123,11 @@ static void lead(void *argument)
     jd_heap *heap = attempt->thread->heap;
     uint64_t start = jdi_now();
     jd_pool_park(heap->pool);
+    jdi_long_traces_halt(heap->long_traces);
     jdi_observe(heap->observer, JDI_PARKING, start, jdi_now(), 0);
     JDI_DELICATE();
     heap->client->around(stop_and_collect, attempt);
+    jdi_long_traces_resume(heap->long_traces);
     jd_pool_unpark(heap->pool);
 }
 

@@ -3,13 +3,15 @@
 
 #include "collect/client.h"
 #include "collect/finalize.h"
+#include "collect/longtrace.h"
 #include "collect/pause.h"
 #include "mutator/roots.h"
 #include "mutator/thread.h"
 
 enum { RANGES_PER_CLAIM = 256, FIBERS_PER_CLAIM = 32 };
 
-#define NO_RANGES (SIZE_MAX / 2) /* as the next one to claim */
+/* As the next range to claim. Whoever claims first, be it this or 0, also takes the small roots. */
+#define NO_RANGES (SIZE_MAX / 2)
 
 void jdi_rootset_offer(jd_heap *heap, bool all)
 {
@@ -44,6 +46,7 @@ bool jdi_rootset_trace_some(jd_tracer *tracer)
         size_t calls = tracer->calls;
         jdi_roots_trace_callbacks(heap->roots, tracer);
         jd_trace(tracer, heap->roots->handle_chunks);
+        jdi_long_traces_trace_stacks(heap->long_traces, tracer);
         tracer->root_bytes += (tracer->calls - calls) * sizeof(void *);
     }
     jdi_roots_trace_ranges(heap->roots, first, first + RANGES_PER_CLAIM, heap->client->trace_range,

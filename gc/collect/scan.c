@@ -1,17 +1,15 @@
 /* Scanning any object, for any tracer: slices of big objects, logged slots, precise kinds, trace
  * functions, roots, and what a full gray stack left behind. */
 #include "collect/cycle.h"
-#include "collect/mark.h"
+#include "collect/longtrace.h"
 #include "collect/weak.h"
 #include "mutator/log.h"
-#include "workers/pool.h"
 
 enum {
     SLICE_BYTES = 4096,
     ROOT_PIECE_BYTES = 32768,
     /* The top byte of an entry: a slice covers SLICE_BYTES << that; a piece of roots has none. */
     LEVEL_SHIFT = 56,
-    LONG_TRACE = 16384, /* references; following this many takes some 100 microseconds */
     RESCAN_SPANS = 16,
 };
 
@@ -65,16 +63,10 @@ void jdi_reach(jd_tracer *tracer, const void *slot, uintptr_t address, enum jdi_
     reach(tracer, slot, address, edge);
 }
 
-static JDI_NOINLINE void overrun(jd_tracer *tracer)
-{
-    tracer->long_from = tracer->calls + LONG_TRACE;
-    jdi_worker_overrun(tracer->worker);
-}
-
 JDI_ALWAYS_INLINE void count_calls(jd_tracer *tracer, size_t count)
 {
-    if (JDI_UNLIKELY((tracer->calls += count) >= tracer->long_from))
-        overrun(tracer);
+    if (JDI_UNLIKELY((tracer->calls += count) >= tracer->next_check))
+        jdi_long_trace_check(tracer);
 }
 
 void jd_trace(jd_tracer *tracer, const void *object)
@@ -91,20 +83,27 @@ void jd_trace_slot(jd_tracer *tracer, const void *slot)
 
 /* A word counts without the high bits that any kind uses for tags, so boxed values are roots too.
  */
-void jd_trace_range(jd_tracer *tracer, const void *start, size_t bytes)
+static void trace_words(jd_tracer *tracer, uintptr_t start, uintptr_t end)
 {
     const struct jdi_space *space = tracer->space;
-    const uintptr_t heap_start = space->start, end = (uintptr_t)start + bytes;
+    const uintptr_t heap_start = space->start;
     const uintptr_t address_bits = UINTPTR_MAX >> __builtin_clzll(heap_start + space->bytes);
     const uintptr_t mask = address_bits | ~AO_load(&space->kinds.tag_bits);
     const size_t bound = tracer->heap->dangling ? space->bytes : tracer->bound;
-    count_calls(tracer, bytes / 8);
+    count_calls(tracer, (end - start) / 8);
 #pragma GCC unroll 4
-    for (uintptr_t slot = jdi_round_up((uintptr_t)start, 8); slot + 8 <= end; slot += 8) {
+    for (uintptr_t slot = start; slot + 8 <= end; slot += 8) {
         uintptr_t word = jdi_load_word((const void *)slot) & mask;
         if (JDI_UNLIKELY(word - heap_start < bound))
             jdi_reach(tracer, (const void *)slot, word, JDI_MAYBE);
     }
+}
+
+void jd_trace_range(jd_tracer *tracer, const void *start, size_t bytes)
+{
+    uintptr_t end = (uintptr_t)start + bytes;
+    for (uintptr_t at = jdi_round_up((uintptr_t)start, 8); at < end; at += ROOT_PIECE_BYTES)
+        trace_words(tracer, at, JDI_MIN(at + ROOT_PIECE_BYTES, end));
 }
 
 void jdi_trace_roots(jd_tracer *tracer, const void *start, size_t bytes)
@@ -166,42 +165,6 @@ static void scan_slice(jd_tracer *tracer, size_t offset, size_t level)
                    (JDI_MIN(offset + SLICE_BYTES, end) - object) / 8);
 }
 
-/* Is it likely to take long? A small object may own a large array outside the heap. */
-static bool avoid(jd_tracer *tracer, size_t object, size_t bytes, const AO_t *ran_long)
-{
-    bool avoids = tracer->avoids_long_traces && tracer->avoided_count < JDI_MOST_AVOIDED &&
-                  (bytes / 8 > LONG_TRACE || AO_load(ran_long) == object);
-    if (avoids)
-        tracer->avoided[tracer->avoided_count++] = object;
-    return avoids;
-}
-
-void jdi_requeue_avoided(jd_tracer *tracer)
-{
-    while (tracer->avoided_count > 0)
-        jdi_shade(tracer, tracer->gray, tracer->avoided[--tracer->avoided_count]);
-}
-
-static void call_trace_function(jd_tracer *tracer, const struct jdi_kind *kind, size_t object,
-                                size_t bytes)
-{
-    struct jdi_cycle *cycle = tracer->heap->cycle;
-    AO_t *ran_long = &cycle->long_traces[object / JDI_GRANULE % JDI_LONG_TRACES];
-    if (kind->in_pauses && !tracer->in_pause) {
-        jdi_cycle_hold(tracer->heap, object);
-    } else if (kind->in_pauses || !avoid(tracer, object, bytes, ran_long)) {
-        size_t calls = tracer->calls;
-        tracer->long_from = tracer->worker ? calls + LONG_TRACE : SIZE_MAX;
-        tracer->tags = &kind->tags;
-        kind->trace(tracer, (void *)(tracer->space->start + object), bytes, kind->data);
-        tracer->tags = &jdi_plain_tags;
-        tracer->long_from = SIZE_MAX;
-        tracer->scanned_bytes += JDI_MAX(bytes, (tracer->calls - calls) * 8);
-        if (tracer->calls - calls > LONG_TRACE)
-            AO_store(ran_long, object);
-    }
-}
-
 void jdi_scan_object(jd_tracer *tracer, size_t object)
 {
     struct jdi_space *space = tracer->space;
@@ -220,8 +183,10 @@ void jdi_scan_object(jd_tracer *tracer, size_t object)
         jdi_scan_words(tracer, kind, object, 0, bytes / 8);
     } else if (kind->layout == JDI_WORDS) {
         scan_slice(tracer, object, 64 - (size_t)__builtin_clzll((bytes - 1) / SLICE_BYTES));
+    } else if (kind->layout == JDI_TRACED && kind->in_pauses && !tracer->in_pause) {
+        jdi_cycle_hold(tracer->heap, object);
     } else if (kind->layout == JDI_TRACED) {
-        call_trace_function(tracer, kind, object, bytes);
+        jdi_long_trace_call(tracer, kind, object, bytes);
     } else if (kind->layout != JDI_NO_REFERENCES) {
         jdi_weak_scan(tracer, (void *)(space->start + object),
                       kind->layout == JDI_EPHEMERON_LAYOUT);

@@ -121,6 +121,8 @@ size_t jdi_shortage_await(struct jdi_need *need, size_t (*try_room)(struct jdi_n
             return head;
         if (!hook_says_retry(need))
             break;
+        /* The hook may have opened the very cursor that this request is about to move on. */
+        jdi_allocator_close(need->thread->space, &need->thread->allocator, &need->thread->abi);
     }
     explain(need);
     return 0;

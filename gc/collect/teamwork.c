@@ -51,7 +51,7 @@ static void call_helpers(jd_heap *heap)
 }
 
 /* After each piece of work. Returns the time, for the leader. */
-static uint64_t keep_pace(jd_heap *heap, unsigned rank, uint64_t start)
+static uint64_t call_helpers_if_due(jd_heap *heap, unsigned rank, uint64_t start)
 {
     uint64_t now = rank == 0 ? jdi_now() : start;
     if (rank == 0 && !heap->pause->called_helpers && now - start > LONELY_NS)
@@ -112,24 +112,27 @@ void jdi_teamwork_share(jd_tracer *tracer, void (*chore)(jd_tracer *, void *), v
 
 static void each_young_span(jd_tracer *tracer, void (*visit)(jd_tracer *, size_t head))
 {
-    const struct jdi_world *world = tracer->heap->world;
-    for (size_t head = world->orphan_spans; head; head = jdi_span_next(tracer->space, head))
-        visit(tracer, head);
-    for (const jd_thread *thread = world->threads; thread; thread = thread->next)
+    for (const jd_thread *thread = tracer->heap->world->threads; thread; thread = thread->next)
         for (size_t head = thread->allocator.spans; head; head = jdi_span_next(tracer->space, head))
             visit(tracer, head);
 }
 
 static void promote_all(jd_heap *heap)
 {
-    jdi_spans_promote(heap->space, heap->world->orphan_spans);
     for (const jd_thread *thread = heap->world->threads; thread; thread = thread->next)
         jdi_spans_promote(heap->space, thread->allocator.spans);
 }
 
 /* In the order of a major cycle: ephemerons, weak references, and then finalizers. */
-static void bury_young(jd_heap *heap, jd_tracer *tracer)
+static void clear_young(jd_heap *heap, jd_tracer *tracer)
 {
+    /* The queue of finalizers is a root of a cycle. One that has yet to start should find all that
+     * is dead now, so it gets to judge these objects itself. */
+    if (AO_load(&heap->cycle->wanted) > jdi_cycles_started(heap) &&
+        AO_compare_and_swap(&heap->finalizers->has_young, true, false)) {
+        each_young_span(tracer, jdi_finalizers_keep_young);
+        jdi_teamwork_drain(tracer);
+    }
     if (AO_compare_and_swap(&heap->weaks->has_young, true, false)) {
         for (unsigned round = 0; jdi_ephemerons_resolve_young(tracer, round); round++)
             jdi_teamwork_drain(tracer);
@@ -158,7 +161,7 @@ static void interlude(jd_heap *heap, jd_tracer *tracer)
 {
     struct jdi_pause *pause = heap->pause;
     jdi_teamwork_drain(tracer);
-    bury_young(heap, tracer);
+    clear_young(heap, tracer);
     jdi_grays_publish(&heap->pool->grays, &pause->shaded[0]);
     pause->marked = pause->mode == JDI_WHOLE || (pause->finishing && jdi_cycle_try_finish(heap));
     if (heap->client->traced) {
@@ -177,24 +180,20 @@ static void interlude(jd_heap *heap, jd_tracer *tracer)
         pause->request.inspect(heap, pause->request.argument);
 }
 
-static void sweep_list(jd_heap *heap, unsigned *list, size_t *count)
-{
-    if (!*list)
-        return;
-    struct jdi_survivors survivors = jdi_spans_sweep_young(heap->space, *list, *count);
-    AO_fetch_and_add(&heap->pause->survived_bytes, survivors.bytes);
-    AO_fetch_and_add(&heap->pause->early_bytes, survivors.early_bytes);
-    *list = 0;
-    *count = 0;
-}
-
-static void sweep_young(jd_heap *heap, unsigned rank)
+static void sweep_young(jd_heap *heap)
 {
     uint64_t start = jdi_now();
-    if (rank == 0)
-        sweep_list(heap, &heap->world->orphan_spans, &heap->world->orphan_count);
-    for (jd_thread *thread; (thread = jdi_rootset_claim_thread(&heap->pause->next_sweep));)
-        sweep_list(heap, &thread->allocator.spans, &thread->allocator.span_count);
+    for (jd_thread *thread; (thread = jdi_rootset_claim_thread(&heap->pause->next_sweep));) {
+        struct jdi_allocator *allocator = &thread->allocator;
+        if (!allocator->spans)
+            continue;
+        struct jdi_survivors survivors =
+            jdi_spans_sweep_young(heap->space, allocator->spans, allocator->span_count);
+        AO_fetch_and_add(&heap->pause->survived_bytes, survivors.bytes);
+        AO_fetch_and_add(&heap->pause->early_bytes, survivors.early_bytes);
+        allocator->spans = 0;
+        allocator->span_count = 0;
+    }
     jdi_observe(heap->observer, JDI_YOUNG_SWEEP, start, jdi_now(), 0);
 }
 
@@ -205,13 +204,13 @@ static void trace(jd_heap *heap, unsigned rank, jd_tracer *tracer)
     struct jdi_grays *major = &heap->pool->grays;
     uint64_t start = jdi_now();
     while (jdi_rootset_trace_some(tracer))
-        keep_pace(heap, rank, start);
+        call_helpers_if_due(heap, rank, start);
     while (heap->client->more_roots && heap->client->more_roots(tracer))
-        keep_pace(heap, rank, start);
+        call_helpers_if_due(heap, rank, start);
     uint64_t rooted = jdi_now(), worked = rooted;
     AO_fetch_and_add(&pause->root_bytes, tracer->root_bytes);
     while (jdi_rootset_trace_fibers(tracer))
-        worked = keep_pace(heap, rank, start);
+        worked = call_helpers_if_due(heap, rank, start);
 
     for (struct jdi_stack *stack = &heap->team->grays.lanes[rank].stack;;) {
         if (jdi_stack_empty(stack))
@@ -219,7 +218,7 @@ static void trace(jd_heap *heap, unsigned rank, jd_tracer *tracer)
         if (!jdi_team_find_work(heap->team, rank))
             break;
         jdi_mark_drain(tracer, SLICE_ENTRIES);
-        worked = keep_pace(heap, rank, start);
+        worked = call_helpers_if_due(heap, rank, start);
     }
     uint64_t traced = jdi_now();
     jdi_observe(heap->observer, JDI_ROOTS, start, rooted, 0);
@@ -253,7 +252,7 @@ static void take_part(jd_heap *heap, unsigned rank)
     }
     JDI_DELICATE();
     uint64_t sweeping = jdi_now();
-    sweep_young(heap, rank);
+    sweep_young(heap);
     uint64_t swept = jdi_now();
     jdi_team_meet(team, rank);
     if (rank == 0) {
@@ -307,7 +306,6 @@ unsigned jdi_teamwork_collect(jd_heap *heap)
         promote_all(heap);
     lead_team(heap);
 
-    heap->world->orphan_bytes = 0;
     pause->cost.survived_bytes = AO_load(&pause->survived_bytes);
     pause->cost.early_bytes = AO_load(&pause->early_bytes);
     pause->cost.root_bytes = pause->mode == JDI_PROMOTE ? 0 : AO_load(&pause->root_bytes);

@@ -14,7 +14,8 @@ enum {
     HUGE_REGIONS = HUGE_BLOCKS / JDI_REGION_BLOCKS,
     SMALL_HEAP_BLOCKS = 3 * HUGE_BLOCKS, /* a heap of fewer has no huge pages */
     SPARSE_SHARE = 8, /* nor has one whose growth is more than an eighth sparse */
-    ROOMY_TIMES = 8,  /* an object that grows gets this many times its addresses */
+    ROOMY_TIMES = 4,  /* an object that grows gets so many times its size free on each side */
+    ROOMY_MOST_BLOCKS = 32 * HUGE_BLOCKS, /* since those addresses get mapped */
 };
 
 static size_t count_bits(uint64_t bits)
@@ -105,7 +106,7 @@ static void note_growth(struct jdi_space *space, size_t last_block, size_t fresh
     bool dense = space->new_sparse_blocks * SPARSE_SHARE <= space->new_blocks &&
                  AO_load(&space->resident_blocks) >= SMALL_HEAP_BLOCKS;
     bool wanted = wish == JDI_HUGE_ALWAYS || (wish == JDI_HUGE_WHERE_DENSE && dense);
-    AO_store(&space->growing_at, wanted ? last_block / HUGE_BLOCKS + 1 : 0);
+    AO_store(&space->growing_at, wanted && jdi_has_huge_pages() ? last_block / HUGE_BLOCKS + 1 : 0);
     space->new_blocks = space->new_sparse_blocks = 0;
 }
 
@@ -219,8 +220,9 @@ size_t jdi_blocks_take(struct jdi_space *space, size_t count, bool sparse)
 size_t jdi_blocks_take_roomy(struct jdi_space *space, size_t count)
 {
     pthread_mutex_lock(&space->lock);
-    size_t first = within_limit(space, count) ? find_run(space, ROOMY_TIMES * count) : 0;
-    return claim_run(space, first ? first + ROOMY_TIMES / 2 * count : 0, count, true);
+    size_t gap = JDI_MIN(ROOMY_TIMES * count, ROOMY_MOST_BLOCKS);
+    size_t first = within_limit(space, count) ? find_run(space, gap + count + gap) : 0;
+    return claim_run(space, first ? first + gap : 0, count, true);
 }
 
 bool jdi_blocks_take_at(struct jdi_space *space, size_t first, size_t count)
@@ -256,7 +258,8 @@ static void prepare_table(struct jdi_space *space, unsigned char *table, size_t 
     if (page % share != 0)
         return;
     pthread_mutex_lock(&space->lock);
-    bool mapped = jdi_space_grow(space, (page + share) * JDI_HUGE_PAGE_BYTES);
+    size_t served = (page + share) * JDI_HUGE_PAGE_BYTES;
+    bool mapped = served <= space->bytes && jdi_space_map_tables(space, served);
     pthread_mutex_unlock(&space->lock);
     if (mapped)
         jdi_fault_huge(table + page / share * JDI_HUGE_PAGE_BYTES);

@@ -60,7 +60,7 @@ static bool refuse(struct jdi_space *space, const char *reason)
 
 static const char by_system[] = "the system refused more, as under a ulimit";
 
-static bool map_tables(struct jdi_space *space, size_t range_bytes)
+bool jdi_space_map_tables(struct jdi_space *space, size_t range_bytes)
 {
     struct table tables[JDI_TABLES];
     list_tables(space, tables);
@@ -107,9 +107,9 @@ bool jdi_space_grow(struct jdi_space *space, size_t bytes)
     while (step < LONGEST_STEP && step < least / 4)
         step *= 2;
     size_t roomy = JDI_MIN(jdi_round_up(least, step), space->bytes);
-    return (map_tables(space, roomy) && map_range(space, roomy)) ||
+    return (jdi_space_map_tables(space, roomy) && map_range(space, roomy)) ||
            AO_load(&space->mapped_bytes) >= least ||
-           (map_tables(space, least) && map_range(space, least));
+           (jdi_space_map_tables(space, least) && map_range(space, least));
 }
 
 unsigned jdi_class_of(size_t bytes)

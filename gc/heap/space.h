@@ -230,6 +230,7 @@ void jdi_space_destroy(struct jdi_space *space);
 
 /* Under the lock: maps at least `bytes` in all. False if the system refuses or the range ends. */
 bool jdi_space_grow(struct jdi_space *space, size_t bytes);
+bool jdi_space_map_tables(struct jdi_space *space, size_t range_bytes); /* likewise, only those */
 
 unsigned jdi_class_of(size_t bytes); /* 1 to JDI_MEDIUM_MAX */
 

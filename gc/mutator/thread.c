@@ -47,12 +47,13 @@ void jdi_world_remove(struct jdi_world *world, jd_thread *thread)
     struct jdi_allocator *allocator = &thread->allocator;
     jdi_grays_publish(world->logs, &thread->log);
     jdi_allocator_close(thread->space, allocator, &thread->abi);
-    world->orphan_bytes += allocator->opened_bytes + thread->old_bytes;
-    world->orphan_count += allocator->span_count;
+    world->heir->allocator.opened_bytes += allocator->opened_bytes;
+    world->heir->old_bytes += thread->old_bytes;
+    world->heir->finalizers += thread->finalizers;
     while (allocator->spans) {
         size_t head = allocator->spans;
         allocator->spans = (unsigned)jdi_span_next(thread->space, head);
-        jdi_span_link(thread->space, &world->orphan_spans, head);
+        jdi_allocator_add(thread->space, &world->heir->allocator, head);
     }
 }
 

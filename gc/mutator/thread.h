@@ -55,11 +55,8 @@ struct jdi_world {
     AO_t thread_count;    /* may be read without the lock */
     size_t barrier_bytes; /* every thread's abi.heap_bytes */
 
-    /* What threads that detached since the last pause have left to it. */
-    unsigned orphan_spans;
-    size_t orphan_count, orphan_bytes;
-
     /* Constant. */
+    jd_thread *heir; /* a record that never allocates, and takes over from threads that detach */
     struct jdi_grays *logs;      /* where logs go, and come from */
     void (*help)(void *context); /* what a parked thread does when asked */
     void *context;

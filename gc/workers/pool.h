@@ -62,7 +62,7 @@ void jdi_pool_await_rest(jd_pool *pool);
 void jdi_worker_step_aside(jd_worker *worker);
 
 /* For a drain function on a worker thread, which finds that it cannot end its slice soon. Parking
- * no longer waits for that slice, which may so run beside a pause, as an assist can. Its entries so
+ * no longer waits for that slice, which the caller must make safe beside a pause. Its entries so
  * far are offered to others. */
 void jdi_worker_overrun(jd_worker *worker);
 

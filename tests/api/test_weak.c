@@ -293,6 +293,33 @@ START_TEST(each_registration_is_one_call_and_destruction_makes_none)
 }
 END_TEST
 
+APART void make_old_finalizable(void)
+{
+    roots[0] = token(1);
+    REQUIRE(jd_finalizer_add(self, roots[0], count_call, &calls) == 0);
+    REQUIRE((roots[1] = jd_weak_new(self, roots[0])));
+}
+
+APART void hide_behind_young_finalizable(void)
+{
+    void **holder = allocate(JD_REFS, sizeof *holder);
+    jd_store(self, holder, roots[0]);
+    REQUIRE(jd_finalizer_add(self, holder, count_call, &calls) == 0);
+    roots[0] = NULL;
+}
+
+START_TEST(one_collection_finds_old_garbage_behind_young_finalizable_garbage)
+{
+    open_with_roots("verify");
+    make_old_finalizable();
+    collect();
+    hide_behind_young_finalizable();
+    collect();
+    ck_assert(weak_reads_target());
+    ck_assert_uint_eq(jd_finalizers_run(self), 2);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("weak");
@@ -300,6 +327,7 @@ Suite *test_suite(void)
         ANYWHERE(suite, a_weak_reference_is_cleared_when_its_target_dies,
                  only_objects_can_be_targets, an_ephemerons_value_lives_while_it_and_its_key_do,
                  another_thread_finalizes_while_cycles_run,
+                 one_collection_finds_old_garbage_behind_young_finalizable_garbage,
                  a_resurrected_object_is_finalized_again_only_on_request,
                  each_registration_is_one_call_and_destruction_makes_none);
     tcase_add_loop_test(group, a_chain_of_a_million_ephemerons_lives_and_dies_whole, 0, 2);

@@ -39,6 +39,53 @@ START_TEST(a_long_trace_function_holds_no_pause_up)
 }
 END_TEST
 
+static atomic_bool replaced, loaded, intact;
+
+static void trace_and_read_through(jd_tracer *tracer, void *object, size_t bytes, void *data)
+{
+    (void)bytes;
+    (void)data;
+    jd_trace_slot(tracer, object);
+    if (!armed || in_program || atomic_exchange(&tracing, true))
+        return;
+    while (!replaced)
+        jd_trace(tracer, NULL);
+    void *buffer = atomic_load((void *_Atomic *)object);
+    jd_trace(tracer, buffer);
+    for (loaded = true; armed;)
+        jd_trace(tracer, NULL);
+    intact = *(uintptr_t *)buffer == 2;
+}
+
+APART void replace_buffer(void **holder, uintptr_t number)
+{
+    jd_store(self, holder, token(number));
+}
+
+START_TEST(a_young_object_lives_while_a_long_trace_function_reads_it)
+{
+    open_heap("workers=1");
+    in_program = true;
+    void **holder =
+        allocate(jd_kind_traced(heap, "holder", NULL, trace_and_read_through, NULL, 0), 4 * MIB);
+    collect();
+    armed = true;
+    jd_collect_hint(heap);
+    AWAIT(tracing);
+    next_pause(); /* so that none is due for a while */
+    replace_buffer(holder, 2);
+    replaced = true;
+    AWAIT(loaded);
+    replace_buffer(holder, 3);
+    wipe_stack();
+    next_pause();
+    next_pause();
+    armed = false;
+    collect();
+    ck_assert(intact && is_token(*holder, 3));
+}
+END_TEST
+
 enum { NAP_NS = 30000000 };
 
 static void trace_slowly(jd_tracer *tracer, void *object, size_t bytes, void *data)
@@ -74,7 +121,7 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("stalls");
-    TCase *group = add_case(suite, false, (const TTest *[]){NULL});
+    TCase *group = ANYWHERE(suite, a_young_object_lives_while_a_long_trace_function_reads_it);
     tcase_add_loop_test(group, a_long_trace_function_holds_no_pause_up, 0, 2);
     tcase_add_loop_test(group, marking_outside_a_pause_is_reported_as_a_stall, 0, 2);
     return suite;
