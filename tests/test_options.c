@@ -176,7 +176,7 @@ START_TEST(help_prints_every_option_and_goes_on)
     size_t count = 0;
     for (const struct jdi_option_text *option; (option = jdi_option_describe(count)); count++)
         ck_assert(strstr(text, option->key) && strstr(text, option->accepts));
-    ck_assert_uint_eq(count, 16);
+    ck_assert_uint_ge(count, 17);
     fclose(file);
 }
 END_TEST

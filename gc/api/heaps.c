@@ -74,6 +74,7 @@ static void show_to_leak_checker(void)
         return;
     for (jd_heap *heap = next_heap(NULL); heap; heap = next_heap(heap)) {
         __lsan_register_root_region(heap, (size_t)((char *)(heap->space + 1) - (char *)heap));
+        __lsan_register_root_region(heap->observer, jdi_page_bytes()); /* its paths come first */
         __lsan_register_root_region((void *)heap->space->start, jdi_space_frontier(heap->space));
         pthread_mutex_lock(&heap->fibers->lock);
         __lsan_register_root_region(heap->fibers->all.items, heap->fibers->all.mapped_bytes);
