@@ -25,9 +25,10 @@ _Noreturn void skip_test(const char *reason);
 #define fork() (skip_test("Windows has no fork"), -1)
 #undef pthread_atfork
 #define pthread_atfork(before, parent, child)                                                      \
-    ((void)(before), (void)(parent), (void)(child), fork())
+    ((void)(before), (void)(parent), (void)(child), (void)fork())
 #define waitpid(child, status, flags) ((void)(child), *(status) = 0, fork())
 #define mkdtemp(name) (skip_test("Windows has no /tmp"), name)
+#define pthread_setattr_default_np(attributes) skip_test("Windows cannot be made to refuse threads")
 #define alarm(seconds) skip_test("Windows has no alarm")
 
 enum { RLIMIT_AS, RLIMIT_DATA, RLIMIT_STACK, RLIMIT_CORE };
