@@ -75,8 +75,7 @@ void gc_core_make_young(const void *object)
     AO_fetch_and_add(&space->old_bytes, -bytes);
     AO_char_store(jdi_mark_at(space, start), 0);
     jdi_space_set_watermarks(space, start, start + bytes);
-    jdi_span_link(space, &gc_heap->world->orphan_spans, head);
-    gc_heap->world->orphan_count++;
+    jdi_allocator_add(space, &gc_heap->world->heir->allocator, head);
     gc_heap->pause->cost.allocated_bytes += bytes;
 }
 
