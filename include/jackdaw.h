@@ -261,6 +261,11 @@ JD_API void jd_collect(jd_thread *thread);
 /* Says that now is a good time for a cycle, and returns at once. Any thread may call it. */
 JD_API void jd_collect_hint(jd_heap *heap);
 
+/* Changes options while the heap runs, whatever JACKDAW_OPTIONS said: max-heap, min-heap,
+ * pause-goal, workers, auto-collect, log and stress-every. It changes all that the list names and
+ * returns 0, or none. Any thread may call it; for an attached one it is a safepoint. */
+JD_API int jd_heap_configure(jd_heap *heap, const char *options);
+
 /* Counts memory that objects hold outside the heap (negative when it is freed) towards pacing. */
 JD_API void jd_external_add(jd_heap *heap, ptrdiff_t bytes);
 
@@ -345,6 +350,11 @@ JD_API void jd_profile_frames(jd_heap *heap,
                               size_t (*frames)(jd_thread *thread, const char **names,
                                                size_t capacity, void *data),
                               void *data);
+
+/* A sentence about any address: the kind, size and age of the object there, in whichever heap. It
+ * is meant for a debugger, as in gdb's `call jd_describe(p)`, and lasts until this thread's next.
+ */
+JD_API const char *jd_describe(const void *address);
 
 typedef struct jd_path_step {
     const void *object; /* NULL in the first step, which is the root */

@@ -1,6 +1,8 @@
 /* Steering a heap, and watching it. */
-#include "api/api.h"
+#include "api/watch.h"
 
+#include "api/options.h"
+#include "collect/client.h"
 #include "collect/cycle.h"
 #include "collect/idle.h"
 #include "collect/pacer.h"
@@ -24,11 +26,40 @@ void jd_collect_hint(jd_heap *heap)
         start_cycle(heap, "hint");
 }
 
+struct change {
+    jd_heap *heap;
+    const char *text;
+};
+
+/* NULL on failure. */
+static void *configure(void *argument)
+{
+    const struct change *change = argument;
+    jd_heap *heap = change->heap;
+    pthread_mutex_lock(&heap->world->lock);
+    struct jdi_options options = heap->watch->options;
+    bool changed = jdi_options_change(&options, change->text, "jd_heap_configure") == 0 &&
+                   jdi_heap_change(heap, &options);
+    if (changed)
+        heap->watch->options = options;
+    pthread_mutex_unlock(&heap->world->lock);
+    return changed ? heap : NULL;
+}
+
+int jd_heap_configure(jd_heap *heap, const char *options)
+{
+    struct change change = {heap, options};
+    if (!jdi_given(heap, "jd_heap_configure", "heap", false))
+        return -1;
+    return jdi_outside_heaps(configure, &change) ? 0 : -1;
+}
+
 void jd_external_add(jd_heap *heap, ptrdiff_t bytes)
 {
     if (!jdi_given(heap, "jd_external_add", "heap", true))
         return;
-    if (jdi_pacer_add_external(heap, jdi_attachment(heap), bytes))
+    if (jdi_pacer_add_external(heap, jdi_attachment(heap), bytes) &&
+        !heap->client->forbids(heap, true))
         start_cycle(heap, "external memory");
 }
 

@@ -2,14 +2,20 @@
 #include "api/api.h"
 
 #include <setjmp.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "api/options.h"
 #include "api/watch.h"
 #include "collect/client.h"
+#include "inspect/describe.h"
 #include "inspect/verify.h"
 #include "os/process.h"
 #include "os/sanitizer.h"
+
+#define DESCRIBE_PATIENCE (100 * JDI_MILLISECOND)
+
+enum { DESCRIPTION_BYTES = 256 };
 
 /* Taken before any heap's lock, and only by threads that are not running in a heap. */
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -158,6 +164,7 @@ jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *cli
         return NULL;
     }
     heap->verify = heap->options.verify ? jdi_verify : NULL;
+    heap->verify_barrier = heap->options.verify ? jdi_verify_barrier : NULL;
     if (jdi_watch_open(heap)) {
         if (jdi_outside_heaps(enter_list, heap))
             return heap;
@@ -266,6 +273,23 @@ static void at_exit(void)
     jmp_buf stay_blocked;
     if (!setjmp(stay_blocked))
         jdi_outside_heaps(finish_files, &stay_blocked);
+}
+
+/* A debugger may have stopped the holder of the lock, and the caller may be running in a heap. */
+const char *jd_describe(const void *address)
+{
+    static _Thread_local char text[DESCRIPTION_BYTES];
+    if (!jdi_mutex_lock_within(&list_lock, DESCRIBE_PATIENCE))
+        return "another thread has locked the list of heaps";
+    jd_heap *heap = next_heap(NULL);
+    while (heap && !jdi_space_contains(heap->space, (uintptr_t)address))
+        heap = next_heap(heap);
+    if (heap)
+        jdi_describe(heap, address, text, sizeof text);
+    else
+        snprintf(text, sizeof text, "%p is in no heap", address);
+    pthread_mutex_unlock(&list_lock);
+    return text;
 }
 
 const char *jd_last_error(void)

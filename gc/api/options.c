@@ -14,7 +14,7 @@
 #define SEPARATORS ",\n"
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-enum { QUOTED_MAX = 60, HELP_COLUMNS = 72, VALUE_BYTES = 4096 };
+enum { QUOTED_MAX = 60, HELP_COLUMNS = 72, VALUE_BYTES = 4096, KEYS_BYTES = 320 };
 
 /* A list of the file names that options point to. */
 struct jdi_kept_text {
@@ -173,97 +173,123 @@ static const struct option {
     struct jdi_option_text text;
     bool (*read)(const char *text, void *field);
     size_t offset;
+    enum { FIXED, CHANGEABLE } later; /* while a heap runs */
 } table[] = {
     {{"workers", "a whole number from 0 to 255, or auto", "auto",
       "The threads that mark and sweep beside the program. auto is one less than the CPUs that "
       "affinity and the cgroup's quota allow. With 0 the program's own threads do all the work."},
      read_workers,
-     FIELD(workers)},
+     FIELD(workers),
+     CHANGEABLE},
     {{"max-heap", "a size from 1M to 1T, such as 512M or 1.5GiB, or auto", "auto",
       "The most memory that may hold objects; side tables are extra. Allocation fails when a whole "
       "cycle leaves no room under it. auto follows the memory of the machine and of the cgroup. In "
       "every size, M, MB and MiB all mean 1048576, and a number alone means bytes."},
      read_max_heap,
-     FIELD(max_heap)},
+     FIELD(max_heap),
+     CHANGEABLE},
     {{"min-heap", "a size from 0 to 1T, such as 64M", "0",
       "The heap's growth starts no major cycle while the old objects take less than this. Raise it "
       "to trade memory for speed."},
      read_min_heap,
-     FIELD(min_heap)},
+     FIELD(min_heap),
+     CHANGEABLE},
     {{"pause-goal", "a time from 10us to 10s with its unit (ns, us, ms or s), such as 500us",
       "500us",
       "What a pause aims to stay under. The nursery shrinks to meet it, so a lower goal means more "
       "pauses. It is no guarantee: each pause scans all stacks and root ranges. The drop-in "
       "libgc.so.1 aims no lower than 10ms."},
      read_pause_goal,
-     FIELD(pause_goal_ns)},
+     FIELD(pause_goal_ns),
+     CHANGEABLE},
+    {{"auto-collect", SWITCH, "on",
+      "When off, pauses and cycles come only on request, or when max-heap leaves no other way to "
+      "allocate. The drop-in libgc.so.1 has GC_disable instead."},
+     read_switch,
+     FIELD(auto_collect),
+     CHANGEABLE},
     {{"huge-pages", "auto, on or off; the key alone means on", "auto",
       "Whether the heap asks the system for huge pages, which are faster but are resident as a "
       "whole. auto "
       "asks only for memory that is being filled densely, in heaps past a few MiB."},
      read_huge_pages,
-     0 /* the field's type has no name, so its reader takes all the options */},
+     0 /* the field's type has no name, so its reader takes all the options */,
+     FIXED},
     {{"verify", SWITCH, "off",
       "Checks the collector's marks against a second trace, and aborts with the object and the "
-      "slot if a reference was missed, as after a store without its barrier. Slow."},
+      "slot if a reference was missed, as after a store without its barrier. In the native API it "
+      "also fills freed objects with 0xdb, and has AddressSanitizer and Valgrind report their use. "
+      "Slow."},
      read_switch,
-     FIELD(verify)},
+     FIELD(verify),
+     FIXED},
     {{"stress", SWITCH, "off",
       "Collects far more often than needed, so that a missing root or barrier shows early. Slow; "
       "best used with verify."},
      read_switch,
-     FIELD(stress)},
+     FIELD(stress),
+     FIXED},
     {{"stress-every", "a whole number up to 1000000000; 0 or off for never", "off",
       "Makes every Nth allocation of each thread pause, for as long as the program runs. With "
       "verify, each such pause checks the write barrier. Add stress for continual major cycles."},
      read_stress_every,
-     FIELD(stress_every)},
+     FIELD(stress_every),
+     CHANGEABLE},
     {{"log", SWITCH, "off",
       "Prints a line on standard error for each major cycle, with its cause, the heap's sizes, the "
       "pauses and stalls since the previous line and the workers' time."},
      read_switch,
-     FIELD(log)},
+     FIELD(log),
+     CHANGEABLE},
     {{"dirty-pages", SWITCH, "on",
       "Lets the drop-in libgc.so.1 ask the kernel which pages were written, which it needs for "
       "minor pauses and concurrent marking. When off, each of its collections is one long pause."},
      read_switch,
-     FIELD(dirty_pages)},
+     FIELD(dirty_pages),
+     FIXED},
     {{"trace", FILE_NAME, "off",
       "Writes a timeline of pauses, cycles and each thread's work as Chrome trace-event JSON, "
       "which Perfetto opens. The first process writes FILE; its descendants, and a heap that finds "
       "FILE in use, write FILE.PID. The same holds for the other files."},
      read_path,
-     FIELD(trace)},
+     FIELD(trace),
+     FIXED},
     {{"stats", FILE_NAME, "off",
       "Writes one JSON object at exit, or when the heap is destroyed, with totals, pause "
       "and stall percentiles, time to safepoint, minimum mutator utilisation and each worker's "
       "counters."},
      read_path,
-     FIELD(stats)},
+     FIELD(stats),
+     FIXED},
     {{"snapshot", FILE_NAME, "off",
       "Writes the reachable objects at exit, or when the heap is destroyed. Chrome's developer "
       "tools open the file if its name ends in .heapsnapshot."},
      read_path,
-     FIELD(snapshot)},
+     FIELD(snapshot),
+     FIXED},
     {{"profile", FILE_NAME, "off",
       "Samples allocations, and writes the allocated and the live bytes of each call stack at "
       "exit, "
       "or when the heap is destroyed. go tool pprof opens the file."},
      read_path,
-     FIELD(profile)},
+     FIELD(profile),
+     FIXED},
     {{"profile-every", "a size from 1 to 1G, such as 64K", "2M",
       "How much is allocated between two samples of the profile, on average. Less is more exact, "
       "and slower."},
      read_profile_every,
-     FIELD(profile_every)},
+     FIELD(profile_every),
+     FIXED},
     {{"cgroup", "a folder's name of up to 4095 bytes, or off", "/sys/fs/cgroup",
       "Where the cgroup file systems (v1 or v2) are mounted. Their CPU quota and memory limit set "
       "the defaults of workers and max-heap; off ignores them."},
      read_path,
-     FIELD(cgroup)},
+     FIELD(cgroup),
+     FIXED},
     {{"help", SWITCH, "off", "Prints these descriptions on standard error, and carries on."},
      read_switch,
-     FIELD(help)},
+     FIELD(help),
+     FIXED},
 };
 
 const struct jdi_option_text *jdi_option_describe(size_t index)
@@ -321,13 +347,14 @@ static size_t trimmed(const char *text, size_t length)
     return length;
 }
 
-static int refuse_key(const char *source, const char *key, size_t length)
+/* Returns `keys`, which lists them all, or those that can change if the heap is `running`. */
+static const char *list_keys(char keys[KEYS_BYTES], bool running)
 {
-    char keys[320] = "";
+    *keys = '\0';
     for (size_t i = 0, used = 0; i < COUNT(table); i++, used = strlen(keys))
-        snprintf(keys + used, sizeof keys - used, "%s%s", i ? ", " : "", table[i].text.key);
-    return jdi_error("%s: unknown option \"%.*s\"; the options are %s", source,
-                     (int)JDI_MIN(trimmed(key, length), QUOTED_MAX), key, keys);
+        if (!running || table[i].later == CHANGEABLE)
+            snprintf(keys + used, KEYS_BYTES - used, "%s%s", used ? ", " : "", table[i].text.key);
+    return keys;
 }
 
 /* Copies the value at *cursor without its quotes and outer spaces, and moves past it. False if it
@@ -350,20 +377,21 @@ static bool take_value(const char **cursor, char value[VALUE_BYTES])
     return whole && length < VALUE_BYTES;
 }
 
-int jdi_options_apply(struct jdi_options *options, const char *text, const char *source)
+static int read_list(struct jdi_options *options, const char *text, const char *source,
+                     bool running)
 {
-    for (const struct option *option = table; option < table + COUNT(table); option++) {
-        void *field = (char *)options + option->offset;
-        if (option->read == read_path && !*(const char **)field)
-            *(const char **)field = "";
-    }
-    options->help = false;
+    char keys[KEYS_BYTES];
     while (text && *(text += strspn(text, SPACES SEPARATORS))) {
         size_t length = strcspn(text, "=" SEPARATORS);
         const struct option *option = table;
         while (!spells(text, length, option->text.key, "-_" SPACES))
             if (++option == table + COUNT(table))
-                return refuse_key(source, text, length);
+                return jdi_error("%s: unknown option \"%.*s\"; the options are %s", source,
+                                 (int)JDI_MIN(trimmed(text, length), QUOTED_MAX), text,
+                                 list_keys(keys, running));
+        if (running && option->later == FIXED)
+            return jdi_error("%s: %s cannot change once the heap exists; those that can are %s",
+                             source, option->text.key, list_keys(keys, true));
         text += length;
 
         char value[VALUE_BYTES];
@@ -384,6 +412,22 @@ int jdi_options_apply(struct jdi_options *options, const char *text, const char 
                              option->text.accepts);
     }
     return 0;
+}
+
+int jdi_options_apply(struct jdi_options *options, const char *text, const char *source)
+{
+    for (const struct option *option = table; option < table + COUNT(table); option++) {
+        void *field = (char *)options + option->offset;
+        if (option->read == read_path && !*(const char **)field)
+            *(const char **)field = "";
+    }
+    options->help = false;
+    return read_list(options, text, source, false);
+}
+
+int jdi_options_change(struct jdi_options *options, const char *text, const char *source)
+{
+    return read_list(options, text, source, true);
 }
 
 int jdi_options_parse(struct jdi_options *options, const char *text, const char *source)

@@ -20,6 +20,9 @@ int jdi_options_apply(struct jdi_options *options, const char *text, const char 
 /* The same, and prints the descriptions if the list asks for help. */
 int jdi_options_parse(struct jdi_options *options, const char *text, const char *source);
 
+/* As jdi_options_apply, for a heap that runs: it refuses the options that cannot change then. */
+int jdi_options_change(struct jdi_options *options, const char *text, const char *source);
+
 struct jdi_option_text {
     const char *key, *accepts, *preset, *meaning;
 };

@@ -50,7 +50,7 @@ bool jdi_watch_open(jd_heap *heap)
     struct jdi_watch *watch = malloc(sizeof *watch);
     if (!watch)
         return refuse_memory();
-    *watch = (struct jdi_watch){0};
+    *watch = (struct jdi_watch){.options = heap->options};
     heap->watch = watch;
     const struct jdi_options *options = &heap->options;
     jdi_profile_init(&watch->profile, heap, *options->profile ? options->profile_every : 0);

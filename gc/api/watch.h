@@ -22,7 +22,8 @@ struct jdi_last_file {
 struct jdi_watch {
     struct jdi_last_file snapshot, last_profile;
     struct jdi_profile profile;
-    struct jdi_namer namer; /* under the profile's lock */
+    struct jdi_namer namer;     /* under the profile's lock */
+    struct jdi_options options; /* as they are now; under the world's lock */
 };
 
 /* watch.c. Opening fails with jd_last_error set. Closing accepts NULL. */

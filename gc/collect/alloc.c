@@ -8,6 +8,7 @@
 #include "collect/pause.h"
 #include "collect/shortage.h"
 #include "mutator/thread.h"
+#include "os/poison.h"
 
 /* The program may leave most pages of such an object untouched. */
 static bool is_sparse(const struct jdi_need *need)
@@ -95,7 +96,8 @@ static bool open_window(jd_thread *thread, jd_kind kind, unsigned size_class,
 {
     struct jdi_space *space = thread->space;
     const struct jdi_class *size = &space->classes[size_class];
-    bool one_cell = stress(thread); /* so that every allocation comes here */
+    bool one_cell =
+        stress(thread) || space->config.checked; /* so that every allocation comes here */
     if (thread->credit < size->cell_bytes)
         claim_nursery(thread, size->cell_bytes);
     size_t opened, most = one_cell ? 1 : thread->heap->pacer->pause.claim_bytes / 2;
@@ -112,6 +114,8 @@ static bool open_window(jd_thread *thread, jd_kind kind, unsigned size_class,
         AO_fetch_and_add(&thread->world->nursery_used, opened - thread->credit);
         thread->claimed += opened - thread->credit;
     }
+    if (space->config.checked)
+        jdi_unpoison((void *)cursor->window, opened);
     count_opened(thread, opened);
     return true;
 }

@@ -3,6 +3,7 @@
 
 #include "collect/heap.h"
 #include "collect/mark.h"
+#include "collect/pacer.h"
 #include "mutator/thread.h"
 
 static void just_call(void (*pause)(void *), void *argument)
@@ -10,11 +11,9 @@ static void just_call(void (*pause)(void *), void *argument)
     pause(argument);
 }
 
-static bool never(const jd_heap *heap, bool automatic)
+static bool forbids(const jd_heap *heap, bool automatic)
 {
-    (void)heap;
-    (void)automatic;
-    return false;
+    return automatic && AO_load(&heap->pacer->on_request_only);
 }
 
 static void stop_at_safepoints(jd_heap *heap, jd_thread *self)
@@ -32,7 +31,7 @@ static uint64_t set_barrier(jd_heap *heap, bool wanted)
 const struct jdi_client jdi_native_client = {
     .recorder = JDI_BY_BARRIER,
     .around = just_call,
-    .forbids = never,
+    .forbids = forbids,
     .stop_for_fork = stop_at_safepoints,
     .trace_range = jdi_trace_roots,
     .record = set_barrier,

@@ -15,8 +15,14 @@
 #include "mutator/log.h"
 #include "mutator/roots.h"
 #include "os/limits.h"
+#include "os/poison.h"
 #include "workers/controller.h"
 #include "workers/pool.h"
+
+enum {
+    RANGE_TIMES = 16, /* max-heap: the addresses that a heap gets, so that the limit can rise */
+    LEAST_WORKER_ROOM = 4,
+};
 
 /* One mapping. The large parts come last, and a small heap never touches most of their pages. */
 struct whole_heap {
@@ -69,16 +75,32 @@ static size_t default_max_heap(struct jdi_limits limits)
     return JDI_MAX(JDI_MIN(bytes - bytes / 12, JDI_HEAP_MAX), JDI_HEAP_MIN);
 }
 
-static bool build_space(jd_heap *heap, struct jdi_limits limits)
+static size_t limit_for(const jd_heap *heap, const struct jdi_options *options)
+{
+    return options->max_heap ? options->max_heap : heap->auto_max_heap;
+}
+
+static unsigned workers_for(const jd_heap *heap, const struct jdi_options *options)
+{
+    return options->workers == JDI_WORKERS_AUTO ? JDI_MIN(heap->cpus, JDI_TEAM_MAX) - 1
+                                                : (unsigned)options->workers;
+}
+
+static bool build_space(jd_heap *heap)
 {
     const struct jdi_options *options = &heap->options;
+    size_t limit = limit_for(heap, options);
+    bool poisons = options->verify && heap->client->recorder == JDI_BY_BARRIER;
     struct jdi_space_config config = {
-        .limit_bytes = options->max_heap ? options->max_heap : default_max_heap(limits),
+        .limit_bytes = limit,
+        .range_bytes = JDI_MIN(RANGE_TIMES * limit, 2 * heap->auto_max_heap),
         .huge_pages = options->huge_pages == JDI_HUGE_OFF  ? JDI_HUGE_NEVER
                       : options->huge_pages == JDI_HUGE_ON ? JDI_HUGE_ALWAYS
                                                            : JDI_HUGE_WHERE_DENSE,
         .unarmed = heap->client->recorder != JDI_BY_BARRIER,
         .verified = options->verify,
+        .poisons = poisons,
+        .checked = poisons && jdi_accesses_are_checked(),
         .client_bytes = heap->client->roots != NULL,
     };
     return jdi_space_init(heap->space, config) &&
@@ -94,10 +116,12 @@ static bool valid_entry(void *context, uintptr_t entry)
 
 static bool build_workers(jd_heap *heap)
 {
-    int workers = heap->options.workers;
+    unsigned workers = workers_for(heap, &heap->options);
     unsigned team_size = JDI_MIN(heap->cpus, JDI_TEAM_MAX);
+    unsigned room =
+        heap->client->recorder == JDI_BY_BARRIER ? JDI_MAX(team_size, LEAST_WORKER_ROOM) : 0;
     jd_pool_config config = {
-        .workers = workers == JDI_WORKERS_AUTO ? team_size - 1 : (unsigned)workers,
+        .workers = JDI_MAX(workers, room),    /* for jdi_heap_change */
         .most_awake = JDI_MAX(heap->cpus, 2), /* more would only take turns */
         .seats = team_size + 2,
         .drain = jdi_cycle_mark_slice,
@@ -108,7 +132,8 @@ static bool build_workers(jd_heap *heap)
     heap->controller = jd_controller_create(jdi_idle_serve, heap);
     if (!heap->pool || !heap->controller || !jdi_team_init(heap->team, team_size))
         return false;
-    heap->pool->withheld = workers == JDI_WORKERS_AUTO && !heap->options.stress;
+    heap->pool->wanted = workers;
+    heap->pool->withheld = heap->options.workers == JDI_WORKERS_AUTO && !heap->options.stress;
     heap->pool->grays.observer = heap->team->grays.observer = heap->observer;
     heap->team->grays.check = valid_entry;
     heap->team->grays.context = heap;
@@ -158,11 +183,13 @@ jd_heap *jdi_heap_new(const struct jdi_options *options, const struct jdi_client
     heap->options = *options;
     heap->client = client;
     heap->cpus = limits.cpus;
+    heap->under_valgrind = jdi_under_valgrind();
+    heap->auto_max_heap = default_max_heap(limits);
     heap->created_ns = jdi_now();
 
     heap->observer = jdi_observer_create(&(struct jdi_observer_config){
         options->log, heap->options.trace, heap->options.stats, read_stats, read_worker, heap});
-    if (heap->observer && build_space(heap, limits) && build_workers(heap) && build_world(heap))
+    if (heap->observer && build_space(heap) && build_workers(heap) && build_world(heap))
         return heap;
     if (heap->observer)
         jdi_error("jd_heap_create: the system refused memory or address space for the heap.");
@@ -192,6 +219,31 @@ void jdi_heap_free(jd_heap *heap)
     jdi_unmap(heap->dangling, heap->space->bytes / JDI_GRANULE);
     jdi_space_destroy(heap->space);
     jdi_unmap(heap, sizeof(struct whole_heap));
+}
+
+bool jdi_heap_change(jd_heap *heap, const struct jdi_options *options)
+{
+    struct jdi_space *space = heap->space;
+    size_t limit = limit_for(heap, options);
+    unsigned workers = workers_for(heap, options);
+    if (limit > space->bytes && limit != space->config.limit_bytes)
+        return !jdi_error("jd_heap_configure: max-heap can be at most %zuM in this heap; create it "
+                          "with a larger one, and lower that.",
+                          space->bytes / JDI_MIB);
+    if (workers > heap->pool->config.workers)
+        return !jdi_error("jd_heap_configure: workers can be at most %u in this heap; create it "
+                          "with more, and lower that.",
+                          heap->pool->config.workers);
+    pthread_mutex_lock(&space->lock);
+    AO_store(&space->limit_blocks, JDI_MIN(limit, space->bytes) / JDI_BLOCK);
+    pthread_mutex_unlock(&space->lock);
+    if (options->workers != JDI_WORKERS_AUTO)
+        AO_store(&heap->pool->withheld, false);
+    if (workers != AO_load(&heap->pool->wanted))
+        jdi_pool_resize(heap->pool, workers);
+    jdi_pacer_adopt(heap, options);
+    jdi_observer_set_log(heap->observer, options->log);
+    return true;
 }
 
 void jdi_heap_stop_for_fork(jd_heap *heap, jd_thread *self)
@@ -279,6 +331,6 @@ void jdi_heap_stats(jd_heap *heap, jd_stats *stats)
 
 bool jdi_heap_worker_stats(jd_heap *heap, unsigned worker, jd_worker_stats *stats)
 {
-    return worker < heap->pool->config.workers &&
+    return worker < AO_load(&heap->pool->wanted) &&
            jd_pool_stats(heap->pool, worker, stats, sizeof *stats) == 0;
 }

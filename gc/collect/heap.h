@@ -29,19 +29,26 @@ struct jd_heap {
     jd_thread
         *controller_thread; /* its record in the world: it has no stack and does not allocate */
     struct jdi_observer *observer;
-    struct jdi_options options;
-    struct jdi_watch *watch; /* what gc/api/ keeps for it */
+    struct jdi_options options; /* as they were at first */
+    struct jdi_watch *watch;    /* what gc/api/ keeps for it */
     unsigned cpus;
+    size_t auto_max_heap;
+    bool under_valgrind;
     uint64_t created_ns;
 
     /* Under `verify`; else NULL. A pause calls the first when every reachable object is marked. */
     void (*verify)(jd_heap *heap, bool marked);
+    void (*verify_barrier)(jd_heap *heap); /* and this one first, under stress-every */
     unsigned char *dangling; /* a byte for each granule: a conservative word led to no object */
 };
 
 /* NULL, with jd_last_error set, on failure. */
 jd_heap *jdi_heap_new(const struct jdi_options *options, const struct jdi_client *client);
 void jdi_heap_free(jd_heap *heap);
+
+/* With the world's lock, and not in a pause: adopts those options that may change. False, with
+ * jd_last_error set and no change, if one asks for more than the heap was built for. */
+bool jdi_heap_change(jd_heap *heap, const struct jdi_options *options);
 
 /* A fork. The caller has the world's lock throughout, and `self` is its record or NULL. The child
  * inherits a heap at rest: first every heap is stopped, and only then each is locked, because a

@@ -3,6 +3,7 @@
  * using no CPU. */
 #include "collect/idle.h"
 
+#include "collect/client.h"
 #include "collect/cycle.h"
 #include "collect/pacer.h"
 #include "collect/paging.h"
@@ -39,7 +40,7 @@ static struct jdi_idle_facts gather(const jd_heap *heap)
         .now_ns = jdi_now(),
         .held_bytes = jdi_space_used(heap->space) + AO_load(&heap->pacer->external),
         /* Programs without safepoints are only ever stopped from their own calls. */
-        .can_be_paused = !heap->world->interrupt,
+        .can_be_paused = !heap->world->interrupt && !heap->client->forbids(heap, true),
     };
 }
 

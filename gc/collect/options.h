@@ -17,7 +17,7 @@ struct jdi_options {
     uint64_t pause_goal_ns; /* what a minor pause aims to stay under */
     size_t profile_every;   /* bytes between two samples, on average */
     size_t stress_every;    /* allocations of a thread between two pauses; 0: off */
-    bool verify, stress, log;
+    bool auto_collect, verify, stress, log;
     bool dirty_pages; /* libgc.so.1 may ask the kernel which pages were written */
     bool help;        /* the latest list asked for the descriptions, and the parser printed them */
     /* auto: only for memory that is being filled densely, in heaps past a few MiB */

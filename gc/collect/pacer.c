@@ -205,12 +205,19 @@ void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost)
     keep_for_next_cycle(heap);
 }
 
+void jdi_pacer_adopt(jd_heap *heap, const struct jdi_options *options)
+{
+    struct jdi_pacer *pacer = heap->pacer;
+    AO_store(&pacer->min_heap, options->min_heap);
+    AO_store(&pacer->pause_goal_ns, options->pause_goal_ns);
+    AO_store(&pacer->stress_every, options->stress_every);
+    AO_store(&pacer->on_request_only, !options->auto_collect);
+}
+
 void jdi_pacer_init(jd_heap *heap)
 {
     struct jdi_pacer *pacer = heap->pacer;
-    pacer->min_heap = heap->options.min_heap;
-    pacer->pause_goal_ns = heap->options.pause_goal_ns;
-    pacer->stress_every = heap->options.stress_every;
+    jdi_pacer_adopt(heap, &heap->options);
     pacer->headroom_percent = 100;
     pacer->recorder = heap->client->recorder;
     struct jdi_settings settings = jdi_pacer_settings(heap);

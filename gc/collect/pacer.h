@@ -15,12 +15,13 @@ struct jdi_pacer {
 
     /* The rest is atomic. */
     AO_t live_bytes, trigger, goal; /* the cycle's plan; jdi_pacer_cycle_plan reads it */
-    AO_t min_heap, pause_goal_ns, stress_every, recorder, headroom_percent;
+    AO_t min_heap, pause_goal_ns, stress_every, on_request_only, recorder, headroom_percent;
     AO_t external, external_floor; /* the floor is the least since the last cycle began */
     AO_t finalizers; /* registered since the last pause, as far as threads have said */
 };
 
 void jdi_pacer_init(jd_heap *heap);
+void jdi_pacer_adopt(jd_heap *heap, const struct jdi_options *options);
 struct jdi_settings jdi_pacer_settings(const jd_heap *heap);
 struct jdi_cycle_plan jdi_pacer_cycle_plan(const jd_heap *heap);
 

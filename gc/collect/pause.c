@@ -65,6 +65,8 @@ static void collect(jd_heap *heap, struct jdi_pause_facts *facts)
     pause->marked = false;
     *cost = (struct jdi_pause_cost){.mutator_ns = facts->start_ns - pause->last_end_ns,
                                     .fixed_ns = facts->stopped_ns - facts->start_ns};
+    if (heap->verify_barrier && AO_load(&heap->pacer->stress_every))
+        heap->verify_barrier(heap);
     facts->allocated_bytes = close_threads(heap, cost);
     facts->allocated_bytes += cost->allocated_bytes;
 

@@ -4,6 +4,7 @@
 #include "collect/longtrace.h"
 #include "collect/weak.h"
 #include "mutator/log.h"
+#include "os/poison.h"
 
 enum {
     SLICE_BYTES = 4096,
@@ -63,6 +64,13 @@ void jdi_reach(jd_tracer *tracer, const void *slot, uintptr_t address, enum jdi_
     reach(tracer, slot, address, edge);
 }
 
+/* For a word that the program may never have set, such as padding. */
+static uintptr_t load_any_word(const jd_tracer *tracer, const void *slot)
+{
+    uintptr_t word = jdi_load_word(slot);
+    return JDI_UNLIKELY(tracer->heap->under_valgrind) ? jdi_as_initialised(word) : word;
+}
+
 JDI_ALWAYS_INLINE void count_calls(jd_tracer *tracer, size_t count)
 {
     if (JDI_UNLIKELY((tracer->calls += count) >= tracer->next_check))
@@ -91,8 +99,12 @@ static void trace_words(jd_tracer *tracer, uintptr_t start, uintptr_t end)
     const uintptr_t mask = address_bits | ~AO_load(&space->kinds.tag_bits);
     const size_t bound = tracer->heap->dangling ? space->bytes : tracer->bound;
     count_calls(tracer, (end - start) / 8);
+    uintptr_t slot = start;
+    for (; JDI_UNLIKELY(tracer->heap->under_valgrind) && slot + 8 <= end; slot += 8)
+        jdi_reach(tracer, (const void *)slot, load_any_word(tracer, (const void *)slot) & mask,
+                  JDI_MAYBE);
 #pragma GCC unroll 4
-    for (uintptr_t slot = start; slot + 8 <= end; slot += 8) {
+    for (; slot + 8 <= end; slot += 8) {
         uintptr_t word = jdi_load_word((const void *)slot) & mask;
         if (JDI_UNLIKELY(word - heap_start < bound))
             jdi_reach(tracer, (const void *)slot, word, JDI_MAYBE);
@@ -142,7 +154,7 @@ void jdi_scan_words(jd_tracer *tracer, const struct jdi_kind *kind, size_t objec
     unsigned bit = first ? (unsigned)(first % kind->bitmap_words) : 0;
     for (size_t i = first; i < end; i++) {
         if (kind->bitmap >> bit & 1)
-            reach(tracer, words + i, jdi_decode(&tags, jdi_load_word(words + i)),
+            reach(tracer, words + i, jdi_decode(&tags, load_any_word(tracer, words + i)),
                   kind->conservative ? JDI_MAYBE : JDI_EXACT);
         bit = bit + 1 == kind->bitmap_words ? 0 : bit + 1;
     }

@@ -5,6 +5,8 @@ libjackdaw_internal_la_SOURCES += \
 	gc/heap/blocks.h \
 	gc/heap/kind.c \
 	gc/heap/kind.h \
+	gc/heap/poison.c \
+	gc/heap/poison.h \
 	gc/heap/space.c \
 	gc/heap/space.h \
 	gc/heap/span.c \

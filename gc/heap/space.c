@@ -2,6 +2,7 @@
 #include "heap/space.h"
 
 #include "os/memory.h"
+#include "os/poison.h"
 #include "os/window.h"
 
 #define LONGEST_STEP (32 * JDI_MIB)                   /* of growth; its marks fill one huge page */
@@ -144,8 +145,8 @@ bool jdi_space_init(struct jdi_space *space, struct jdi_space_config config)
     space->config = config;
     space->colour = space->sweep_epoch = JDI_FIRST_COLOUR;
 
-    /* Twice the limit, so that gaps between large objects use up addresses and not the limit. */
-    size_t bytes = JDI_MIN(2 * config.limit_bytes, LARGEST_RANGE);
+    /* At least twice the limit, so that gaps between large objects use up only addresses. */
+    size_t bytes = JDI_MIN(JDI_MAX(config.range_bytes, 2 * config.limit_bytes), LARGEST_RANGE);
     do {
         space->bytes = jdi_round_up(bytes, JDI_HUGE_PAGE_BYTES);
         bytes /= 2;
@@ -161,6 +162,8 @@ bool jdi_space_init(struct jdi_space *space, struct jdi_space_config config)
 
 void jdi_space_destroy(struct jdi_space *space)
 {
+    if (space->config.checked) /* or the next mapping there would start out poisoned */
+        jdi_unpoison((void *)space->start, jdi_space_frontier(space));
     size_t regions = space->mapped_bytes / JDI_REGION;
     for (size_t first = 0, end; first < regions; first = end + 1) {
         for (end = first; end < regions && !space->regions[end].foreign;)

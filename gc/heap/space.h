@@ -89,10 +89,12 @@ struct jdi_class {
 enum jdi_huge_pages { JDI_HUGE_WHERE_DENSE, JDI_HUGE_ALWAYS, JDI_HUGE_NEVER };
 
 struct jdi_space_config {
-    size_t limit_bytes;
+    size_t limit_bytes, range_bytes;
     enum jdi_huge_pages huge_pages;
     bool unarmed;      /* its program has no write barrier */
     bool verified;     /* the barrier must report words that lead to no object, too */
+    bool poisons;      /* see poison.h */
+    bool checked;      /* and a checker watches: cells are handed out singly, and unpoisoned */
     bool client_bytes; /* it has that table */
 };
 

@@ -3,7 +3,9 @@
 
 #include <string.h>
 
+#include "heap/poison.h"
 #include "os/memory.h"
+#include "os/poison.h"
 #include "os/window.h"
 
 enum {
@@ -147,6 +149,8 @@ static void allow_own_huge_pages(struct jdi_space *space, size_t head, size_t bl
 void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind)
 {
     char *object = (char *)space->start + head * JDI_BLOCK;
+    if (space->config.checked)
+        jdi_unpoison(object, blocks * JDI_BLOCK);
     allow_own_huge_pages(space, head, blocks, kind, true);
     if (kind == JD_DATA)
         return;
@@ -298,6 +302,8 @@ struct jdi_survivors jdi_spans_sweep_young(struct jdi_space *space, size_t list,
         if (bytes && has_references(space, block.kind))
             set_armed(space, head, span->blocks, true);
         span->old_cells = (unsigned short)old_cells;
+        if (space->config.poisons)
+            jdi_span_poison(space, block);
         clear_watermarks(space, head);
         if (!old_cells)
             retire(space, &batch, block);
@@ -329,6 +335,8 @@ struct jdi_swept jdi_spans_sweep(struct jdi_space *space, size_t first, size_t e
         size_t cell_bytes = jdi_cell_bytes(space, block), usable = count_old(space, block, true);
         JDI_DEBUG_CHECK(usable <= span->old_cells); /* nothing is allocated in it before this */
         swept.died_bytes += (span->old_cells - usable) * cell_bytes;
+        if (space->config.poisons && usable < span->old_cells)
+            jdi_span_poison(space, block);
         span->old_cells = (unsigned short)usable;
         if (!usable) {
             retire(space, &batch, block);

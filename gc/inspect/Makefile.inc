@@ -1,4 +1,6 @@
 libjackdaw_internal_la_SOURCES += \
+	gc/inspect/describe.c \
+	gc/inspect/describe.h \
 	gc/inspect/graph.c \
 	gc/inspect/graph.h \
 	gc/inspect/intern.c \

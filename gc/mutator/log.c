@@ -48,7 +48,10 @@ static JDI_NOINLINE void log_slot(jd_thread *thread, uintptr_t slot)
     unsigned char *armed = &space->armed[offset / JDI_ARMED_SHARE];
     unsigned char bits = AO_char_load(armed);
     JDI_DELICATE();
-    AO_char_store(armed, bits & ~(1u << offset / 8 % 8));
+    if (JDI_UNLIKELY(space->config.verified)) /* which reads the bit as "not logged" */
+        __atomic_fetch_and(armed, ~(1u << offset / 8 % 8), __ATOMIC_RELAXED);
+    else
+        AO_char_store(armed, bits & ~(1u << offset / 8 % 8));
     jd_gray *log = &thread->log.gray;
     if (JDI_LIKELY(log->top != log->ceiling))
         *log->top++ = slot | JDI_ENTRY_SLOT;

@@ -38,7 +38,7 @@ struct jdi_observer {
     bool finished;
 
     /* Atomic and relaxed: they publish nothing, since `mode` points at static text. */
-    AO_t mode, allocated_bytes, promoted_bytes;
+    AO_t log, mode, allocated_bytes, promoted_bytes;
     uint64_t cycle_end_ns; /* jdi_observe_cycle's own */
     struct unlogged unlogged_pauses, unlogged_stalls;
     struct jdi_pauses pauses;
@@ -93,6 +93,7 @@ struct jdi_observer *jdi_observer_create(const struct jdi_observer_config *confi
     }
     observer->config = *config;
     observer->config.trace_path = observer->config.stats_path = NULL;
+    observer->log = config->log;
     observer->created_ns = jdi_now();
     observer->process = jdi_process_id();
     jdi_mutex_init(&observer->file_lock, PTHREAD_MUTEX_ERRORCHECK);
@@ -204,6 +205,11 @@ void jdi_observer_note(struct jdi_observer *observer, const char *mode)
 bool jdi_observer_tracing(const struct jdi_observer *observer)
 {
     return observer && observer->trace;
+}
+
+void jdi_observer_set_log(struct jdi_observer *observer, bool on)
+{
+    AO_store(&observer->log, on);
 }
 
 void jdi_observe_thread(struct jdi_observer *observer)
@@ -322,7 +328,7 @@ void jdi_observe_cycle(struct jdi_observer *observer, const struct jdi_cycle_fac
            facts->before_bytes, facts->live_bytes);
     record(observer, JDI_TRACE_CYCLE_MARK, start_ns, marked_ns, NULL, 0, 0, 0);
     record(observer, JDI_TRACE_CYCLE_SWEEP, marked_ns, facts->end_ns, NULL, 0, 0, 0);
-    if (observer->config.log)
+    if (AO_load(&observer->log))
         log_cycle(observer, facts);
     if (observer->summary) {
         AO_fetch_and_add1(&observer->summary->cycles);

@@ -63,6 +63,8 @@ struct jdi_cycle_facts {
 /* NULL, with jd_last_error set, if a file cannot be opened. */
 struct jdi_observer *jdi_observer_create(const struct jdi_observer_config *config);
 
+void jdi_observer_set_log(struct jdi_observer *observer, bool on);
+
 /* Completes the files, once. Called at exit, when other threads may still be reporting, or before
  * jdi_observer_destroy. */
 void jdi_observer_finish(struct jdi_observer *observer);

@@ -8,6 +8,8 @@ libjackdaw_internal_la_SOURCES += \
 	gc/os/limits.h \
 	gc/os/memory.c \
 	gc/os/memory.h \
+	gc/os/poison.c \
+	gc/os/poison.h \
 	gc/os/process.h \
 	gc/os/sanitizer.h \
 	gc/os/sync.c \

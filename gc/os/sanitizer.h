@@ -13,6 +13,8 @@
 
 JDI_IF_LINKED(void *, __asan_get_current_fake_stack, void);
 JDI_IF_LINKED(void *, __asan_addr_is_in_fake_stack, void *stack, void *at, void **low, void **high);
+JDI_IF_LINKED(void, __asan_poison_memory_region, const volatile void *start, size_t bytes);
+JDI_IF_LINKED(void, __asan_unpoison_memory_region, const volatile void *start, size_t bytes);
 JDI_IF_LINKED(void, __lsan_register_root_region, const void *start, size_t bytes);
 JDI_IF_LINKED(void, __tsan_acquire, void *address);
 JDI_IF_LINKED(void, __tsan_release, void *address);

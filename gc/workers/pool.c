@@ -39,6 +39,7 @@ jd_pool *jd_pool_create(const jd_pool_config *given, size_t bytes)
     jd_pool *pool = jdi_map(sizeof *pool);
     if (pool) {
         pool->config = config;
+        pool->wanted = config.workers;
         pool->grays.check = config.check;
         pool->grays.context = config.context;
         jdi_jobs_init(&pool->jobs);

@@ -40,6 +40,7 @@ struct jd_pool {
     pthread_mutex_t start_lock; /* guards the next two */
     unsigned thread_count;
     AO_t start_tried; /* may be read without the lock */
+    AO_t wanted;      /* atomic; threads that may work, up to config.workers */
     AO_t withheld;    /* atomic; no thread starts while it is set */
 
     /* The requester's, during a nursery collection. */
@@ -60,6 +61,9 @@ void jdi_pool_end_threads(jd_pool *pool);
 void jdi_pool_produce(jd_pool *pool, unsigned wanted);
 void jdi_pool_await_rest(jd_pool *pool);
 void jdi_worker_step_aside(jd_worker *worker);
+
+/* For the requester of pauses, between them. Threads that are no longer wanted stay asleep. */
+void jdi_pool_resize(jd_pool *pool, unsigned wanted);
 
 /* For a drain function on a worker thread, which finds that it cannot end its slice soon. Parking
  * no longer waits for that slice, which the caller must make safe beside a pause. Its entries so

@@ -73,6 +73,13 @@ static inline struct jdi_step jdi_word_add_worker(jdi_word word)
     return (struct jdi_step){.word = word};
 }
 
+/* Fewer than before only while all are parked. */
+static inline struct jdi_step jdi_word_set_workers(jdi_word word, unsigned count)
+{
+    word.workers = count;
+    return (struct jdi_step){.word = word};
+}
+
 /* After publishing work. `wanted` and `most` are at least 1. */
 static inline struct jdi_step jdi_word_produce(jdi_word word, unsigned wanted, unsigned most)
 {

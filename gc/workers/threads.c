@@ -147,7 +147,7 @@ void jdi_pool_start_threads(jd_pool *pool)
     if (AO_load_acquire(&pool->start_tried) || AO_load(&pool->withheld))
         return;
     pthread_mutex_lock(&pool->start_lock);
-    while (!AO_load(&pool->start_tried) && pool->thread_count < pool->config.workers) {
+    while (!AO_load(&pool->start_tried) && pool->thread_count < AO_load(&pool->wanted)) {
         jd_worker *worker = &pool->workers[pool->thread_count];
         worker->aside = worker->overrunning = false; /* a fork may have caught its predecessor */
         char name[JDI_THREAD_NAME_BYTES];
@@ -162,9 +162,22 @@ void jdi_pool_start_threads(jd_pool *pool)
     pthread_mutex_unlock(&pool->start_lock);
 }
 
+void jdi_pool_resize(jd_pool *pool, unsigned wanted)
+{
+    struct jdi_step step;
+    jd_pool_park(pool);
+    pthread_mutex_lock(&pool->start_lock);
+    APPLY(pool, step, jdi_word_set_workers(word, JDI_MIN(wanted, pool->thread_count)));
+    AO_store(&pool->wanted, wanted);
+    AO_store(&pool->start_tried, wanted <= pool->thread_count);
+    pthread_mutex_unlock(&pool->start_lock);
+    jd_pool_unpark(pool);
+}
+
 void jdi_pool_end_threads(jd_pool *pool)
 {
     struct jdi_step step;
+    APPLY(pool, step, jdi_word_set_workers(word, pool->thread_count));
     APPLY(pool, step, jdi_word_shutdown(word));
     for (unsigned i = 0; i < pool->thread_count; i++)
         jdi_thread_join(pool->workers[i].thread);
