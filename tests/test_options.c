@@ -24,6 +24,7 @@ static bool same_options(void)
 {
     return got.workers == wanted.workers && got.max_heap == wanted.max_heap &&
            got.min_heap == wanted.min_heap && got.pause_goal_ns == wanted.pause_goal_ns &&
+           got.stress_every == wanted.stress_every && got.auto_collect == wanted.auto_collect &&
            got.verify == wanted.verify && got.stress == wanted.stress && got.log == wanted.log &&
            got.dirty_pages == wanted.dirty_pages && got.huge_pages == wanted.huge_pages &&
            !strcmp(got.trace, wanted.trace) && !strcmp(got.stats, wanted.stats) &&
@@ -35,6 +36,7 @@ START_TEST(defaults)
     wanted = (struct jdi_options){.workers = JDI_WORKERS_AUTO,
                                   .pause_goal_ns = 500000,
                                   .dirty_pages = true,
+                                  .auto_collect = true,
                                   .trace = "",
                                   .stats = "",
                                   .snapshot = "",
@@ -50,6 +52,7 @@ START_TEST(every_key_sets_its_field)
                                   .max_heap = JDI_HEAP_MAX,
                                   .min_heap = 3072,
                                   .pause_goal_ns = 10000,
+                                  .stress_every = 7,
                                   .verify = true,
                                   .stress = true,
                                   .log = true,
@@ -58,6 +61,7 @@ START_TEST(every_key_sets_its_field)
                                   .snapshot = "it's",
                                   .cgroup = "/Mock"};
     parse(&got, "workers=255,max-heap=1T,min-heap=3k,pause-goal=10us,verify,stress,log,"
+                "stress-every=7,auto-collect=off,"
                 "dirty-pages=off,TRACE= My Trace.JSON ,stats=' a,b=c',snapshot=it's,cgroup=/Mock");
     ck_assert(same_options());
 }
@@ -80,6 +84,7 @@ static const char *const synonyms[][2] = {
     {"pause-goal=10s", "pause-goal=10000000000ns"},
     {"verify = Yes,stress=TRUE,log,log=0", "verify,stress"},
     {"trace=a,trace=off", ""},
+    {"stress_every=5,stress-every=OFF", "stress-every=0"},
     {"Huge_Pages", "huge-pages=on"},
     {"huge-pages=no,huge-pages=AUTO", ""},
 };
@@ -119,6 +124,8 @@ static const char *const refusals[][2] = {
     {"pause-goal=10.1s", "10us to 10s"},
     {"huge-pages=2M", "auto, on or off"},
     {"profile-every=0", "1 to 1G"},
+    {"stress-every", "a whole number up to"},
+    {"stress-every=1k", "a whole number up to"},
     {"verify=", "on or off"},
     {"verify=2", "on or off"},
     {"trace", "a file name"},

@@ -2,7 +2,7 @@
 api_scripts = tests/api/builds.py tests/api/files.py tests/api/languages.py \
 	tests/api/profiles.py tests/api/twins.py
 EXTRA_DIST += $(api_scripts) tests/api/tap.py tests/api/heapsnapshot.py tests/api/devtools.js \
-	tests/api/profiled.c tests/api/sanitized.c
+	tests/api/poisoned.c tests/api/profiled.c tests/api/sanitized.c
 TESTS += $(api_scripts)
 
 check_PROGRAMS += tests/api/subject
@@ -14,9 +14,12 @@ tests_api_libsupport_la_SOURCES = tests/api/support.c tests/api/support.h
 api_ldadd = tests/api/libsupport.la $(LDADD)
 
 api_tests = \
+	tests/api/test_arrays \
+	tests/api/test_configure \
 	tests/api/test_fibers \
 	tests/api/test_hooks \
 	tests/api/test_kinds \
+	tests/api/test_leave \
 	tests/api/test_memory \
 	tests/api/test_objects \
 	tests/api/test_process \
@@ -24,11 +27,15 @@ api_tests = \
 	tests/api/test_steering \
 	tests/api/test_threads \
 	tests/api/test_verify \
-	tests/api/test_weak
+	tests/api/test_weak \
+	tests/api/test_weak_set
 
+tests_api_test_arrays_LDADD = $(api_ldadd)
+tests_api_test_configure_LDADD = $(api_ldadd)
 tests_api_test_fibers_LDADD = $(api_ldadd)
 tests_api_test_hooks_LDADD = $(api_ldadd)
 tests_api_test_kinds_LDADD = $(api_ldadd)
+tests_api_test_leave_LDADD = $(api_ldadd)
 tests_api_test_memory_LDADD = $(api_ldadd)
 tests_api_test_objects_LDADD = $(api_ldadd)
 tests_api_test_process_LDADD = $(api_ldadd)
@@ -37,6 +44,7 @@ tests_api_test_steering_LDADD = $(api_ldadd)
 tests_api_test_threads_LDADD = $(api_ldadd)
 tests_api_test_verify_LDADD = $(api_ldadd)
 tests_api_test_weak_LDADD = $(api_ldadd)
+tests_api_test_weak_set_LDADD = $(api_ldadd)
 
 check_PROGRAMS += $(api_tests)
 TESTS += $(api_tests)

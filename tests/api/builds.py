@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import heapsnapshot
@@ -100,6 +101,26 @@ def test_address_sanitizers_fake_frames_are_roots():
 
 def test_thread_sanitizer_sees_no_race_in_a_client():
     check_sanitizer("thread")
+
+
+def check_poison(flags: list[str], runner: list[str], report: str) -> None:
+    tap.run(*CC, *flags, "-O1", "-g", "-w", INCLUDE, tap.SOURCE / "tests/api/poisoned.c",
+            "-o", "program", *LINK)
+    result = tap.run(*runner, "./program")
+    assert result.stderr == "", result.stderr
+    for size in ("32", "100000"):
+        result = subprocess.run([*runner, "./program", size], capture_output=True, text=True)
+        assert report in result.stderr and "poisoned.c" in result.stderr, result.stderr
+
+
+def test_address_sanitizer_reports_a_freed_object_and_nothing_else() -> None:
+    check_poison(["-fsanitize=address"], [], "use-after-poison")
+
+
+def test_valgrind_reports_a_freed_object_and_nothing_else() -> None:
+    if not shutil.which("valgrind"):
+        raise tap.Skip("needs valgrind")
+    check_poison(["-gdwarf-4"], ["valgrind", "-q"], "Invalid read of size 1")
 
 
 def test_a_program_built_for_libgc_leaves_a_snapshot():

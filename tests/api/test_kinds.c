@@ -2,7 +2,19 @@
 #include "support.h"
 
 enum { WORDS = 12, NAN_PREFIX = 0xfffc };
-enum { BITMAP, HEADER, LOW_TAGS, NAN_BOXES, TRACED, TRACED_TAGS, TRACED_RANGE, IN_PAUSES, SCHEMES };
+enum {
+    BITMAP,
+    HEADER,
+    LOW_TAGS,
+    NAN_BOXES,
+    TRACED,
+    TRACED_TAGS,
+    TRACED_RANGE,
+    IN_PAUSES,
+    MIXED,
+    TRACED_MIXED,
+    SCHEMES
+};
 
 static void *targets[WORDS];
 
@@ -27,6 +39,13 @@ static void trace_even_ranges(jd_tracer *tracer, void *object, size_t bytes, voi
         jd_trace_range(tracer, (void **)object + i, 8);
 }
 
+static void trace_plain_and_boxed(jd_tracer *tracer, void *object, size_t bytes, void *data)
+{
+    for (size_t i = 0; i < bytes / 8; i += 4)
+        jd_trace(tracer, __atomic_load_n((void **)object + i, __ATOMIC_RELAXED));
+    trace_even_slots(tracer, object, bytes, data);
+}
+
 static jd_kind define(int scheme)
 {
     jd_tags low = jd_low_tags(3, 1 << 1 | 1 << 5), boxed = jd_nan_tags(NAN_PREFIX);
@@ -38,6 +57,8 @@ static jd_kind define(int scheme)
         [TRACED] = jd_kind_traced(heap, "traced", NULL, trace_even_values, targets, 0),
         [TRACED_TAGS] = jd_kind_traced(heap, "traced boxes", &boxed, trace_even_slots, NULL, 0),
         [TRACED_RANGE] = jd_kind_traced(heap, "ranges", NULL, trace_even_ranges, NULL, 0),
+        [MIXED] = jd_kind_mixed(heap, "mixed", &boxed, 4, 1 | 1 << 2),
+        [TRACED_MIXED] = jd_kind_traced(heap, "both", &boxed, trace_plain_and_boxed, NULL, 0),
         [IN_PAUSES] =
             jd_kind_traced(heap, "in pauses", NULL, trace_even_slots, NULL, JD_TRACE_IN_PAUSES),
     };
@@ -53,6 +74,10 @@ static bool is_reference(int scheme, size_t word)
 static uintptr_t encode(int scheme, size_t word, void *object)
 {
     uintptr_t address = (uintptr_t)object;
+    if (scheme == TRACED_RANGE)
+        return address + word % 4 + word % 8; /* some point inside */
+    if ((scheme == MIXED && word >= 4) || (scheme == TRACED_MIXED && word % 4))
+        scheme = NAN_BOXES;
     if (scheme == LOW_TAGS)
         return address | (word % 2 ? word % 4 - 1 : word % 4 ? 5 : 1);
     if (scheme == NAN_BOXES || scheme == TRACED_TAGS)
@@ -107,6 +132,27 @@ START_TEST(a_kind_works_while_cycles_run)
 }
 END_TEST
 
+static uintptr_t boxed_global;
+
+APART uintptr_t boxed_token(size_t index)
+{
+    return encode(NAN_BOXES, 0, targets[index] = token(index));
+}
+
+START_TEST(boxed_words_in_locals_and_root_ranges_are_roots)
+{
+    open_heap("verify");
+    define(NAN_BOXES);
+    jd_root_add(heap, &boxed_global, sizeof boxed_global);
+    volatile uintptr_t local = boxed_token(0);
+    boxed_global = boxed_token(1);
+    for (int round = 0; round < 2; round++) {
+        collect();
+        ck_assert(exists(&targets[0]) && exists(&targets[1]) && local);
+    }
+}
+END_TEST
+
 /* Its references lie in memory of the runtime's own, which it frees while the program runs. */
 struct table {
     void **entries;
@@ -150,6 +196,8 @@ END_TEST
 START_TEST(bad_definitions_are_refused)
 {
     open_heap(NULL);
+    ASSERT_FAILS(!jd_kind_mixed(heap, "long", NULL, 65, 1), "header_words goes up to 64");
+    ASSERT_FAILS(!jd_kind_mixed(heap, "beyond", NULL, 2, 4), "no bit of the bitmap beyond");
     ASSERT_FAILS(!jd_kind_bitmap(heap, "k", 1, 0), "jd_kind_bitmap: words must be 1 to 64");
     ASSERT_FAILS(!jd_kind_bitmap(heap, "k", 1, 65), "words must be 1 to 64");
     ASSERT_FAILS(!jd_kind_bitmap(heap, "k", 4, 2), "no bit of the bitmap beyond");
@@ -183,8 +231,9 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("kinds");
-    TCase *group = ANYWHERE(suite, a_kind_traced_in_pauses_never_sees_the_program_run,
-                            bad_definitions_are_refused, a_heap_takes_250_kinds);
+    TCase *group = ANYWHERE(
+        suite, a_kind_traced_in_pauses_never_sees_the_program_run, bad_definitions_are_refused,
+        boxed_words_in_locals_and_root_ranges_are_roots, a_heap_takes_250_kinds);
     tcase_add_loop_test(group, a_kind_keeps_its_references_and_nothing_else, 0, SCHEMES);
     tcase_add_loop_test(group, a_kind_works_while_cycles_run, 0, SCHEMES);
     return suite;

@@ -87,7 +87,7 @@ static void initialise_a_large_object_plainly(void)
 
 START_TEST(plain_initialisation_of_a_large_object_is_named)
 {
-    assert_verify_says(initialise_a_large_object_plainly, MISSED_SECOND);
+    assert_verify_says(initialise_a_large_object_plainly, MISSED_SECOND "jd_copy or jd_fill*");
 }
 END_TEST
 
@@ -143,7 +143,134 @@ static void store_an_inner_pointer(void)
 
 START_TEST(an_inner_pointer_in_a_precise_slot_is_named)
 {
-    assert_verify_says(store_an_inner_pointer, "jackdaw: verify: * (offset 0) of the pair object*");
+    assert_verify_says(store_an_inner_pointer,
+                       "jackdaw: verify: inner pointer: * (offset 0) of the pair object*");
+}
+END_TEST
+
+static void store_what_the_stack_keeps(void)
+{
+    begin("verify,stress-every=1");
+    churn(16 * KIB);
+    root = allocate(pair_kind, sizeof *root);
+    void *volatile value = token(1);
+    root->second = value;
+    token(2);
+}
+
+START_TEST(stress_every_names_a_plain_store_of_what_the_stack_keeps)
+{
+    assert_verify_says(store_what_the_stack_keeps, MISSED_SECOND);
+}
+END_TEST
+
+static void trace_root(jd_tracer *tracer, void *data)
+{
+    (void)data;
+    jd_trace_slot(tracer, &root->second);
+}
+
+START_TEST(stress_every_accepts_each_legal_way_round_the_barrier)
+{
+    begin("verify,stress-every=1");
+    root = allocate(pair_kind, sizeof *root);
+    store_plainly();
+    jd_changed(self, root);
+    store_plainly();
+    jd_root_callback_add(heap, trace_root, NULL);
+    churn(64);
+    ck_assert(is_token(root->second, 1));
+}
+END_TEST
+
+static void trace_unrooted(jd_tracer *tracer, void *object, size_t bytes, void *data)
+{
+    (void)object, (void)bytes, (void)data;
+    jd_trace_slot(tracer, &unrooted);
+}
+
+static void trace_second_by_value(jd_tracer *tracer, void *object, size_t bytes, void *data)
+{
+    (void)bytes, (void)data;
+    jd_trace(tracer, ((struct pair *)object)->second);
+}
+
+static void begin_with_old_traced(jd_trace_fn *trace)
+{
+    begin("verify");
+    root = allocate(jd_kind_traced(heap, "pair", NULL, trace, NULL, 0), sizeof *root);
+    collect();
+}
+
+static void store_outside_plainly(void)
+{
+    begin_with_old_traced(trace_unrooted);
+    make_unrooted();
+    collect();
+}
+
+static void store_plainly_what_is_traced_by_value(void)
+{
+    begin_with_old_traced(trace_second_by_value);
+    store_plainly();
+    collect();
+}
+
+START_TEST(the_slot_and_the_cure_are_named_for_traced_kinds)
+{
+    assert_verify_says(store_outside_plainly,
+                       "*slot *, which lies outside the pair object * use jd_store_outside*");
+    assert_verify_says(store_plainly_what_is_traced_by_value, MISSED_SECOND);
+}
+END_TEST
+
+APART void make_victim(size_t bytes, bool old)
+{
+    unrooted = memset(allocate(JD_DATA, bytes), 1, bytes);
+    root->first = NULL;
+    jd_store(self, &root->second, allocate(JD_DATA, bytes));
+    if (old)
+        jd_store(self, &root->first, unrooted);
+}
+
+START_TEST(freed_objects_are_filled)
+{
+    begin("verify");
+    root = allocate(pair_kind, sizeof *root);
+    for (size_t bytes = 16; bytes <= 64 * KIB; bytes *= 16) {
+        make_victim(bytes, _i);
+        collect();
+        root->first = NULL;
+        collect();
+        for (size_t i = 0; i < bytes; i++)
+            REQUIRE(((unsigned char *)unrooted)[i] == 0xdb);
+    }
+}
+END_TEST
+
+APART void assert_described(size_t offset, const char *pattern)
+{
+    const char *text = jd_describe((char *)unrooted + offset);
+    ck_assert_msg(fnmatch(pattern, text, 0) == 0, "%s", text);
+}
+
+APART void make_rooted_pair(void)
+{
+    unrooted = root = allocate(pair_kind, 40);
+}
+
+START_TEST(any_address_is_described)
+{
+    begin(NULL);
+    assert_described(0, "* is in no heap");
+    make_rooted_pair();
+    assert_described(24, "* is at offset 24 of the pair object * (48 bytes, young) in heap *");
+    collect();
+    assert_described(0, "* is at offset 0 of the pair object * (48 bytes, old) in heap *");
+    assert_described(48, "* is free memory among pair objects of 48 bytes in heap *");
+    root = NULL;
+    collect();
+    assert_described(0, "* is free memory in heap *");
 }
 END_TEST
 
@@ -155,6 +282,11 @@ Suite *test_suite(void)
              plain_initialisation_of_a_large_object_is_named,
              an_unrooted_reference_is_named_once_it_is_stored,
              a_field_that_a_trace_function_hides_is_named_once_it_is_used,
-             an_inner_pointer_in_a_precise_slot_is_named);
+             an_inner_pointer_in_a_precise_slot_is_named,
+             stress_every_names_a_plain_store_of_what_the_stack_keeps,
+             stress_every_accepts_each_legal_way_round_the_barrier,
+             the_slot_and_the_cure_are_named_for_traced_kinds, any_address_is_described);
+    tcase_add_loop_test(add_case(suite, true, (const TTest *[]){NULL}), freed_objects_are_filled, 0,
+                        2);
     return suite;
 }

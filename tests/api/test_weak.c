@@ -320,16 +320,100 @@ START_TEST(one_collection_finds_old_garbage_behind_young_finalizable_garbage)
 }
 END_TEST
 
+APART void make_young_garbage(void)
+{
+    roots[0] = jd_weak_new(self, token(1));
+    roots[1] = jd_ephemeron_new(self, token(2), watched = token(3));
+    REQUIRE(jd_finalizer_add(self, token(4), count_call, &calls) == 0);
+}
+
+START_TEST(a_minor_pause_finds_what_dies_young)
+{
+    open_with_roots("verify,min-heap=64M");
+    make_young_garbage();
+    next_pause();
+    ck_assert(!jd_weak_get(self, roots[0]) && !jd_ephemeron_value(self, roots[1]));
+    ck_assert_uint_eq(jd_finalizers_run(self), 1);
+    ck_assert_uint_eq(stats().cycles, 0);
+}
+END_TEST
+
+START_TEST(few_finalizers_wait_beside_a_large_heap)
+{
+    open_with_roots(NULL);
+    roots[0] = make_list(scaled(32, 8) * KIB, KIB);
+    for (size_t added = 1; added <= 20000; added++) {
+        REQUIRE(jd_finalizer_add(self, allocate(JD_DATA, 1000), count_call, &calls) == 0);
+        jd_finalizers_run(self);
+        REQUIRE(added - calls < 1000);
+    }
+}
+END_TEST
+
+static void count_twice(jd_thread *thread, void *object, void *data)
+{
+    count_call(thread, object, data);
+    calls++;
+}
+
+APART void add_three_and_remove_one(void)
+{
+    watched = token(1);
+    jd_finalizer_add(self, watched, count_call, &calls);
+    jd_finalizer_add(self, watched, count_twice, &calls);
+    jd_finalizer_add(self, watched, count_call, &calls);
+    REQUIRE(jd_finalizer_remove(self, watched, count_twice) == 0);
+    ASSERT_FAILS(jd_finalizer_remove(self, watched, count_twice) == -1, "no such finalizer");
+    ASSERT_FAILS(jd_finalizer_remove(self, watched, NULL) == -1, "the finalizer is NULL");
+    ASSERT_FAILS(jd_finalizer_remove(self, roots, count_call) == -1, "not the start");
+}
+
+START_TEST(a_finalizer_can_be_cancelled_until_it_is_queued)
+{
+    open_heap("verify");
+    add_three_and_remove_one();
+    collect();
+    ASSERT_FAILS(jd_finalizer_remove(self, watched, count_call) == -1, "or it was queued");
+    ck_assert_uint_eq(jd_finalizers_run(self), 2);
+    ck_assert_uint_eq(calls, 2);
+}
+END_TEST
+
+static void add_another(jd_thread *thread, void *object, void *data)
+{
+    REQUIRE(jd_finalizer_add(thread, object, count_call, data) == 0);
+    REQUIRE(jd_finalizer_add(thread, roots[2], count_call, data) == 0);
+}
+
+START_TEST(all_finalizers_can_be_run_whatever_has_become_of_their_objects)
+{
+    open_with_roots("verify,stress,workers=2");
+    roots[2] = token(1);
+    size_t count = scaled(20000, 2000);
+    for (size_t i = 0; i < count; i += 100)
+        make_nodes(i, 100, false);
+    REQUIRE(jd_finalizer_add(self, roots[1] = allocate(JD_DATA, MIB), add_another, &calls) == 0);
+    ck_assert_uint_eq(jd_finalizers_run_all(self), count + 3);
+    assert_each_finalized_once(count);
+    memset(roots, 0, sizeof roots);
+    collect();
+    ck_assert_uint_eq(jd_finalizers_run_all(self), 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("weak");
-    TCase *group =
-        ANYWHERE(suite, a_weak_reference_is_cleared_when_its_target_dies,
-                 only_objects_can_be_targets, an_ephemerons_value_lives_while_it_and_its_key_do,
-                 another_thread_finalizes_while_cycles_run,
-                 one_collection_finds_old_garbage_behind_young_finalizable_garbage,
-                 a_resurrected_object_is_finalized_again_only_on_request,
-                 each_registration_is_one_call_and_destruction_makes_none);
+    TCase *group = ANYWHERE(
+        suite, a_weak_reference_is_cleared_when_its_target_dies, only_objects_can_be_targets,
+        one_collection_finds_old_garbage_behind_young_finalizable_garbage,
+        a_minor_pause_finds_what_dies_young, few_finalizers_wait_beside_a_large_heap,
+        a_finalizer_can_be_cancelled_until_it_is_queued,
+        all_finalizers_can_be_run_whatever_has_become_of_their_objects,
+        an_ephemerons_value_lives_while_it_and_its_key_do,
+        another_thread_finalizes_while_cycles_run,
+        a_resurrected_object_is_finalized_again_only_on_request,
+        each_registration_is_one_call_and_destruction_makes_none);
     tcase_add_loop_test(group, a_chain_of_a_million_ephemerons_lives_and_dies_whole, 0, 2);
     tcase_add_loop_test(group, chains_and_rings_are_finalized_once_in_one_cycle, 0, 2);
     NATIVE(suite, weak_references_in_dying_holders_do_not_pile_up);

@@ -1,0 +1,196 @@
+/* Arrays that grow: in the heap, and outside it. */
+#include "support.h"
+
+APART void push_token(void **array, size_t index)
+{
+    REQUIRE(!array[index]);
+    jd_store(self, &array[index], token(index));
+}
+
+START_TEST(a_growing_array_keeps_its_elements)
+{
+    const char *options[] = {"verify", "stress,workers=2"};
+    open_heap(options[_i]);
+    void **array = allocate(JD_REFS, 16);
+    size_t count = scaled(300000, 100000);
+    for (size_t i = 0; i < count; i++) {
+        if (i * 8 == jd_size(self, array))
+            REQUIRE((array = jd_grow(self, array, (i + i / 2) * 8)));
+        push_token(array, i);
+    }
+    collect();
+    churn(MIB);
+    for (size_t i = 0; i < count; i++)
+        REQUIRE(is_token(array[i], i));
+}
+END_TEST
+
+START_TEST(a_long_object_mostly_grows_where_it_lies)
+{
+    open_heap("max-heap=256M");
+    const jd_kind kind = _i ? JD_DATA : JD_REFS;
+    size_t moves = 0, bytes = 256 * KIB;
+    unsigned char *object = memset(allocate(kind, bytes), 1, bytes);
+    for (; bytes < 32 * MIB; bytes *= 2) {
+        unsigned char *grown = jd_grow(self, object, 2 * bytes);
+        REQUIRE(grown && jd_size(self, grown) >= 2 * bytes);
+        REQUIRE(jd_base(self, grown + 2 * bytes - 1) == grown && grown[bytes - 1] == 1);
+        REQUIRE(kind == JD_DATA || (grown[bytes] == 0 && grown[2 * bytes - 1] == 0));
+        memset(grown + bytes, 1, bytes);
+        moves += grown != object;
+        object = grown;
+        churn(256 * KIB);
+    }
+    ck_assert_uint_le(moves, 4);
+    ck_assert_uint_lt(stats().peak_resident_bytes, 52 * MIB);
+    collect();
+    ck_assert_uint_ge(stats().live_bytes, bytes);
+    ck_assert_uint_lt(stats().live_bytes, bytes + bytes / 2);
+    jd_keep_alive(object);
+}
+END_TEST
+
+START_TEST(the_original_stays_valid_while_it_is_held)
+{
+    open_heap("verify");
+    void **original = allocate(JD_REFS, 20);
+    push_token(original, 3);
+    ck_assert(jd_grow(self, original, 0) == original && jd_grow(self, original, 32) == original);
+    void **copy = jd_grow(self, original, 33);
+    collect();
+    ck_assert(copy != original && is_token(copy[3], 3) && original[3] == copy[3] && !copy[4]);
+}
+END_TEST
+
+START_TEST(what_cannot_grow_is_named)
+{
+    open_heap("max-heap=4M");
+    char *object = allocate(JD_DATA, MIB);
+    ASSERT_FAILS(!jd_grow(self, NULL, 64), "jd_grow: ");
+    ASSERT_FAILS(!jd_grow(self, object + 16, 64), "not the start of an object");
+    ASSERT_FAILS(!jd_grow(self, jd_weak_new(self, object), 64), "is a weak reference");
+    ASSERT_FAILS(!jd_grow(self, object, SIZE_MAX), "can never fit");
+    void *other = allocate(JD_DATA, 2 * MIB);
+    ASSERT_FAILS(!jd_grow(self, object, 3 * MIB), "out of memory");
+    ck_assert_uint_eq(jd_size(self, object), MIB);
+    jd_keep_alive(other);
+}
+END_TEST
+
+#define BOX (UINT64_C(0xfffc) << 48)
+
+struct items {
+    size_t count;
+    uintptr_t words[];
+};
+
+struct list {
+    struct items *items;
+};
+
+static atomic_bool trace_is_held, holds_next_trace;
+static atomic_size_t released;
+
+static void trace_list(jd_tracer *tracer, void *object, size_t bytes, void *data)
+{
+    (void)bytes, (void)data;
+    struct items *items = __atomic_load_n(&((struct list *)object)->items, __ATOMIC_ACQUIRE);
+    if (atomic_exchange(&holds_next_trace, false))
+        for (trace_is_held = true; trace_is_held;)
+            sched_yield();
+    for (size_t i = 0; items && i < items->count; i++)
+        jd_trace_slot(tracer, &items->words[i]);
+}
+
+static void release(void *items)
+{
+    REQUIRE(!trace_is_held);
+    free(items);
+    released++;
+}
+
+static void resize(struct list *list, size_t count)
+{
+    struct items *old = list->items, *items = calloc(count + 1, sizeof(uintptr_t));
+    REQUIRE(items);
+    if (old)
+        memcpy(items->words, old->words, old->count * sizeof *old->words);
+    items->count = count;
+    jd_store(self, &list->items, items);
+    REQUIRE(jd_free_outside(self, old, release) == 0);
+}
+
+static struct list *new_list(size_t count)
+{
+    jd_tags tags = jd_nan_tags(0xfffc);
+    struct list *list =
+        allocate(jd_kind_traced(heap, "list", &tags, trace_list, NULL, 0), sizeof *list);
+    resize(list, count);
+    return list;
+}
+
+static void put(struct list *list, size_t index, uintptr_t word)
+{
+    jd_store_outside(self, list, &list->items->words[index], word);
+}
+
+APART void put_token(struct list *list, size_t index)
+{
+    put(list, index, (uintptr_t)token(index) | BOX);
+}
+
+START_TEST(an_array_outside_the_heap_keeps_what_is_stored_in_it)
+{
+    open_heap(_i ? "verify,stress,workers=2" : "verify,stress-every=50");
+    struct list *list = new_list(1);
+    size_t count = scaled(5000, 1000), resizes = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i == list->items->count) {
+            resize(list, i + 10); /* the logged slots are gone before the next pause */
+            resizes++;
+        }
+        put_token(list, i);
+        churn(64);
+    }
+    collect();
+    for (size_t i = 0; i < count; i++)
+        REQUIRE(is_token((void *)(list->items->words[i] - BOX), i));
+    free(list->items);
+    close_heap();
+    ck_assert_uint_eq(released, resizes);
+}
+END_TEST
+
+START_TEST(an_array_is_not_released_while_a_worker_traces_it)
+{
+    open_heap("workers=1");
+    struct list *list = new_list(1);
+    collect();
+    resize(list, 2);
+    ck_assert_uint_eq(released, 1);
+
+    holds_next_trace = true;
+    jd_collect_hint(heap);
+    AWAIT(trace_is_held);
+    resize(list, 3);
+    ck_assert_uint_eq(released, 1);
+    trace_is_held = false;
+    collect();
+    ck_assert_uint_eq(released, 2);
+    ASSERT_FAILS(jd_free_outside(self, list->items, NULL) == -1, "function is NULL");
+    free(list->items);
+    close_heap();
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("arrays");
+    TCase *group =
+        ANYWHERE(suite, the_original_stays_valid_while_it_is_held, what_cannot_grow_is_named,
+                 an_array_is_not_released_while_a_worker_traces_it);
+    tcase_add_loop_test(group, a_growing_array_keeps_its_elements, 0, 2);
+    tcase_add_loop_test(group, a_long_object_mostly_grows_where_it_lies, 0, 2);
+    tcase_add_loop_test(group, an_array_outside_the_heap_keeps_what_is_stored_in_it, 0, 2);
+    return suite;
+}
