@@ -63,9 +63,10 @@ static void start(const char *options)
              jd_kind_traced(heap, "scrambled", NULL, trace_scrambled, NULL, JD_TRACE_IN_PAUSES));
     MUST(owner_kind = jd_kind_traced(heap, "owner", NULL, trace_outside, NULL, 0));
 
-    jd_thread *thread = spare = jd_thread_attach(heap);
+    jd_thread *thread = jd_thread_attach(heap);
     MUST(thread && (weak_set = jd_handle_new(thread, jd_weak_set_new(thread))));
     MUST(jd_leave(thread) == 0);
+    spare = thread;
 }
 
 static void finish(void)
