@@ -73,7 +73,8 @@ JD_API int jd_enter(jd_thread *thread);
 
 /* Runs call(argument) while pauses go on without this thread, and returns its result and errno.
  * `call` touches no reference, only JD_DATA bytes. After a longjmp or an exception out of it the
- * thread counts as blocked until jd_enter, and only roots and volatile locals have kept objects. */
+ * thread counts as blocked, and only roots and volatile locals keep objects, until the function
+ * where the jump landed calls jd_enter. */
 JD_API void *jd_blocking(jd_thread *thread, void *(*call)(void *), void *argument);
 
 /* Inside jd_blocking, runs call(argument) with the heap usable again. Its result lives until the

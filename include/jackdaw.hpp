@@ -66,6 +66,26 @@ class thread
     jd_thread *thread_;
 };
 
+// Enters a jd_thread that was left, for a scope.
+class entry
+{
+  public:
+    explicit entry(jd_thread *left) : thread_(left)
+    {
+        if (jd_enter(thread_) != 0)
+            throw std::runtime_error(jd_last_error());
+    }
+    entry(const entry &) = delete;
+    entry &operator=(const entry &) = delete;
+    ~entry()
+    {
+        jd_leave(thread_);
+    }
+
+  private:
+    jd_thread *thread_;
+};
+
 namespace detail
 {
 
@@ -125,8 +145,8 @@ template <class T> class field
     T *pointer_ = nullptr;
 };
 
-// A root. It is used and destroyed by the thread that made it, before that detaches. One that was
-// moved from can only be assigned to or destroyed.
+// A root. It is used and destroyed in the jd_thread that made it, before that detaches. One that
+// was moved from can only be assigned to or destroyed.
 template <class T> class handle
 {
   public:
@@ -240,8 +260,9 @@ template <class T, template <class> class Holder> class growable
         if (capacity >= SIZE_MAX / sizeof(T *))
             throw std::bad_alloc();
         // One more, so that end() points into the object.
-        void *larger = or_throw(jd_alloc(self, JD_CONSERVATIVE, (capacity + 1) * sizeof(T *)));
-        jd_copy(self, larger, items_.get(), size_);
+        size_t bytes = (capacity + 1) * sizeof(T *);
+        void *larger = or_throw(capacity_ ? jd_grow(self, items_.get(), bytes)
+                                          : jd_alloc(self, JD_CONSERVATIVE, bytes));
         items_.set(self, static_cast<T **>(larger));
         capacity_ = capacity;
     }

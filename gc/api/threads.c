@@ -1,6 +1,8 @@
 /* Attaching and detaching, leaving and entering, blocking, and fibers. */
 #include "api/api.h"
 
+#include <stdlib.h>
+
 #include "collect/idle.h"
 #include "collect/pacer.h"
 #include "inspect/leaving.h"
@@ -8,17 +10,25 @@
 /* A system thread. Records that were left are in no list, so it stays short. */
 struct host {
     jd_thread *attachments;
-    char *stack_low, *stack_high; /* NULL until they are needed: finding them is slow */
+    char *stack_low, *stack_high; /* finding them is slow */
     int tid;
+    bool exiting;
 };
 
-static _Thread_local struct host host;
+/* NULL before the thread's first attachment. The key has the same value, since some systems free a
+ * thread's variables before its keys. */
+static _Thread_local struct host *own_host;
 static pthread_key_t exit_key;
+
+static jd_thread *first_attachment(void)
+{
+    return own_host ? own_host->attachments : NULL;
+}
 
 /* Does not look into the record, which may be gone. */
 static bool is_own(const jd_thread *thread)
 {
-    const jd_thread *own = host.attachments;
+    const jd_thread *own = first_attachment();
     while (own && own != thread)
         own = own->next_attachment;
     return own;
@@ -52,7 +62,7 @@ bool jdi_thread_usable(const jd_thread *thread, const char *call, bool loud)
 
 jd_thread *jdi_attachment(const jd_heap *heap)
 {
-    jd_thread *thread = host.attachments;
+    jd_thread *thread = first_attachment();
     while (thread && thread->heap != heap)
         thread = thread->next_attachment;
     return thread;
@@ -60,7 +70,7 @@ jd_thread *jdi_attachment(const jd_heap *heap)
 
 static jd_thread *running_attachment(void)
 {
-    jd_thread *thread = host.attachments;
+    jd_thread *thread = first_attachment();
     while (thread && !jdi_thread_running(thread))
         thread = thread->next_attachment;
     return thread;
@@ -71,32 +81,45 @@ void *jdi_outside_heaps(void *(*call)(void *), void *argument)
     return jdi_blocking(running_attachment(), call, argument);
 }
 
-static bool describe_host(void)
+/* The caller's, brought up to date. NULL, with a message that names `call`, on failure. */
+static struct host *describe_host(const char *call)
 {
-    host.tid = jdi_thread_id();
-    if (!jdi_thread_stack(&host.stack_low, &host.stack_high))
-        host.stack_high = NULL;
-    return host.stack_high;
+    if (!own_host && (own_host = calloc(1, sizeof *own_host)) &&
+        pthread_setspecific(exit_key, own_host) != 0) {
+        free(own_host);
+        own_host = NULL;
+    }
+    char *low, *high;
+    if (!own_host || !jdi_thread_stack(&low, &high)) {
+        jdi_error("%s: the system refused memory, or would not say where the thread's stack is.",
+                  call);
+        return NULL;
+    }
+    own_host->stack_low = low;
+    own_host->stack_high = high;
+    own_host->tid = jdi_thread_id();
+    return own_host;
 }
 
 /* No pause can be looking at the record. */
-static void adopt(jd_thread *thread)
+static void adopt(struct host *host, jd_thread *thread)
 {
+    if (thread->tid != host->tid)
+        jdi_observe_thread(thread->heap->observer);
     thread->id = pthread_self();
-    thread->tid = host.tid;
-    thread->stacks.own.low = host.stack_low;
-    thread->stacks.own.high = host.stack_high;
-    thread->next_attachment = host.attachments;
-    host.attachments = thread;
+    thread->tid = host->tid;
+    thread->stacks.own.low = host->stack_low;
+    thread->stacks.own.high = host->stack_high;
+    thread->next_attachment = host->attachments;
+    host->attachments = thread;
 }
 
-static void disown(const jd_thread *thread)
+static void disown(struct host *host, const jd_thread *thread)
 {
-    jd_thread **link = &host.attachments;
+    jd_thread **link = &host->attachments;
     while (*link != thread)
         link = &(*link)->next_attachment;
     *link = thread->next_attachment;
-    pthread_setspecific(exit_key, host.attachments);
 }
 
 static void block_without_roots(jd_thread *thread)
@@ -122,22 +145,23 @@ void jdi_detach(jd_thread *thread)
     if (jdi_thread_running(thread))
         block_without_roots(thread);
     remove_record(thread);
-    disown(thread);
+    disown(own_host, thread);
     jdi_thread_free(thread);
 }
 
-/* The key's value is the list of attachments, since some systems free a thread's variables before
- * its keys. Its low bit says that the first round is over: that one is left to the program's own
- * destructors, which may still use the heap. */
+/* The first round is left to the program's own destructors, which may still use the heap. */
 static void at_thread_exit(void *value)
 {
-    bool first_round = !((uintptr_t)value & 1);
-    host.attachments = (jd_thread *)((uintptr_t)value & ~(uintptr_t)1);
-    if (first_round)
-        pthread_setspecific(exit_key, (void *)((uintptr_t)value | 1));
-    else
-        while (host.attachments)
-            jdi_detach(running_attachment() ? running_attachment() : host.attachments);
+    struct host *host = own_host = value;
+    if (host->attachments && !host->exiting) {
+        host->exiting = true;
+        pthread_setspecific(exit_key, host);
+        return;
+    }
+    while (host->attachments)
+        jdi_detach(running_attachment() ? running_attachment() : host->attachments);
+    free(host);
+    own_host = NULL;
 }
 
 bool jdi_threads_init(void)
@@ -148,17 +172,16 @@ bool jdi_threads_init(void)
 
 jd_thread *jdi_attach(jd_heap *heap, void *client)
 {
-    jd_thread *thread = jdi_thread_new(heap, heap->world, heap->space);
-    if (!thread || !describe_host() || pthread_setspecific(exit_key, thread) != 0) {
-        jdi_thread_free(thread);
-        jdi_error("jd_thread_attach: the system refused memory, or would not say where the "
-                  "thread's stack is.");
+    struct host *host = describe_host("jd_thread_attach");
+    jd_thread *thread = host ? jdi_thread_new(heap, heap->world, heap->space) : NULL;
+    if (!thread) {
+        if (host)
+            jdi_error("jd_thread_attach: the system refused memory.");
         return NULL;
     }
-    adopt(thread);
+    adopt(host, thread);
     thread->client = client;
     thread->stacks.own.running = true;
-    jdi_observe_thread(heap->observer);
 
     pthread_mutex_lock(&heap->world->lock);
     jdi_world_add(heap->world, thread);
@@ -201,7 +224,9 @@ void jd_thread_detach(jd_thread *thread)
 
 int jd_leave(jd_thread *thread)
 {
-    if (!jdi_thread_usable(thread, "jd_leave", false))
+    struct host *host = own_host;
+    bool is_latest = thread && host && host->attachments == thread && jdi_thread_running(thread);
+    if (!is_latest && !jdi_thread_usable(thread, "jd_leave", false))
         return -1;
     if (thread->stacks.current != &thread->stacks.own)
         return jdi_error("jd_leave: the thread runs on a fiber; use jd_blocking there.");
@@ -210,44 +235,46 @@ int jd_leave(jd_thread *thread)
         jdi_verify_leaving(thread, __builtin_return_address(0));
     }
     jdi_idle_note_activity(thread->heap, false);
-    disown(thread);
+    disown(host, thread);
     block_without_roots(thread);
     AO_store_release(&thread->vacant, true);
     return 0;
 }
 
-static const char *obstacle_to_entering(const jd_thread *thread)
+/* For a caller that has attachments. `depth` is where its stack stands: a jump out of jd_blocking
+ * lands above what that recorded. */
+static const char *obstacle_to_entering(const jd_thread *thread, const char *depth)
 {
     const jd_thread *running = running_attachment(), *same_heap = jdi_attachment(thread->heap);
-    return running == thread                      ? "the caller has entered already"
-           : running                              ? "the caller runs in a heap; call jd_leave first"
-           : same_heap && same_heap != thread     ? "the caller has another jd_thread of this heap"
-           : !host.stack_high && !describe_host() ? "the system would not say where the stack is"
-                                                  : NULL;
+    if (running)
+        return running == thread ? "the caller has entered already"
+                                 : "the caller runs in a heap; call jd_leave first";
+    if (same_heap != thread)
+        return same_heap ? "the caller has another jd_thread of this heap" : NULL;
+    return (uintptr_t)depth < (uintptr_t)thread->stacks.frame.low
+               ? "inside jd_blocking, use jd_unblocked; after a jump out of it, enter in the "
+                 "function where that landed"
+               : NULL;
 }
 
 int jd_enter(jd_thread *thread)
 {
     if (!thread)
         return jdi_error("jd_enter: the thread is NULL.");
-    const char *obstacle = obstacle_to_entering(thread);
+    struct host *host = own_host;
+    if (JDI_UNLIKELY(!host || !host->stack_high) && !(host = describe_host("jd_enter")))
+        return -1;
+    const char *obstacle =
+        host->attachments ? obstacle_to_entering(thread, __builtin_frame_address(0)) : NULL;
     if (obstacle)
         return jdi_error("jd_enter: %s.", obstacle);
-    if (is_own(thread)) { /* it has jumped out of jd_blocking */
-        jdi_thread_unblock(thread);
-        thread->stacks.result = NULL;
-        return 0;
-    }
-    if (pthread_setspecific(exit_key, thread) != 0)
-        return jdi_error("jd_enter: the system refused memory.");
-    if (!claim(thread)) {
-        pthread_setspecific(exit_key, host.attachments);
+    bool jumped = host->attachments && is_own(thread);
+    if (!jumped && !claim(thread))
         return jdi_error("jd_enter: another thread has this jd_thread, and has not left it.");
-    }
     jdi_thread_unblock(thread);
-    if (thread->tid != host.tid)
-        jdi_observe_thread(thread->heap->observer);
-    adopt(thread);
+    thread->stacks.result = NULL;
+    if (!jumped)
+        adopt(host, thread);
     return 0;
 }
 

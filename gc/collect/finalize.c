@@ -7,6 +7,7 @@ enum {
     CHUNK_RECORDS = 8192,
     CHUNK_BYTES = CHUNK_RECORDS * sizeof(struct jdi_finalizer),
     SLICE_RECORDS = 2048,
+    SPENT_RECORDS = 32, /* that are freed under one hold of a stripe's lock */
 };
 
 void jdi_finalizers_init(struct jdi_finalizers *finalizers, struct jdi_space *space)
@@ -142,34 +143,42 @@ bool jdi_finalizers_remove_first(struct jdi_finalizers *finalizers, size_t head,
     return record != NULL;
 }
 
-bool jdi_finalizers_take(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer)
-{
-    if (AO_load(&finalizers->queued) == 0)
-        return false;
-    pthread_mutex_lock(&finalizers->lock);
-    struct jdi_finalizer *record = finalizers->queue.first;
-    if (record) {
-        finalizers->queue.first = record->next;
-        if (finalizers->unmarked == record)
-            finalizers->unmarked = record->next;
-        AO_store(&finalizers->queued, --finalizers->queue.count);
-    }
-    pthread_mutex_unlock(&finalizers->lock);
-    if (!record)
-        return false;
-    *finalizer = *record;
-    struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, record->object / JDI_BLOCK);
-    free_record(stripe, record);
-    pthread_mutex_unlock(&stripe->lock);
-    return true;
-}
-
 static void append(struct jdi_finalizer_list *list, struct jdi_finalizer_list more)
 {
     *(list->first ? &list->last->next : &list->first) = more.first;
     list->last = more.last;
     list->last->next = NULL;
     list->count += more.count;
+}
+
+bool jdi_finalizers_take(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer)
+{
+    if (AO_load(&finalizers->queued) == 0)
+        return false;
+    pthread_mutex_lock(&finalizers->lock);
+    struct jdi_finalizer *record = finalizers->queue.first;
+    struct jdi_finalizer_list freed = {0};
+    if (record) {
+        *finalizer = *record;
+        finalizers->queue.first = record->next;
+        if (finalizers->unmarked == record)
+            finalizers->unmarked = record->next;
+        AO_store(&finalizers->queued, --finalizers->queue.count);
+        append(&finalizers->spent, (struct jdi_finalizer_list){record, record, 1});
+    }
+    if (finalizers->spent.count == SPENT_RECORDS) {
+        freed = finalizers->spent;
+        finalizers->spent = (struct jdi_finalizer_list){0};
+    }
+    pthread_mutex_unlock(&finalizers->lock);
+    if (freed.first) {
+        struct jdi_finalizer_stripe *stripe =
+            lock_stripe(finalizers, freed.last->object / JDI_BLOCK);
+        freed.last->next = stripe->free;
+        stripe->free = freed.first;
+        pthread_mutex_unlock(&stripe->lock);
+    }
+    return record != NULL;
 }
 
 size_t jdi_finalizers_select(struct jdi_finalizers *finalizers, size_t head, jdi_choose_fn *choose,

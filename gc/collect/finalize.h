@@ -40,8 +40,8 @@ struct jdi_finalizers {
     struct jdi_finalizer *unrevived;
     size_t cursor; /* a block */
 
-    pthread_mutex_t lock; /* a leaf; guards the next two */
-    struct jdi_finalizer_list queue;
+    pthread_mutex_t lock; /* a leaf; guards the next three */
+    struct jdi_finalizer_list queue, spent;
     struct jdi_finalizer *unmarked; /* this cycle has yet to mark the queue from here on */
     AO_t queued;                    /* its count, for those without the lock */
 

@@ -161,7 +161,9 @@ static void interlude(jd_heap *heap, jd_tracer *tracer)
 {
     struct jdi_pause *pause = heap->pause;
     jdi_teamwork_drain(tracer);
+    uint64_t clearing = jdi_now();
     clear_young(heap, tracer);
+    pause->cost.trace_ns += jdi_now() - clearing;
     jdi_grays_publish(&heap->pool->grays, &pause->shaded[0]);
     pause->marked = pause->mode == JDI_WHOLE || (pause->finishing && jdi_cycle_try_finish(heap));
     if (heap->client->traced) {

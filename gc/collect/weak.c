@@ -13,6 +13,7 @@
 enum {
     END = 1, /* closes a list; 0 would mean "in no list" */
     SLICE_ITEMS = 1024,
+    PLACES_AHEAD = 16,
     YOUNG_ROUNDS = 4, /* after these, a pause keeps what is undecided and leaves it to a cycle */
 };
 
@@ -191,6 +192,7 @@ void jdi_weaks_clear_young_places(jd_tracer *tracer)
     struct jdi_vector *listed = &tracer->heap->weaks->young_places;
     for (jd_weak **places = listed->items; listed->count > 0;) {
         jd_weak *place = places[--listed->count];
+        __builtin_prefetch(places[listed->count - JDI_MIN(listed->count, PLACES_AHEAD)]);
         if (!jdi_mark(tracer->space, AO_load(&place->key) - tracer->space->start))
             AO_store(&place->key, 0);
     }

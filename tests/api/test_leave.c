@@ -48,6 +48,12 @@ static void *fail_to_enter_twice(void *thread)
     return NULL;
 }
 
+static void *fail_to_enter_while_blocked(void *thread)
+{
+    REQUIRE(jd_enter(thread) == -1 && strstr(jd_last_error(), "use jd_unblocked"));
+    return NULL;
+}
+
 START_TEST(misuse_is_named)
 {
     open_heap(NULL);
@@ -55,6 +61,7 @@ START_TEST(misuse_is_named)
     ASSERT_FAILS(jd_leave(NULL) == -1, "jd_leave: the thread is NULL");
     ASSERT_FAILS(jd_enter(self) == -1, "has entered already");
     join(spawn(fail_to_enter, self));
+    jd_blocking(self, fail_to_enter_while_blocked, self);
     jd_thread *first = self;
     ck_assert_int_eq(jd_leave(first), 0);
     ASSERT_FAILS(jd_leave(first) == -1, "detached or left");
