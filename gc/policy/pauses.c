@@ -164,7 +164,7 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
         jdi_clamp((double)shared / 16 / JDI_MAX(cost->threads, 1), GRANULE, CLAIM_MOST);
 
     /* Finalizers may hold what is scarcer than memory, so they get pauses as often as is cheap. */
-    bool by_minors = plan.mode == JDI_MINOR && settings->recorder == JDI_BY_BARRIER;
+    bool by_minors = settings->recorder == JDI_BY_BARRIER; /* they end a stretch of promotion */
     plan.finalizer_bytes = (cost->root_bytes + (by_minors ? 0 : cost->cycle_scanned_bytes)) / 3;
 
     bool kept_waiting = cost->waited_ns > 2 * jdi_pause_goal(settings) + cost->trace_ns / 8 &&
