@@ -12,13 +12,11 @@ struct host {
     jd_thread *attachments;
     char *stack_low, *stack_high; /* finding them is slow */
     int tid;
-    bool exiting;
 };
 
-/* NULL before the thread's first attachment. The key has the same value, since some systems free a
- * thread's variables before its keys. */
+/* NULL before the thread's first attachment. It is the thread's exit value too, since some systems
+ * free a thread's variables before they make that call. */
 static _Thread_local struct host *own_host;
-static pthread_key_t exit_key;
 
 static jd_thread *first_attachment(void)
 {
@@ -84,8 +82,7 @@ void *jdi_outside_heaps(void *(*call)(void *), void *argument)
 /* The caller's, brought up to date. NULL, with a message that names `call`, on failure. */
 static struct host *describe_host(const char *call)
 {
-    if (!own_host && (own_host = calloc(1, sizeof *own_host)) &&
-        pthread_setspecific(exit_key, own_host) != 0) {
+    if (!own_host && (own_host = calloc(1, sizeof *own_host)) && !jdi_set_exit_value(own_host)) {
         free(own_host);
         own_host = NULL;
     }
@@ -149,15 +146,9 @@ void jdi_detach(jd_thread *thread)
     jdi_thread_free(thread);
 }
 
-/* The first round is left to the program's own destructors, which may still use the heap. */
 static void at_thread_exit(void *value)
 {
     struct host *host = own_host = value;
-    if (host->attachments && !host->exiting) {
-        host->exiting = true;
-        pthread_setspecific(exit_key, host);
-        return;
-    }
     while (host->attachments)
         jdi_detach(running_attachment() ? running_attachment() : host->attachments);
     free(host);
@@ -166,8 +157,8 @@ static void at_thread_exit(void *value)
 
 bool jdi_threads_init(void)
 {
-    static bool created;
-    return created || (created = pthread_key_create(&exit_key, at_thread_exit) == 0);
+    static bool done;
+    return done || (done = jdi_on_thread_exit(at_thread_exit));
 }
 
 jd_thread *jdi_attach(jd_heap *heap, void *client)

@@ -27,6 +27,12 @@ bool jdi_thread_start_small(pthread_t *thread, const char *name, void *(*run)(vo
                             void *argument);
 void jdi_thread_join(pthread_t thread);
 
+/* Has each thread whose exit value is not NULL end with `call(value)`, after the destructors of the
+ * program's keys. The call may wait for other threads. There is one in all, and a value is aligned.
+ * Both are false when the system refuses. */
+bool jdi_on_thread_exit(void (*call)(void *value));
+bool jdi_set_exit_value(void *value);
+
 void jdi_yield(void);
 
 /* The number by which debuggers and profilers know the calling thread. */

@@ -49,7 +49,7 @@ START_TEST(snapshots_take_the_runtimes_names)
     }
     jd_snapshot_names(heap, name, buffer);
 
-    char path[] = "/tmp/jackdaw-names-XXXXXX";
+    char path[] = "jackdaw-names-XXXXXX";
     int file = mkstemp(path);
     ck_assert_int_eq(jd_snapshot_write(self, path), 0);
     ck_assert(read(file, text, sizeof text - 1) > 0 && close(file) == 0 && unlink(path) == 0);
