@@ -150,7 +150,7 @@ static bool can_query(const jd_thread *thread, const jd_weak_set *set, jd_equal_
                       const char *call, bool loud)
 {
     return jdi_thread_usable(thread, call, loud) && jdi_given(set, call, "set", loud) &&
-           jdi_given(equal ? set : NULL, call, "equal function", loud);
+           jdi_given(equal ? set : NULL, call, "equal function", loud) && equal;
 }
 
 jd_weak_set *jd_weak_set_new(jd_thread *thread)

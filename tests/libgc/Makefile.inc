@@ -1,8 +1,15 @@
 # Programs built against the system's <gc.h> and libgc, and run on the drop-in.
-TESTS += tests/libgc/run tests/libgc/tracking
+libgc_tests = tests/libgc/run tests/libgc/tracking
+TESTS += $(libgc_tests)
 AM_TESTS_ENVIRONMENT += export LIBGC_LDFLAGS='$(CFLAGS) $(LDFLAGS)';
 EXTRA_DIST += tests/libgc/run tests/libgc/client.h tests/libgc/memory.c tests/libgc/process.c \
 	tests/libgc/roots.c tests/libgc/sandbox.c tests/libgc/weak.c \
 	tests/libgc/extensions.c tests/libgc/footprint.c tests/libgc/promises.c
 EXTRA_DIST += tests/libgc/in-vm tests/libgc/tracking tests/libgc/tracking.sh \
 	tests/libgc/tracking-guest tests/libgc/tracking-client.c tests/libgc/tracking-record.c
+
+# Only these tests, with nothing else of the suite built.
+.PHONY: check-libgc
+check-libgc: all
+	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS check_PROGRAMS= check_SCRIPTS= check_LTLIBRARIES= \
+	  TESTS='$(libgc_tests)' TEST_LOGS='$(libgc_tests:=.log)'

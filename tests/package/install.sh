@@ -40,7 +40,7 @@ tarball_installs() {
     mkdir "$scratch/objects"
     cd "$scratch/objects"
     PATH=$scratch/bin
-    "../$release/configure" --prefix="$scratch/tarball"
+    "../$release/configure" --prefix="$scratch/tarball" CFLAGS=-O0
     make install
 }
 
