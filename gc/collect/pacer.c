@@ -147,6 +147,19 @@ void jdi_safepoint(jd_thread *thread)
     jdi_pace(thread, 0, external);
 }
 
+enum jdi_mode jdi_pacer_mode_now(jd_heap *heap)
+{
+    struct jdi_pacer *pacer = heap->pacer;
+    struct jdi_settings settings = jdi_pacer_settings(heap);
+    struct jdi_demand demand = {.young_bytes = AO_load(&heap->world->nursery_used),
+                                .phase = jdi_phase(heap),
+                                .cycle_requested = jdi_cycle_is_wanted(heap)};
+    enum jdi_mode mode = jdi_mode_now(&settings, pacer->pause.mode, &demand, pacer->root_bytes);
+    if (pacer->pause.mode == JDI_MINOR) /* so that the next plan does not take this for survival */
+        pacer->pause.mode = mode;
+    return mode;
+}
+
 void jdi_pacer_consider_cycle(jd_heap *heap, size_t allocated_bytes)
 {
     struct jdi_pacer *pacer = heap->pacer;

@@ -42,6 +42,9 @@ void jdi_safepoint(jd_thread *thread);
 /* For a running thread, or with the world's lock: the cause of a pause that is due, or NULL. */
 const char *jdi_pause_due(jd_heap *heap);
 
+/* As a pause begins. */
+enum jdi_mode jdi_pacer_mode_now(jd_heap *heap);
+
 /* In a pause whose young objects are dealt with: asks for a cycle if one is due. */
 void jdi_pacer_consider_cycle(jd_heap *heap, size_t allocated_bytes);
 

@@ -56,9 +56,7 @@ static void collect(jd_heap *heap, struct jdi_pause_facts *facts)
 {
     struct jdi_pause *pause = heap->pause;
     struct jdi_pause_cost *cost = &pause->cost;
-    pause->mode = heap->pacer->pause.mode;
-    if (pause->mode == JDI_WHOLE && jdi_phase(heap) != JDI_PHASE_IDLE)
-        pause->mode = JDI_PROMOTE; /* it came right after another, which is still being swept */
+    pause->mode = jdi_pacer_mode_now(heap);
     /* [logged] */
     JDI_CHECK(pause->mode == JDI_MINOR || jdi_phase(heap) != JDI_PHASE_MARKING);
     pause->finishing = AO_load(&heap->cycle->ran_dry);

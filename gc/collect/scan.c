@@ -11,6 +11,7 @@ enum {
     ROOT_PIECE_BYTES = 32768,
     /* The top byte of an entry: a slice covers SLICE_BYTES << that; a piece of roots has none. */
     LEVEL_SHIFT = 56,
+    GROUP_BYTES = 128,
     RESCAN_SPANS = 16,
 };
 
@@ -89,6 +90,23 @@ void jd_trace_slot(jd_tracer *tracer, const void *slot)
     reach(tracer, slot, jdi_decode(tracer->tags, jdi_load_word(slot)), JDI_EXACT);
 }
 
+/* Most words of large roots lead nowhere, so they are ruled out a vector at a time: an offset lies
+ * below the bound if it is not negative and their difference is. Races as jdi_load_word does. */
+JDI_UNSANITIZED static inline bool group_points_within(uintptr_t group, uint64_t mask,
+                                                       uint64_t start, uint64_t bound)
+{
+    typedef uint64_t __attribute__((vector_size(16), may_alias, aligned(8))) pair;
+    pair signs = {0};
+    __builtin_prefetch((const char *)group + 1024);
+    __builtin_prefetch((const char *)group + 1024 + JDI_CACHE_LINE);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < GROUP_BYTES / sizeof signs; i++) {
+        pair offsets = (((const pair *)group)[i] & mask) - start;
+        signs |= (offsets - bound) & ~offsets;
+    }
+    return (signs[0] | signs[1]) >> 63;
+}
+
 /* A word counts without the high bits that any kind uses for tags, so boxed values are roots too.
  */
 static void trace_words(jd_tracer *tracer, uintptr_t start, uintptr_t end)
@@ -103,11 +121,14 @@ static void trace_words(jd_tracer *tracer, uintptr_t start, uintptr_t end)
     for (; JDI_UNLIKELY(tracer->heap->under_valgrind) && slot + 8 <= end; slot += 8)
         jdi_reach(tracer, (const void *)slot, load_any_word(tracer, (const void *)slot) & mask,
                   JDI_MAYBE);
-#pragma GCC unroll 4
-    for (; slot + 8 <= end; slot += 8) {
-        uintptr_t word = jdi_load_word((const void *)slot) & mask;
-        if (JDI_UNLIKELY(word - heap_start < bound))
-            jdi_reach(tracer, (const void *)slot, word, JDI_MAYBE);
+    while (slot + 8 <= end) {
+        while (slot + GROUP_BYTES <= end && !group_points_within(slot, mask, heap_start, bound))
+            slot += GROUP_BYTES;
+        for (uintptr_t stop = JDI_MIN(slot + GROUP_BYTES, end); slot + 8 <= stop; slot += 8) {
+            uintptr_t word = jdi_load_word((const void *)slot) & mask;
+            if (word - heap_start < bound)
+                jdi_reach(tracer, (const void *)slot, word, JDI_MAYBE);
+        }
     }
 }
 

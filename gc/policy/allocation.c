@@ -119,6 +119,19 @@ struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jd
     return order;
 }
 
+enum jdi_mode jdi_mode_now(const struct jdi_settings *settings, enum jdi_mode planned,
+                           const struct jdi_demand *demand, size_t root_bytes)
+{
+    if (demand->phase != JDI_PHASE_IDLE) /* a whole pause must wait for the last one's sweep */
+        return planned == JDI_WHOLE ? JDI_PROMOTE : planned;
+    /* A cycle that starts here scans the roots anyway, and finds what was promoted in vain. */
+    bool spares_a_scan =
+        demand->cycle_requested && root_bytes >= JDI_MIB && demand->young_bytes <= root_bytes / 4;
+    bool may =
+        planned == JDI_MINOR && settings->recorder == JDI_BY_BARRIER && !settings->always_trace;
+    return may && spares_a_scan ? JDI_PROMOTE : planned;
+}
+
 size_t jdi_pages_ahead(size_t resident_bytes)
 {
     return jdi_clamp((double)resident_bytes / (32 * JDI_MIB), 1, 4);

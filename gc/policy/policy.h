@@ -163,6 +163,10 @@ struct jdi_order {
 struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jdi_pause_plan *pause,
                             struct jdi_cycle_plan cycle, const struct jdi_demand *demand);
 
+/* The mode of a pause that begins now. */
+enum jdi_mode jdi_mode_now(const struct jdi_settings *settings, enum jdi_mode planned,
+                           const struct jdi_demand *demand, size_t root_bytes);
+
 /* How many huge pages to fault in ahead of a heap that grows. */
 size_t jdi_pages_ahead(size_t resident_bytes);
 

@@ -123,6 +123,20 @@ START_TEST(a_large_range_of_roots_makes_pauses_rare)
 }
 END_TEST
 
+/* Only a young trace, which is the scan to be spared, could keep the garbage from promotion. */
+START_TEST(a_cycle_scans_large_roots_once_as_it_starts)
+{
+    open_heap("workers=0");
+    REQUIRE(jd_root_add(heap, calloc(ROOT_BYTES, 1), ROOT_BYTES) == 0);
+    collect();
+    uint64_t promoted = stats().promoted_bytes;
+    churn(128 * KIB);
+    collect();
+    ck_assert_uint_ge(stats().promoted_bytes - promoted, 64 * KIB);
+    ck_assert_uint_lt(stats().live_bytes, 16 * KIB);
+}
+END_TEST
+
 static void *run_deep(void *unused)
 {
     char frames[ROOT_BYTES];
@@ -217,6 +231,7 @@ Suite *test_suite(void)
              changing_two_objects_in_turn_brings_no_pause,
              young_objects_are_not_traced_while_all_survive);
     NATIVE(suite, a_large_range_of_roots_makes_pauses_rare, a_deep_stack_makes_pauses_rare,
+           a_cycle_scans_large_roots_once_as_it_starts,
            threads_that_each_hold_a_document_promote_little);
     return suite;
 }
