@@ -20,7 +20,8 @@ static struct cell ***holders;
 /* Stands in for the C library's, so that the collector can be told of larger pages. */
 int getpagesize(void)
 {
-    return getenv("PAGE_BYTES") ? atoi(getenv("PAGE_BYTES")) : (int)sysconf(_SC_PAGESIZE);
+    const char *pretended = getenv("PAGE_BYTES");
+    return pretended ? atoi(pretended) : (int)sysconf(_SC_PAGESIZE);
 }
 
 static void build(void)
