@@ -250,7 +250,7 @@ END_TEST
 
 APART void assert_described(size_t offset, const char *pattern)
 {
-    const char *text = jd_describe((char *)unrooted + offset);
+    const char *text = jd_describe((void *)((uintptr_t)unrooted + offset));
     ck_assert_msg(fnmatch(pattern, text, 0) == 0, "%s", text);
 }
 

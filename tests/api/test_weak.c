@@ -331,6 +331,7 @@ START_TEST(a_minor_pause_finds_what_dies_young)
 {
     open_with_roots("verify,min-heap=64M");
     make_young_garbage();
+    wipe_stack(); /* where the frame of the next call will lie */
     next_pause();
     ck_assert(!jd_weak_get(self, roots[0]) && !jd_ephemeron_value(self, roots[1]));
     ck_assert_uint_eq(jd_finalizers_run(self), 1);

@@ -48,7 +48,8 @@ APART void intern_and_keep(size_t count)
 APART void assert_members_are_those_kept(size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        REQUIRE(find(i) == roots.kept[i]);
+        if (find(i) != roots.kept[i])
+            ck_abort_msg("member %zu: %s", i, jd_describe(find(i)));
 }
 
 START_TEST(members_stay_while_they_live_and_no_longer)
@@ -74,6 +75,7 @@ START_TEST(a_minor_pause_removes_members_that_die_young)
     uint64_t cycles = stats().cycles;
     intern_and_keep(10);
     memset(roots.kept, 0, 5 * sizeof *roots.kept);
+    wipe_stack(); /* where the frame of the next call will lie */
     next_pause();
     assert_members_are_those_kept(10);
     ck_assert_uint_eq(stats().cycles, cycles);
