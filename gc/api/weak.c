@@ -74,7 +74,7 @@ int jd_finalizer_add(jd_thread *thread, void *object, jd_finalizer_fn *finalizer
         return jdi_error("jd_finalizer_add: the finalizer is NULL.");
     struct jdi_finalizer record = {
         .object = offset, .call = (void (*)(void))finalizer, .data = data};
-    if (!jdi_finalizers_add(thread->heap->finalizers, &record))
+    if (!jdi_finalizers_add(thread->heap->finalizers, record))
         return jdi_error("jd_finalizer_add: the system refused memory.");
     jdi_pacer_count_finalizer(thread);
     return 0;

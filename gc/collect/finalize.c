@@ -88,19 +88,18 @@ static void raise_flag(AO_t *flag)
         AO_store(flag, true);
 }
 
-bool jdi_finalizers_add(struct jdi_finalizers *finalizers, const struct jdi_finalizer *finalizer)
+bool jdi_finalizers_add(struct jdi_finalizers *finalizers, struct jdi_finalizer finalizer)
 {
-    size_t head = jdi_block_at(finalizers->space, finalizer->object).head;
+    size_t head = jdi_block_at(finalizers->space, finalizer.object).head;
     raise_flag(&finalizers->used);
-    if (!jdi_mark(finalizers->space, finalizer->object))
+    if (!jdi_mark(finalizers->space, finalizer.object))
         raise_flag(&finalizers->has_young);
     struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, head);
     struct jdi_finalizer list = list_of(finalizers, head), *record = new_record(stripe);
     if (record) {
-        struct jdi_finalizer *previous = before(&list, finalizer->object);
-        /* By fields: a wider load of what the caller has just stored would stall. */
-        *record = (struct jdi_finalizer){previous->next, finalizer->object, finalizer->order,
-                                         finalizer->call, finalizer->data};
+        struct jdi_finalizer *previous = before(&list, finalizer.object);
+        *record = finalizer;
+        record->next = previous->next;
         previous->next = record;
     }
     put_back(finalizers, head, list, stripe);

@@ -55,7 +55,7 @@ void jdi_finalizers_destroy(struct jdi_finalizers *finalizers);
 /* No pause may interrupt these three. Removing takes a record of the object at `finalizer->object`
  * that has its `call`, or any if that is NULL, and copies it there; taking does that with the first
  * in the queue. */
-bool jdi_finalizers_add(struct jdi_finalizers *finalizers, const struct jdi_finalizer *finalizer);
+bool jdi_finalizers_add(struct jdi_finalizers *finalizers, struct jdi_finalizer finalizer);
 bool jdi_finalizers_remove(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer);
 bool jdi_finalizers_take(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer);
 

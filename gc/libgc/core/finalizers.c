@@ -20,11 +20,10 @@ static struct gc_finalizer view_of(const struct jdi_finalizer *record)
 
 bool gc_core_add_finalizer(struct gc_finalizer finalizer)
 {
-    return jdi_finalizers_add(&table,
-                              &(struct jdi_finalizer){.object = offset_of(finalizer.object),
-                                                      .order = finalizer.order,
-                                                      .call = (void (*)(void))finalizer.call,
-                                                      .data = finalizer.data});
+    return jdi_finalizers_add(&table, (struct jdi_finalizer){.object = offset_of(finalizer.object),
+                                                             .order = finalizer.order,
+                                                             .call = (void (*)(void))finalizer.call,
+                                                             .data = finalizer.data});
 }
 
 struct gc_finalizer gc_core_remove_finalizer(const void *object)
