@@ -22,10 +22,9 @@ static void stop_at_safepoints(jd_heap *heap, jd_thread *self)
 }
 
 /* Room that is mapped later needs no barrier until a pause has put old objects there. */
-static uint64_t set_barrier(jd_heap *heap, bool wanted)
+static void set_barrier(jd_heap *heap, bool wanted)
 {
     jdi_world_set_barrier(heap->world, wanted ? jdi_space_mapped(heap->space) : 0);
-    return 0;
 }
 
 const struct jdi_client jdi_native_client = {

@@ -29,9 +29,8 @@ struct jdi_client {
     bool (*more_roots)(jd_tracer *tracer);
     void (*taken)(size_t first_block, size_t count); /* these are about to be allocated in */
 
-    /* Last in a pause: whether to record stores until the next. Returns what recording has cost the
-     * program since the last, in nanoseconds. */
-    uint64_t (*record)(jd_heap *heap, bool wanted);
+    /* Last in a pause: whether to record stores until the next. */
+    void (*record)(jd_heap *heap, bool wanted);
 
     /* The young trace has ended, and if `marked`, the major one. May be NULL. */
     void (*traced)(jd_tracer *tracer, bool marked);

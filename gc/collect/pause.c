@@ -77,9 +77,8 @@ static void collect(jd_heap *heap, struct jdi_pause_facts *facts)
     if (!pause->marked && heap->pacer->pause.mode != JDI_WHOLE)
         begin_cycle_if_wanted(heap);
 
-    cost->recording_ns = pause->recording_ns;
     jdi_pacer_after_pause(heap, cost);
-    pause->recording_ns = heap->client->record(heap, heap->pacer->pause.mode == JDI_MINOR);
+    heap->client->record(heap, heap->pacer->pause.mode == JDI_MINOR);
     facts->promoted_bytes = cost->survived_bytes;
     facts->used_bytes = jdi_space_used(heap->space);
     facts->old_bytes = cost->old_bytes;

@@ -30,7 +30,6 @@ struct jdi_pause {
     struct jdi_pause_request request;
     struct jdi_pause_cost cost;
     uint64_t total_ns, verify_ns, last_end_ns; /* over all pauses */
-    uint64_t recording_ns;                     /* see jdi_client's `record` */
     AO_t events;                               /* atomic; raised, and not yet announced */
     void (*chore)(jd_tracer *, void *);        /* see jdi_teamwork_share */
     void *chore_argument;

@@ -207,10 +207,10 @@ static void trace(jd_heap *heap, unsigned rank, jd_tracer *tracer)
     uint64_t start = jdi_now();
     while (jdi_rootset_trace_some(tracer))
         call_helpers_if_due(heap, rank, start);
-    while (heap->client->more_roots && heap->client->more_roots(tracer))
-        call_helpers_if_due(heap, rank, start);
     uint64_t rooted = jdi_now(), worked = rooted;
     AO_fetch_and_add(&pause->root_bytes, tracer->root_bytes);
+    while (heap->client->more_roots && heap->client->more_roots(tracer))
+        worked = call_helpers_if_due(heap, rank, start);
     while (jdi_rootset_trace_fibers(tracer))
         worked = call_helpers_if_due(heap, rank, start);
 

@@ -70,13 +70,19 @@ struct request {
     size_t bytes;
 };
 
+static void do_chores(struct gc_thread *self)
+{
+    if (self->added_finalizer)
+        gc_core_pace(self->thread);
+    self->added_finalizer = false;
+    gc_pages_work_while_resting();
+}
+
 static void *allocate(void *argument)
 {
     const struct request *request = argument;
     struct gc_thread *self = gc_self;
-    if (self->added_finalizer)
-        gc_core_pace(self->thread);
-    self->added_finalizer = false;
+    do_chores(self);
     unsigned size_class = gc_core_class_of(request->bytes);
     if (size_class >= JD_ABI_RUNS && size_class < GC_LARGE &&
         has_freed(self, request->kind, size_class))
@@ -177,6 +183,7 @@ static void *allocate_batch(void *argument)
 {
     const struct batch *batch = argument;
     jd_kind kind = batch->request.kind;
+    do_chores(gc_self);
     void **first = jd_abi_alloc(gc_self->thread, kind, batch->request.bytes), **last = first;
     size_t size_class = gc_core_class_of(batch->request.bytes);
     size_t left =

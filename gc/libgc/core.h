@@ -29,6 +29,12 @@ bool gc_core_in_pause(void);
 /* Names the source of written pages, for the statistics and the log. NULL: there is none, ever. */
 void gc_core_note_source(const char *source);
 
+/* In a minor pause: what tracking has cost the program since the last. */
+void gc_core_count_tracking(uint64_t ns);
+
+/* While pauses do not trace: the bytes until a cycle will want pages tracked; else SIZE_MAX. */
+size_t gc_core_room_before_tracking(void);
+
 /* ---- Root ranges ---- */
 
 /* A range that starts there already only grows. False if memory is refused. */
@@ -117,7 +123,8 @@ struct gc_stretch {
     size_t bytes;
 };
 
-/* In a pause: the memory from `address` on, which is mapped, as far as it is surely all alike. */
+/* The memory from `address` on, which starts a mapped page, as far as it is surely all alike.
+ * Outside a pause it is only a guess. */
 struct gc_stretch gc_core_stretch(const void *address);
 
 /* A guess: will allocation soon come to `address`, now that it has come to `taken`? */
@@ -255,12 +262,12 @@ struct gc_pause {
 };
 
 /* The steps of a pause, of which the first two take locks around the rest. The last starts or stops
- * the tracking of pages, and returns what that has cost since the pause before, in nanoseconds. */
+ * the tracking of pages. */
 void gc_with_loader_lock(jd_thread *thread, gc_call_fn *lead, void *argument);
 void gc_pause_around(void (*pause)(void *), void *argument);
 void gc_pause_roots(jd_tracer *tracer, struct gc_pause pause);
 void gc_pause_traced(jd_tracer *tracer, bool marked); /* `marked`: so has a whole cycle */
-uint64_t gc_pause_end(bool track, size_t nursery_bytes);
+void gc_pause_end(bool track, size_t nursery_bytes);
 
 bool gc_pause_forbidden(bool automatic);
 void gc_pause_taken(void *start, size_t bytes); /* a running thread is about to allocate there */

@@ -264,7 +264,8 @@ void gc_finalizers_notify(struct gc_thread *self);
 void gc_pages_init(char *heap_start, char *heap_end);
 void gc_pages_trace(jd_tracer *tracer, struct gc_pause pause);
 void gc_pages_taken(const char *start, size_t bytes);
-uint64_t gc_pages_track(bool wanted);
+void gc_pages_track(bool wanted);
+void gc_pages_work_while_resting(void); /* in the slow path of allocation */
 
 /* pause.c */
 void gc_await_reclaim_events(void);   /* before a thread gets a new object */

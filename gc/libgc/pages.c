@@ -8,7 +8,11 @@
  * that pause by other means, and is old from then on, so only a marking in progress could be
  * misled. While one is, a page is only ever protected between being reported and being scanned.
  * Otherwise that comes last, with fewer system calls, and takes in the objects that have just
- * become old. */
+ * become old.
+ *
+ * Tracking rests while pauses promote without tracing, and then nothing depends on the record. To
+ * protect or unprotect a GiB takes some 10 ms, so allocating threads do that a slice at a time:
+ * after a cycle, and shortly before the next. */
 #include "libgc/dropin.h"
 
 #include <string.h>
@@ -27,12 +31,14 @@ enum {
     BRIDGE_PAGES = 128, /* protecting this many again costs about one system call */
     SPARE_PAGES = 8,    /* and so do the faults that protecting this many needlessly may bring */
     AHEAD_PAGES = 64,   /* on each side of an allocation, that are unprotected with it */
+    SLICE_BYTES = 16 << 20,
+    LEAD_SHARE = 128, /* protecting starts this share of the heap before a cycle is due */
     PIECE_BYTES = 64 << 10,
     FAULT_NS = 2000, /* for the first write to a protected page */
 };
 
 static struct jdi_dirty record;
-static bool tracked;
+static bool is_open, tracked; /* the latter: the next pause relies on the record */
 static char *heap;
 static size_t heap_bytes;
 static unsigned page_shift;
@@ -40,11 +46,16 @@ static unsigned char *states; /* atomic outside pauses; one for each page */
 
 /* The pause's. */
 static struct jdi_vector pieces; /* of struct gc_range, to scan */
-static size_t page_count;        /* that the record covers */
+static AO_t page_count;          /* that the record covers; atomic while tracking rests */
 static bool began_marking;       /* a cycle was marking when it began */
 static bool writes_missed;       /* in this marking, while the record was being read */
 
-/* What tracking has cost since the last pause ended. */
+/* Of a pause, or of the thread that has set `slicing`. The numbers are pages. */
+static AO_t slicing;   /* atomic */
+static bool restarted; /* in this rest */
+static size_t unprotected_to, protected_to;
+
+/* What tracking has cost since the pacer last heard. */
 static AO_t faults; /* atomic */
 static uint64_t protecting_ns;
 
@@ -66,7 +77,7 @@ static size_t page_of(const char *address)
 }
 
 /* The kernel is not asked until the heap is large: a sandbox may kill for the question. */
-static void start_tracking(void)
+static void open_record(void)
 {
     jdi_dirty_close(&record);
     page_count = gc_core_sizes().mapped >> page_shift;
@@ -74,24 +85,33 @@ static void start_tracking(void)
     enum jdi_dirty_opening result =
         states ? jdi_dirty_open(&record, (uintptr_t)heap, page_count << page_shift)
                : JDI_DIRTY_LATER;
-    tracked = result == JDI_DIRTY_OPEN;
+    is_open = result == JDI_DIRTY_OPEN;
     if (result != JDI_DIRTY_LATER)
-        gc_core_note_source(tracked ? jdi_dirty_source_name(&record) : NULL);
-    if (tracked)
+        gc_core_note_source(is_open ? jdi_dirty_source_name(&record) : NULL);
+    if (is_open)
         memset(states, OPEN, page_count);
+}
+
+static void restart_record(void)
+{
+    size_t pages = gc_core_sizes().mapped >> page_shift;
+    restarted = jdi_dirty_restart(&record, pages << page_shift);
+    if (restarted)
+        memset(states, OPEN, pages);
+    AO_store(&page_count, pages);
 }
 
 /* Claims a protected page that allocation is likely to come to next. */
 static bool open_ahead(size_t page, const char *taken)
 {
-    return page < page_count && AO_char_load(&states[page]) == GUARDED &&
+    return page < AO_load(&page_count) && AO_char_load(&states[page]) == GUARDED &&
            gc_core_taken_alike(address_of(page), taken) &&
            AO_char_compare_and_swap(&states[page], GUARDED, TAKEN);
 }
 
 void gc_pages_taken(const char *start, size_t bytes)
 {
-    if (!tracked)
+    if (!is_open)
         return;
     size_t first = page_of(start), end = page_of(start + bytes - 1) + 1;
     bool guarded = false;
@@ -159,12 +179,13 @@ static void protect_run(struct run *run)
     *run = (struct run){0};
 }
 
-static void protect_heap(void)
+static void protect_range(size_t first, size_t end)
 {
     uint64_t start = jdi_now();
     struct run run = {0};
-    for (size_t page = 0, pages; (page = skip_guarded(page)) < page_count; page += pages) {
+    for (size_t page = first, pages; (page = skip_guarded(page)) < end; page += pages) {
         enum gc_use use = use_of(page, &pages);
+        pages = JDI_MIN(pages, end - page);
         for (size_t i = 1; use >= GC_POINTERS && i < pages; i++)
             pages = states[page + i] == GUARDED ? i : pages;
         enum verdict verdict = judge(use, states[page]);
@@ -252,12 +273,15 @@ void gc_pages_trace(jd_tracer *tracer, struct gc_pause pause)
     pieces.count = 0;
     if (tracked)
         scanned = jdi_dirty_scan(&record, page_count << page_shift, note_written, &complete);
-    AO_store(&faults, AO_load(&faults) + record.needless_faults);
     if (tracked && scanned == JDI_DIRTY_LOST)
-        start_tracking();
+        open_record();
     began_marking = pause.marking;
     if (scanned != JDI_DIRTY_LOST && pause.marking && !pause.finishing)
         protect_pieces();
+
+    gc_core_count_tracking((AO_load(&faults) + record.needless_faults) * FAULT_NS + protecting_ns);
+    AO_store(&faults, 0);
+    protecting_ns = 0;
 
     bool all = scanned == JDI_DIRTY_LOST || !complete || (writes_missed && pause.finishing);
     writes_missed = pause.marking && !all && (writes_missed || scanned == JDI_DIRTY_RACED);
@@ -267,20 +291,55 @@ void gc_pages_trace(jd_tracer *tracer, struct gc_pause pause)
         gc_core_offer(tracer, trace_piece, pieces.count);
 }
 
-uint64_t gc_pages_track(bool wanted)
+void gc_pages_track(bool wanted)
 {
-    bool was_tracked = tracked;
-    if (wanted && !tracked)
-        start_tracking();
-    if (!wanted && tracked) {
-        jdi_dirty_close(&record); /* which unprotects everything */
-        tracked = false;
+    bool starts = wanted && !tracked;
+    if (starts && is_open && !restarted)
+        restart_record();
+    if (starts && !restarted)
+        open_record();
+    if (tracked) { /* as a rest would begin */
+        restarted = false;
+        unprotected_to = protected_to = 0;
     }
+    tracked = wanted && is_open;
     if (tracked && !(began_marking && gc_core_marking()))
-        protect_heap();
-    uint64_t spent_ns = was_tracked ? AO_load(&faults) * FAULT_NS + protecting_ns : 0;
-    AO_store(&faults, 0);
-    protecting_ns = 0;
+        protect_range(0, page_count);
     began_marking = false;
-    return spent_ns;
+    if (starts) { /* which says nothing about going on */
+        AO_store(&faults, 0);
+        protecting_ns = 0;
+    }
+}
+
+static void unprotect_slice(void)
+{
+    size_t pages = JDI_MIN((size_t)SLICE_BYTES >> page_shift, page_count - unprotected_to);
+    memset(states + unprotected_to, OPEN, pages);
+    jdi_dirty_unprotect(&record, (uintptr_t)address_of(unprotected_to), pages << page_shift);
+    unprotected_to += pages;
+}
+
+/* So that all is protected just when the cycle is due. */
+static void protect_slice(size_t room_pages)
+{
+    if (!restarted)
+        restart_record();
+    size_t end = protected_to + (SLICE_BYTES >> page_shift);
+    if (restarted && protected_to + room_pages * LEAD_SHARE < page_count) {
+        protect_range(protected_to, JDI_MIN(end, page_count));
+        protected_to = end;
+    }
+}
+
+void gc_pages_work_while_resting(void)
+{
+    if (tracked || !is_open || !AO_compare_and_swap_acquire(&slicing, false, true))
+        return;
+    size_t room_pages = gc_core_room_before_tracking() >> page_shift;
+    if (!restarted && unprotected_to < page_count)
+        unprotect_slice();
+    else if (room_pages < page_count / LEAD_SHARE)
+        protect_slice(room_pages);
+    AO_store_release(&slicing, false);
 }

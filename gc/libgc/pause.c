@@ -115,16 +115,15 @@ void gc_pause_traced(jd_tracer *tracer, bool marked)
     gc_disclaim_select(tracer);
 }
 
-uint64_t gc_pause_end(bool track, size_t nursery_bytes)
+void gc_pause_end(bool track, size_t nursery_bytes)
 {
     GC_gc_no++;
     gc_bytes_before_pause += nursery_bytes + AO_load(&gc_bytes_outside_nursery);
     AO_store(&gc_bytes_outside_nursery, 0);
     gc_core_set_headroom((unsigned)(300 / JDI_MAX(GC_free_space_divisor, 1)));
-    uint64_t spent_ns = gc_pages_track(track);
+    gc_pages_track(track);
     tell(BEFORE_RESUME, BEFORE_RESUME);
     gc_threads_tell(GC_THREAD_RESUMED);
     if (gc_settings.on_collection_event)
         AO_store(&reclaiming, (AO_t)&gc_self);
-    return spent_ns;
 }

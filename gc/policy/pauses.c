@@ -3,7 +3,11 @@
  * A minor pause has a part that grows with the nursery, which the pause goal limits, and a fixed
  * part, which only a larger nursery makes rarer. Objects that a thread is just working on survive
  * any pause, so they belong to the fixed part. They show as survival being higher among the latest
- * allocations than among the earliest. */
+ * allocations than among the earliest.
+ *
+ * Without a barrier, minor pauses need written pages, and go on only while they cost less than the
+ * cycles that they save. Otherwise pages are tracked just while a cycle marks, which the program
+ * then hurries to its end. */
 #include "policy/policy.h"
 
 #include "os/check.h"
@@ -14,9 +18,13 @@
 #define UNFILLED_MOST (16 * JDI_MIB)
 #define CLAIM_MOST (64 * JDI_KIB)
 #define PAGED_GOAL_NS (5 * JDI_MILLISECOND) /* reading the kernel's record alone takes one */
-#define WHOLE_MOST (24 * JDI_MIB)           /* of scanned objects: some 10 ms of marking */
-#define PROMOTED_PER_NS 8                   /* bytes, without tracing */
+#define PAGED_LEAST (2 * JDI_MIB)
+#define WHOLE_MOST (12 * JDI_MIB) /* of scanned objects, which may grow by two thirds: some 10 ms  \
+                                   */
+#define PROMOTED_PER_NS 8         /* bytes, without tracing */
 
+/* A hurried cycle holds up every request of a service, whose idle time can pay for tracking. */
+enum { SERVICE_THREADS_PER_CPU = 2, SERVICE_PAYS_TIMES = 4 };
 enum { LOSSES_TO_PROMOTE = 2, SOLO_LEAST = 32, SOLO_MOST = 1024, GRANULE = 16 };
 
 uint64_t jdi_pause_goal(const struct jdi_settings *settings)
@@ -27,7 +35,7 @@ uint64_t jdi_pause_goal(const struct jdi_settings *settings)
 
 bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi_pause_plan *plan)
 {
-    return settings->recorder == JDI_BY_PAGES && plan->losses > 0;
+    return settings->recorder == JDI_BY_PAGES && plan->losses >= LOSSES_TO_PROMOTE;
 }
 
 /* The most that is worth tracing at once. A program that has allocated little stays small. */
@@ -74,34 +82,37 @@ static void size_traced_nursery(const struct jdi_settings *settings, struct jdi_
     plan->traced_bytes = JDI_MAX(wanted, by_share);
 }
 
-/* Did a minor pause save the cycles more than it cost? */
-static bool tracing_paid(const struct jdi_settings *settings, const struct jdi_pause_cost *cost)
+/* After a minor pause: one more if it cost more than it saved the cycles, and else none. */
+static unsigned count_losses(const struct jdi_settings *settings, const struct jdi_pause_plan *plan,
+                             const struct jdi_pause_cost *cost)
 {
     size_t died = cost->allocated_bytes - JDI_MIN(cost->survived_bytes, cost->allocated_bytes);
-    if (died < cost->allocated_bytes / 10)
-        return cost->finalizers > 0 && settings->recorder == JDI_BY_BARRIER;
+    bool builds_up = died < cost->allocated_bytes / 10;
     if (settings->recorder == JDI_BY_BARRIER)
-        return true;
+        return builds_up && !cost->finalizers ? plan->losses + 1 : 0;
+    if (builds_up) /* that says nothing about what pages will cost afterwards */
+        return JDI_MIN(plan->losses + 1, LOSSES_TO_PROMOTE);
+
     double spent_ns = (double)(cost->fixed_ns + cost->trace_ns + cost->recording_ns);
     double headroom = (double)(cost->cycle.goal - cost->cycle.live_bytes);
-    return spent_ns * settings->cpus * headroom < (double)cost->cycle_work_ns * (double)died;
+    double saved_ns = (double)cost->cycle_work_ns / settings->cpus * (double)died / (headroom + 1);
+    return spent_ns < saved_ns * (plan->serves ? SERVICE_PAYS_TIMES : 1) ? 0 : plan->losses + 1;
 }
 
-/* The longer promotion has been the right choice, the later it is questioned. To start recording
- * pages costs so much that it waits for a cycle, which needs them anyway. */
+/* The longer promotion has been the right choice, the later it is questioned. */
 static size_t untraced_stretch(const struct jdi_settings *settings, unsigned losses,
                                size_t old_bytes)
 {
     if (losses < LOSSES_TO_PROMOTE || settings->always_trace)
         return 0;
     if (settings->recorder == JDI_BY_PAGES)
-        return SIZE_MAX;
+        return old_bytes / 4 << JDI_MIN(losses - LOSSES_TO_PROMOTE, 3) * 2;
     /* What a wrong guess promotes is small beside the heap. */
     return old_bytes < 12 * JDI_MIB ? 0 : JDI_MIN(JDI_MIB << JDI_MIN(losses, 6), old_bytes / 2);
 }
 
 static enum jdi_mode choose_mode(const struct jdi_settings *settings,
-                                 const struct jdi_pause_plan *plan,
+                                 const struct jdi_pause_plan *plan, enum jdi_mode last_mode,
                                  const struct jdi_pause_cost *cost)
 {
     if (cost->marking)
@@ -112,6 +123,9 @@ static enum jdi_mode choose_mode(const struct jdi_settings *settings,
         return plan->number % 16 > 2 ? JDI_MINOR : JDI_PROMOTE;
     if (settings->recorder == JDI_BY_PAGES && !plan->too_large_to_stop)
         return JDI_WHOLE;
+    /* To start tracking costs so much that another try waits for a cycle, which needs it anyway. */
+    if (last_mode == JDI_PROMOTE && jdi_marking_is_urgent(settings, plan))
+        return JDI_PROMOTE;
     bool finalizers_wait = cost->finalizers > 0 && settings->recorder == JDI_BY_BARRIER;
     return plan->untraced_bytes > 0 && !finalizers_wait ? JDI_PROMOTE : JDI_MINOR;
 }
@@ -121,9 +135,12 @@ static size_t choose_nursery(const struct jdi_settings *settings, const struct j
 {
     if (plan->mode == JDI_WHOLE) /* the cycle's goal comes first */
         return settings->max_heap / 2;
-    size_t bytes = plan->traced_bytes;
+    size_t bytes =
+        JDI_MAX(plan->traced_bytes, settings->recorder == JDI_BY_PAGES ? PAGED_LEAST : 0);
     if (plan->mode == JDI_PROMOTE)
         bytes = JDI_MAX(PROMOTED_PER_NS * jdi_pause_goal(settings), bytes);
+    else if (settings->recorder == JDI_BY_PAGES) /* a hurried marking should need just one pause */
+        bytes = JDI_MAX(jdi_marking_is_urgent(settings, plan) ? cost->old_bytes / 64 : 0, bytes);
     else if (last_mode == JDI_PROMOTE) /* in too small a nursery, everything would survive */
         bytes = JDI_MAX(JDI_MIN(4 * bytes, nursery_most(settings, cost)), bytes);
     bytes += JDI_MIN(cost->unfilled_bytes, UNFILLED_MOST + cost->old_bytes / 8);
@@ -145,16 +162,19 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
     struct jdi_pause_plan plan = *last;
     plan.number++;
     plan.untraced_bytes -= JDI_MIN(cost->allocated_bytes, plan.untraced_bytes);
+    plan.serves = cost->threads > (last->serves ? 1 : SERVICE_THREADS_PER_CPU * settings->cpus);
+    if (plan.serves && !last->serves && settings->recorder == JDI_BY_PAGES)
+        plan.untraced_bytes = plan.losses = 0;
     /* An early pause says little about a full one. */
     if (last->mode == JDI_MINOR && cost->claimed_bytes > last->nursery_bytes / 2) {
         size_traced_nursery(settings, &plan, cost);
         if (cost->allocated_bytes > cost->claimed_bytes / 8) /* else it was full of logs */
-            plan.losses = tracing_paid(settings, cost) ? 0 : plan.losses + 1;
+            plan.losses = count_losses(settings, &plan, cost);
         plan.untraced_bytes = untraced_stretch(settings, plan.losses, cost->old_bytes);
     }
     plan.too_large_to_stop =
         cost->cycle_scanned_bytes >= (last->too_large_to_stop ? WHOLE_MOST / 2 : WHOLE_MOST);
-    plan.mode = choose_mode(settings, &plan, cost);
+    plan.mode = choose_mode(settings, &plan, last->mode, cost);
     plan.nursery_bytes =
         settings->stress ? stress_nursery(cost) : choose_nursery(settings, &plan, last->mode, cost);
 

@@ -119,11 +119,12 @@ struct jdi_pause_plan {
     unsigned solo_pauses;   /* that the leader does alone, since helpers kept it waiting */
 
     /* What the next decision starts from. */
-    size_t traced_bytes;    /* the nursery of a minor pause, less what stays unfilled */
-    double ns_per_byte;     /* what one more byte of that adds to it */
-    double in_hand_bytes;   /* survivors that any pause would have: what threads are working on */
-    unsigned losses;        /* minor pauses in a row that cost more than they saved */
-    size_t untraced_bytes;  /* left to promote before survival is measured again */
+    size_t traced_bytes;   /* the nursery of a minor pause, less what stays unfilled */
+    double ns_per_byte;    /* what one more byte of that adds to it */
+    double in_hand_bytes;  /* survivors that any pause would have: what threads are working on */
+    unsigned losses;       /* minor pauses in a row that cost more than they saved */
+    size_t untraced_bytes; /* left to promote before survival is measured again */
+    bool serves; /* far more threads allocate than can run, so they mostly wait for requests */
     bool too_large_to_stop; /* a whole pause would take much longer than the goal */
     unsigned last_solo;     /* the latest run of solo pauses; fades while helpers do well */
     unsigned number;

@@ -5,10 +5,25 @@
 #include "collect/pacer.h"
 #include "collect/pause.h"
 #include "libgc/core/offsets.h"
+#include "mutator/thread.h"
 
 bool gc_core_in_pause(void)
 {
     return gc_heap->pause->active;
+}
+
+void gc_core_count_tracking(uint64_t ns)
+{
+    gc_heap->pause->cost.recording_ns += ns;
+}
+
+size_t gc_core_room_before_tracking(void)
+{
+    if (gc_heap->pacer->pause.mode != JDI_PROMOTE || jdi_phase(gc_heap) != JDI_PHASE_IDLE)
+        return SIZE_MAX;
+    size_t trigger = jdi_pacer_cycle_plan(gc_heap).trigger;
+    size_t used = jdi_pacer_pressure(gc_heap) + AO_load(&gc_heap->world->nursery_used);
+    return trigger - JDI_MIN(used, trigger);
 }
 
 static bool forbids(const jd_heap *heap, bool automatic)
@@ -37,10 +52,10 @@ static void taken(size_t first, size_t count)
     gc_pause_taken(address_of(first * JDI_BLOCK), count * JDI_BLOCK);
 }
 
-static uint64_t record(jd_heap *heap, bool wanted)
+static void record(jd_heap *heap, bool wanted)
 {
-    return gc_pause_end(wanted && AO_load(&heap->pacer->recorder) == JDI_BY_PAGES,
-                        heap->pause->cost.claimed_bytes);
+    gc_pause_end(wanted && AO_load(&heap->pacer->recorder) == JDI_BY_PAGES,
+                 heap->pause->cost.claimed_bytes);
 }
 
 const struct jdi_client gc_client = {

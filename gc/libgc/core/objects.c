@@ -164,7 +164,7 @@ struct gc_stretch gc_core_stretch(const void *address)
         end = ((size_t)block.head + space->spans[block.head].blocks) * JDI_BLOCK;
     else if (!space->regions[offset / JDI_REGION].taken)
         end = jdi_round_up(end, JDI_REGION);
-    return (struct gc_stretch){use_of(space, block), end - offset};
+    return (struct gc_stretch){use_of(space, block), JDI_MAX(end, offset + JDI_BLOCK) - offset};
 }
 
 bool gc_core_taken_alike(const void *address, const void *taken)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "os/check.h"
+#include "os/sync.h"
 
 enum {
     HIGH_NUMBER = 200, /* out of the way of programs that count on the low descriptors */
@@ -129,6 +130,21 @@ enum jdi_dirty_scanned jdi_dirty_scan(struct jdi_dirty *dirty, size_t bytes,
         written(dirty->start + known_bytes, dirty->start + bytes, data);
     errno = saved;
     return result;
+}
+
+bool jdi_dirty_restart(struct jdi_dirty *dirty, size_t bytes)
+{
+    if (!is_open_here(dirty))
+        return false;
+    int saved = errno, cancel = jdi_cancel_disable();
+    size_t known_bytes = dirty->bytes;
+    dirty->bytes = JDI_MAX(bytes, known_bytes);
+    bool restarted = dirty->source->restart(dirty);
+    if (!restarted)
+        dirty->bytes = known_bytes;
+    jdi_cancel_restore(cancel);
+    errno = saved;
+    return restarted;
 }
 
 /* How much of these bytes the record covers. */

@@ -73,6 +73,11 @@ typedef void jdi_written_fn(uintptr_t start, uintptr_t end, void *data);
 enum jdi_dirty_scanned jdi_dirty_scan(struct jdi_dirty *dirty, size_t bytes,
                                       jdi_written_fn *written, void *data);
 
+/* After a time without scans: grows the range likewise, and may forget what was written meanwhile.
+ * False if the record is lost. Other threads may run during this and the protecting that follows.
+ */
+bool jdi_dirty_restart(struct jdi_dirty *dirty, size_t bytes);
+
 /* Both take whole pages, and ignore those beyond the range. A failure is harmless: it costs a scan
  * or a fault. Unprotecting only saves the faults, and any thread may do it outside a pause. */
 void jdi_dirty_protect(struct jdi_dirty *dirty, uintptr_t start, size_t bytes);

@@ -12,6 +12,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
@@ -224,6 +225,16 @@ static enum jdi_dirty_scanned scan(struct jdi_dirty *dirty, size_t known_bytes,
     return raced ? JDI_DIRTY_RACED : JDI_DIRTY_COMPLETE;
 }
 
+static bool restart(struct jdi_dirty *dirty)
+{
+    if (!grow_bitmap(dirty))
+        return false;
+    memset(dirty->clean.items, 0, dirty->clean.count * sizeof(struct group));
+    enum jdi_dirty_opening cleared = clear_bits(dirty);
+    *dirty->opened_here = true;
+    return cleared != JDI_DIRTY_REFUSED;
+}
+
 static void protect(struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
 {
     size_t page_bytes = jdi_page_bytes();
@@ -240,5 +251,6 @@ const struct jdi_dirty_source jdi_dirty_soft = {
     .open = open_record,
     .close = close_record,
     .scan = scan,
+    .restart = restart,
     .protect = protect,
 };

@@ -12,6 +12,7 @@ struct jdi_dirty_source {
     /* Reports on the first `known_bytes`, and prepares the rest, which is new, to be protected. */
     enum jdi_dirty_scanned (*scan)(struct jdi_dirty *dirty, size_t known_bytes,
                                    jdi_written_fn *written, void *data);
+    bool (*restart)(struct jdi_dirty *dirty); /* its range has just grown */
     void (*protect)(struct jdi_dirty *dirty, uintptr_t start, size_t bytes);
     void (*unprotect)(const struct jdi_dirty *dirty, uintptr_t start, size_t bytes); /* or NULL */
 };

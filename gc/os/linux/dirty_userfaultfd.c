@@ -115,6 +115,12 @@ static enum jdi_dirty_scanned scan(struct jdi_dirty *dirty, size_t known_bytes,
                                                                  : JDI_DIRTY_LOST;
 }
 
+static bool restart(struct jdi_dirty *dirty)
+{
+    return jdi_descriptor_is_ours(&dirty->faults) &&
+           ask_for_range(dirty, UFFDIO_REGISTER) != NOTHING;
+}
+
 static void set_protection(const struct jdi_dirty *dirty, uintptr_t start, size_t bytes,
                            uint64_t mode)
 {
@@ -137,6 +143,7 @@ const struct jdi_dirty_source jdi_dirty_userfaultfd = {
     .open = open_record,
     .close = close_record,
     .scan = scan,
+    .restart = restart,
     .protect = protect,
     .unprotect = unprotect,
 };
