@@ -39,6 +39,8 @@ static struct jdi_cycle_plan read_plan(const jd_heap *heap, const struct jdi_set
                                   .trigger = AO_load(&pacer->trigger),
                                   .goal = AO_load(&pacer->goal)};
     plan.goal = JDI_MAX(plan.goal, plan.live_bytes); /* the three may be of two plans */
+    if (jdi_marking_is_urgent(settings, &pacer->pause))
+        plan = jdi_plan_hurried(plan);
     return jdi_plan_within(settings, plan);
 }
 
@@ -203,8 +205,7 @@ void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost)
 {
     struct jdi_pacer *pacer = heap->pacer;
     struct jdi_settings settings = jdi_pacer_settings(heap);
-    bool beside = !jdi_marking_is_urgent(&settings, &pacer->pause);
-    cost->workers = beside ? JDI_MIN(jdi_pool_word(heap->pool).workers, heap->cpus - 1) : 0;
+    cost->workers = JDI_MIN(jdi_pool_word(heap->pool).workers, heap->cpus - 1);
     cost->root_bytes = pacer->root_bytes;
     cost->total_allocated = pacer->total_allocated;
     cost->external_bytes = JDI_MIN(AO_load(&pacer->external), cost->external_bytes);

@@ -78,6 +78,12 @@ struct jdi_cycle_plan jdi_plan_within(const struct jdi_settings *settings,
     return plan;
 }
 
+struct jdi_cycle_plan jdi_plan_hurried(struct jdi_cycle_plan plan)
+{
+    plan.trigger = JDI_MAX(plan.trigger, plan.goal - (plan.goal - plan.live_bytes) / 8);
+    return plan;
+}
+
 size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes)
 {
     return goal + goal / 4 + 2 * nursery_bytes + 16 * JDI_MIB;

@@ -44,7 +44,7 @@ static size_t nursery_most(const struct jdi_settings *settings, const struct jdi
     size_t most = NURSERY_MOST * JDI_MAX(JDI_MIN(cost->threads, settings->cpus * 3 / 2), 1);
     most = JDI_MAX(most,
                    JDI_MIN(most * (jdi_pause_goal(settings) / JDI_MILLISECOND),
-                           settings->recorder == JDI_BY_BARRIER ? SIZE_MAX : cost->old_bytes / 8));
+                           settings->recorder == JDI_BY_BARRIER ? SIZE_MAX : cost->old_bytes / 16));
     return jdi_clamp((double)cost->total_allocated / 4, NURSERY_LEAST, most);
 }
 
@@ -76,7 +76,8 @@ static void size_traced_nursery(const struct jdi_settings *settings, struct jdi_
     /* And the fixed part should take under a tenth of the time, if the memory for that is in
      * proportion. One slow pause may be chance, but large roots are certain. */
     double fixed_share = (double)cost->fixed_ns / (double)(cost->mutator_ns + 1);
-    size_t affordable = JDI_MIN(most + cost->old_bytes / 8, plan->traced_bytes / 4 * 5);
+    size_t share = settings->recorder == JDI_BY_BARRIER ? 8 : 64;
+    size_t affordable = JDI_MIN(most + cost->old_bytes / share, plan->traced_bytes / 4 * 5);
     size_t by_share = jdi_clamp(10 * fixed_share * (claimed - (double)cost->unfilled_bytes), 0,
                                 JDI_MAX(affordable, cost->root_bytes / 2));
     plan->traced_bytes = JDI_MAX(wanted, by_share);
@@ -139,8 +140,8 @@ static size_t choose_nursery(const struct jdi_settings *settings, const struct j
         JDI_MAX(plan->traced_bytes, settings->recorder == JDI_BY_PAGES ? PAGED_LEAST : 0);
     if (plan->mode == JDI_PROMOTE)
         bytes = JDI_MAX(PROMOTED_PER_NS * jdi_pause_goal(settings), bytes);
-    else if (settings->recorder == JDI_BY_PAGES) /* a hurried marking should need just one pause */
-        bytes = JDI_MAX(jdi_marking_is_urgent(settings, plan) ? cost->old_bytes / 64 : 0, bytes);
+    else if (cost->marking && jdi_marking_is_urgent(settings, plan)) /* it needs just one pause */
+        bytes = JDI_MAX(cost->old_bytes / 32, bytes);
     else if (last_mode == JDI_PROMOTE) /* in too small a nursery, everything would survive */
         bytes = JDI_MAX(JDI_MIN(4 * bytes, nursery_most(settings, cost)), bytes);
     bytes += JDI_MIN(cost->unfilled_bytes, UNFILLED_MOST + cost->old_bytes / 8);

@@ -78,6 +78,9 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
 struct jdi_cycle_plan jdi_plan_within(const struct jdi_settings *settings,
                                       struct jdi_cycle_plan plan);
 
+/* The same plan for a marking that is urgent, and so needs no head start. */
+struct jdi_cycle_plan jdi_plan_hurried(struct jdi_cycle_plan plan);
+
 /* How much may stay resident: free blocks that the next cycle will fill again are worth keeping. */
 size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes);
 
