@@ -32,8 +32,9 @@ enum {
     SPARE_PAGES = 8,    /* and so do the faults that protecting this many needlessly may bring */
     AHEAD_PAGES = 64,   /* on each side of an allocation, that are unprotected with it */
     SLICE_BYTES = 16 << 20,
-    LEAD_SHARE = 128, /* protecting starts this share of the heap before a cycle is due */
+    LEAD_SHARE = 512, /* protecting starts this share of the heap before a cycle is due */
     PIECE_BYTES = 64 << 10,
+    CALL_FAULTS = 3, /* unprotecting interrupts other CPUs, and costs as much as so many faults */
     FAULT_NS = 2000, /* for the first write to a protected page */
 };
 
@@ -114,19 +115,20 @@ void gc_pages_taken(const char *start, size_t bytes)
     if (!is_open)
         return;
     size_t first = page_of(start), end = page_of(start + bytes - 1) + 1;
-    bool guarded = false;
+    size_t guarded = 0;
     for (size_t page = first; page < end; page++) {
-        guarded |= AO_char_load(&states[page]) == GUARDED;
+        guarded += AO_char_load(&states[page]) == GUARDED;
         AO_char_store(&states[page], TAKEN);
     }
     if (!guarded)
         return;
-    for (size_t left = AHEAD_PAGES; left > 0 && open_ahead(end, start); left--)
+    for (size_t left = AHEAD_PAGES; left > 0 && open_ahead(end, start); left--, guarded++)
         end++;
-    for (size_t left = AHEAD_PAGES; left > 0 && open_ahead(first - 1, start); left--)
+    for (size_t left = AHEAD_PAGES; left > 0 && open_ahead(first - 1, start); left--, guarded++)
         first--;
-    AO_fetch_and_add(&faults, 1); /* the call costs about as much */
-    jdi_dirty_unprotect(&record, (uintptr_t)address_of(first), (end - first) << page_shift);
+    AO_fetch_and_add(&faults, JDI_MIN(guarded, CALL_FAULTS));
+    if (guarded > CALL_FAULTS)
+        jdi_dirty_unprotect(&record, (uintptr_t)address_of(first), (end - first) << page_shift);
 }
 
 /* The foremost use of any part of the page. `pages` gets how many from there on are the same. */

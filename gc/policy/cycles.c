@@ -92,6 +92,8 @@ size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes)
 /* Each try leaves less to mark, so the tries end even though their budget stops growing. */
 uint64_t jdi_finish_budget(const struct jdi_settings *settings, unsigned failures)
 {
+    if (settings->recorder == JDI_BY_PAGES && !settings->stress) /* another pause costs as much */
+        return jdi_pause_goal(settings) / 2 << JDI_MIN(failures, 2);
     return settings->pause_goal_ns / 4 << JDI_MIN(failures, 4);
 }
 

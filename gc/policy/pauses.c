@@ -17,11 +17,13 @@
 #define NURSERY_MOST (4 * JDI_MIB)    /* for each: more falls out of the caches and the TLB */
 #define UNFILLED_MOST (16 * JDI_MIB)
 #define CLAIM_MOST (64 * JDI_KIB)
+#define HURRIED_CLAIM_MOST (24 * JDI_KIB)   /* a thread helps the marking once for each claim */
 #define PAGED_GOAL_NS (5 * JDI_MILLISECOND) /* reading the kernel's record alone takes one */
 #define PAGED_LEAST (2 * JDI_MIB)
-#define WHOLE_MOST (12 * JDI_MIB) /* of scanned objects, which may grow by two thirds: some 10 ms  \
-                                   */
-#define PROMOTED_PER_NS 8         /* bytes, without tracing */
+#define WHOLE_MOST                                                                                 \
+    (12 * JDI_MIB)        /* of scanned objects, which may grow by two thirds: some 10 ms          \
+                           */
+#define PROMOTED_PER_NS 8 /* bytes, without tracing */
 
 /* A hurried cycle holds up every request of a service, whose idle time can pay for tracking. */
 enum { SERVICE_THREADS_PER_CPU = 2, SERVICE_PAYS_TIMES = 4 };
@@ -140,8 +142,8 @@ static size_t choose_nursery(const struct jdi_settings *settings, const struct j
         JDI_MAX(plan->traced_bytes, settings->recorder == JDI_BY_PAGES ? PAGED_LEAST : 0);
     if (plan->mode == JDI_PROMOTE)
         bytes = JDI_MAX(PROMOTED_PER_NS * jdi_pause_goal(settings), bytes);
-    else if (cost->marking && jdi_marking_is_urgent(settings, plan)) /* it needs just one pause */
-        bytes = JDI_MAX(cost->old_bytes / 32, bytes);
+    else if (jdi_marking_is_urgent(settings, plan)) /* it needs just one pause, and so does a try */
+        bytes = JDI_MAX(cost->marking ? cost->old_bytes / 64 : 0, PAGED_LEAST);
     else if (last_mode == JDI_PROMOTE) /* in too small a nursery, everything would survive */
         bytes = JDI_MAX(JDI_MIN(4 * bytes, nursery_most(settings, cost)), bytes);
     bytes += JDI_MIN(cost->unfilled_bytes, UNFILLED_MOST + cost->old_bytes / 8);
@@ -166,9 +168,11 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
     plan.serves = cost->threads > (last->serves ? 1 : SERVICE_THREADS_PER_CPU * settings->cpus);
     if (plan.serves && !last->serves && settings->recorder == JDI_BY_PAGES)
         plan.untraced_bytes = plan.losses = 0;
-    /* An early pause says little about a full one. */
-    if (last->mode == JDI_MINOR && cost->claimed_bytes > last->nursery_bytes / 2) {
+    /* An early pause says little about a full one, unless tracking is too dear already. */
+    bool full = last->mode == JDI_MINOR && cost->claimed_bytes > last->nursery_bytes / 2;
+    if (full)
         size_traced_nursery(settings, &plan, cost);
+    if (full || (!plan.serves && cost->recording_ns > jdi_pause_goal(settings) / 2)) {
         if (cost->allocated_bytes > cost->claimed_bytes / 8) /* else it was full of logs */
             plan.losses = count_losses(settings, &plan, cost);
         plan.untraced_bytes = untraced_stretch(settings, plan.losses, cost->old_bytes);
@@ -181,12 +185,15 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
 
     /* Small against the nursery, since each thread leaves a part of its claim unused. */
     size_t shared = JDI_MIN(plan.nursery_bytes, cost->cycle.goal - cost->cycle.live_bytes);
-    plan.claim_bytes =
-        jdi_clamp((double)shared / 16 / JDI_MAX(cost->threads, 1), GRANULE, CLAIM_MOST);
+    bool hurried = cost->marking && jdi_marking_is_urgent(settings, &plan);
+    plan.claim_bytes = jdi_clamp((double)shared / 16 / JDI_MAX(cost->threads, 1), GRANULE,
+                                 hurried ? HURRIED_CLAIM_MOST : CLAIM_MOST);
 
     /* Finalizers may hold what is scarcer than memory, so they get pauses as often as is cheap. */
     bool by_minors = settings->recorder == JDI_BY_BARRIER; /* they end a stretch of promotion */
     plan.finalizer_bytes = (cost->root_bytes + (by_minors ? 0 : cost->cycle_scanned_bytes)) / 3;
+    if (plan.mode == JDI_WHOLE) /* the program waits for all of that */
+        plan.finalizer_bytes += JDI_MIN(cost->cycle_scanned_bytes, WHOLE_MOST / 2) / 3 * 2;
 
     bool kept_waiting = cost->waited_ns > 2 * jdi_pause_goal(settings) + cost->trace_ns / 8 &&
                         cost->waited_ns > JDI_MILLISECOND;

@@ -6,6 +6,9 @@
 #include "collect/pause.h"
 #include "libgc/core/offsets.h"
 #include "mutator/thread.h"
+#include "workers/pool.h"
+
+enum { PRESUMED_SHARE = 8 }; /* of a nursery, that is presumed to survive */
 
 bool gc_core_in_pause(void)
 {
@@ -30,6 +33,18 @@ static bool forbids(const jd_heap *heap, bool automatic)
 {
     (void)heap;
     return gc_pause_forbidden(automatic);
+}
+
+/* A program that has put its first collection off has more to mark than any pause has yet seen. */
+static void around_lock(jd_thread *thread, gc_call_fn *lead, void *argument)
+{
+    if (AO_load(&gc_heap->pool->withheld) &&
+        jdi_worth_workers(AO_load(&gc_heap->world->nursery_used) / PRESUMED_SHARE)) {
+        jdi_world_lock(thread);
+        gc_start_workers();
+        pthread_mutex_unlock(&gc_heap->world->lock);
+    }
+    gc_with_loader_lock(thread, lead, argument);
 }
 
 static void roots(jd_tracer *tracer, enum jdi_mode mode, bool again)
@@ -60,7 +75,7 @@ static void record(jd_heap *heap, bool wanted)
 
 const struct jdi_client gc_client = {
     .recorder = JDI_BY_PAGES,
-    .around_lock = gc_with_loader_lock,
+    .around_lock = around_lock,
     .around = gc_pause_around,
     .forbids = forbids,
     .stop_for_fork = gc_hold_threads_for_fork,

@@ -89,14 +89,18 @@ void gc_hold_threads_for_fork(jd_heap *heap, jd_thread *self)
     }
 }
 
+void gc_start_workers(void)
+{
+    AO_store(&gc_heap->pool->withheld, false);
+    jdi_pool_start_threads(gc_heap->pool);
+}
+
 /* Starting workers takes libc's locks, which from now on a stopped thread may hold. */
 void gc_core_thread_joins(void)
 {
     pthread_mutex_lock(&gc_heap->world->lock);
-    if (gc_core_next_thread(NULL)) {
-        AO_store(&gc_heap->pool->withheld, false);
-        jdi_pool_start_threads(gc_heap->pool);
-    }
+    if (gc_core_next_thread(NULL))
+        gc_start_workers();
     pthread_mutex_unlock(&gc_heap->world->lock);
 }
 
