@@ -113,6 +113,7 @@ static void adopt(struct host *host, jd_thread *thread)
 
 static void disown(struct host *host, const jd_thread *thread)
 {
+    JDI_CHECK(host);
     jd_thread **link = &host->attachments;
     while (*link != thread)
         link = &(*link)->next_attachment;

@@ -111,7 +111,8 @@ static void release(void *items)
 
 static void resize(struct list *list, size_t count)
 {
-    struct items *old = list->items, *items = calloc(count + 1, sizeof(uintptr_t));
+    struct items *old = list->items,
+                 *items = calloc(1, sizeof *items + count * sizeof *items->words);
     REQUIRE(items);
     if (old)
         memcpy(items->words, old->words, old->count * sizeof *old->words);

@@ -28,7 +28,7 @@ START_TEST(pauses_neither_wait_for_a_thread_that_left_nor_scan_it)
     run_elsewhere(attach_and_collect, NULL);
     ck_assert_int_eq(jd_enter(self), 0);
     ck_assert(is_token(jd_handle_get(self, handle), 1));
-    ck_assert(!exists(&watched));
+    ck_assert(local == watched && !exists(&watched));
 
     local = token(3);
     join(spawn(attach_and_collect, NULL));
