@@ -50,7 +50,8 @@ struct backend {
     void (*unblocked)(void *(*call)(void *), void *argument);
     void (*collect)(void);
     void (*hint)(void);
-    void (*overreach)(void); /* makes a request that only a cycle can refuse */
+    void (*configure)(uint64_t dice); /* changes some options */
+    void (*overreach)(void);          /* makes a request that only a cycle can refuse */
 
     void *(*alloc)(enum shape shape, size_t bytes); /* NULL when the heap is full */
     void *(*resize)(void *object, size_t bytes);

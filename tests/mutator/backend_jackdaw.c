@@ -13,6 +13,8 @@
 
 static jd_heap *heap;
 static jd_kind kinds[SHAPES], owner_kind;
+static size_t first_limit;
+static atomic_bool limit_in_use; /* by a thread that changes it, or relies on it */
 static jd_handle *weak_set;
 static _Atomic(jd_thread *) spare;      /* left, for whoever enters next */
 static atomic_size_t unrecorded_stores; /* made while the barrier was off */
@@ -47,9 +49,17 @@ static void trace_outside(jd_tracer *tracer, void *object, size_t bytes, void *d
         jd_trace_slot(tracer, &outside->slot);
 }
 
+static size_t current_limit(void)
+{
+    jd_stats stats;
+    jd_heap_stats(heap, &stats, sizeof stats);
+    return stats.max_heap_bytes;
+}
+
 static void start(const char *options)
 {
     MUST(heap = jd_heap_create(options));
+    first_limit = current_limit();
     jd_tags low = jd_low_tags(3, 1 << 2 | 1 << 6), boxed = jd_nan_tags(NAN_PREFIX);
     kinds[DATA] = JD_DATA;
     kinds[CONSERVATIVE] = JD_CONSERVATIVE;
@@ -151,10 +161,31 @@ static void *grow(void *object, size_t bytes)
 
 static void overreach(void)
 {
-    jd_stats stats;
-    jd_heap_stats(heap, &stats, sizeof stats);
+    if (atomic_exchange(&limit_in_use, true))
+        return;
     expect_cycle();
-    MUST(!alloc(DATA, stats.max_heap_bytes));
+    MUST(!alloc(DATA, current_limit()));
+    limit_in_use = false;
+}
+
+/* Only a small heap goes without collections for a while, so that the others keep their bound. */
+static void configure(uint64_t dice)
+{
+    if (atomic_exchange(&limit_in_use, true))
+        return;
+    unsigned workers = dice % 4, pause_goal = 20 << dice / 4 % 8, min_heap = dice / 32 % 2 * 4;
+    size_t limit = dice / 64 % 2 ? first_limit : first_limit / 8 * 7;
+    bool stressed = dice / 128 % 8 == 0, manual = dice / 1024 % 8 == 0 && first_limit < 16 << 20;
+    char options[160];
+    snprintf(options, sizeof options,
+             "workers=%u,pause-goal=%uus,min-heap=%uM,max-heap=%" PRIu64
+             ",stress-every=%d,auto-collect=%s",
+             workers, pause_goal, min_heap, (uint64_t)limit, stressed ? 100 : 0,
+             manual ? "off" : "on");
+    if (manual)
+        expect_growth();
+    MUST(jd_heap_configure(heap, options) == 0 && current_limit() == limit);
+    limit_in_use = false;
 }
 
 static bool exists(const void *object, size_t bytes)
@@ -378,6 +409,7 @@ const struct backend backend = {
     .unblocked = unblocked,
     .collect = collect,
     .hint = hint,
+    .configure = configure,
     .overreach = overreach,
     .alloc = alloc,
     .grow = grow,

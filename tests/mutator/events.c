@@ -73,6 +73,12 @@ void collect(struct actor *actor)
     backend.collect();
 }
 
+void configure(struct actor *actor)
+{
+    if (backend.configure)
+        backend.configure(random_next(&actor->random));
+}
+
 void overreach(struct actor *actor)
 {
     (void)actor;

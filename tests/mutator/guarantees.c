@@ -17,10 +17,16 @@ enum {
 };
 
 static atomic_size_t causes;
+static atomic_bool unbounded;
 
 void expect_cycle(void)
 {
     atomic_fetch_add_explicit(&causes, 1, memory_order_relaxed);
+}
+
+void expect_growth(void)
+{
+    atomic_store_explicit(&unbounded, true, memory_order_relaxed);
 }
 
 static size_t raise_to(atomic_size_t *highest, size_t value)
@@ -44,7 +50,7 @@ static void check_growth(jd_heap *heap, size_t bytes)
                   3 * raise_to(&request, bytes < jdi_space_limit(heap->space) / 2 ? bytes : 0);
     size_t bound = raise_to(&allowed, plan.goal + (plan.goal - plan.live_bytes) / 2) +
                    raise_to(&threads, AO_load(&heap->world->thread_count)) * each;
-    if (old > bound)
+    if (old > bound && !atomic_load_explicit(&unbounded, memory_order_relaxed))
         fail("the old objects have grown to %zu bytes, with a goal of %zu and a bound of %zu", old,
              plan.goal, bound);
 }
@@ -56,11 +62,10 @@ static jd_stats stats_of(jd_heap *heap)
     return stats;
 }
 
+/* The limit may have been an eighth lower meanwhile. */
 static bool has_been_full(const jd_stats *stats, size_t request_bytes)
 {
-    static atomic_size_t below_least_limit;
-    size_t least_limit = SIZE_MAX - raise_to(&below_least_limit, SIZE_MAX - stats->max_heap_bytes);
-    return stats->peak_resident_bytes + request_bytes > least_limit / 4 * 3;
+    return stats->peak_resident_bytes + request_bytes > stats->max_heap_bytes / 4 * 3;
 }
 
 /* Each cycle has a cause: a call, a refusal, allocation, or at most each second an idle look. */

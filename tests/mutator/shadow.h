@@ -126,6 +126,7 @@ void block(struct actor *actor);
 void attach_again(struct actor *actor);
 void hint(struct actor *actor);
 void collect(struct actor *actor);
+void configure(struct actor *actor);
 void overreach(struct actor *actor);
 void fork_and_go_on(struct actor *actor);
 

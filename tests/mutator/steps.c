@@ -366,19 +366,15 @@ static const struct step {
     void (*take)(struct actor *actor);
     unsigned weight;
 } steps[] = {
-    {allocate, 30000},    {load, 30000},
-    {store, 12000},       {read_root, 5000},
-    {copy, 5000},         {read_weak, 5000},
-    {board_visit, 3000},  {make_weak, 1500},
-    {make_noise, 1500},   {make_chain, 100},
-    {write_root, 600},    {fill, 500},
-    {add_finalizer, 300}, {resize, 200},
-    {block, 200},         {run_finalizers, 100},
-    {make_ticket, 1000},  {cancel_finalizer, 1000},
-    {grow, 200},          {overreach, 2},
-    {start_surge, 1},     {hint, 10},
-    {attach_again, 30},   {collect, 3},
-    {fork_and_go_on, 1},
+    {allocate, 30000},     {load, 30000},       {store, 12000},
+    {read_root, 5000},     {copy, 5000},        {read_weak, 5000},
+    {board_visit, 3000},   {make_weak, 1500},   {make_noise, 1500},
+    {make_chain, 100},     {write_root, 600},   {fill, 500},
+    {add_finalizer, 300},  {resize, 200},       {block, 200},
+    {run_finalizers, 100}, {make_ticket, 1000}, {cancel_finalizer, 1000},
+    {grow, 200},           {overreach, 2},      {configure, 10},
+    {start_surge, 1},      {hint, 10},          {attach_again, 30},
+    {collect, 3},          {fork_and_go_on, 1},
 };
 
 void take_steps(struct actor *actor, size_t count)
