@@ -121,6 +121,14 @@ static void check_unpark(jdi_word word, unsigned most)
     }
 }
 
+static void check_set_workers(jdi_word word, unsigned count)
+{
+    if (word.shutdown || (count < word.workers && !parked(word)))
+        return;
+    struct jdi_step step = checked(word, jdi_word_set_workers(word, count), 0);
+    EXPECT(step.word.workers == count && step.word.state == word.state && step.posts == 0);
+}
+
 static void check_join(jdi_word word, unsigned count)
 {
     (void)count;
@@ -139,8 +147,11 @@ static void check_start_and_shutdown(jdi_word word, unsigned count)
 }
 
 static void (*const checks[])(jdi_word, unsigned) = {
-    check_produce, check_wake_and_retract, check_sleep, check_step_aside,         check_park,
-    check_lend,    check_unpark,           check_join,  check_start_and_shutdown,
+    check_produce, check_wake_and_retract,
+    check_sleep,   check_step_aside,
+    check_park,    check_lend,
+    check_unpark,  check_set_workers,
+    check_join,    check_start_and_shutdown,
 };
 
 /* Takes the next digit of a number in mixed radix. */

@@ -177,6 +177,9 @@ void jdi_pool_resize(jd_pool *pool, unsigned wanted)
 void jdi_pool_end_threads(jd_pool *pool)
 {
     struct jdi_step step;
+    pthread_mutex_lock(&pool->start_lock); /* after a resize, a worker may be starting others */
+    AO_store(&pool->start_tried, true);
+    pthread_mutex_unlock(&pool->start_lock);
     APPLY(pool, step, jdi_word_set_workers(word, pool->thread_count));
     APPLY(pool, step, jdi_word_shutdown(word));
     for (unsigned i = 0; i < pool->thread_count; i++)

@@ -1,5 +1,5 @@
 /* The worker pool: the state word, both semaphores, starting, joining, assisting, parking, lending,
- * retraction, stepping aside and shutdown. Transitions are the real functions of
+ * retraction, stepping aside, resizing and shutdown. Transitions are the real functions of
  * gc/workers/state.h. The control flow around them copies threads.c and pool.c, and each inline
  * bears its function's name.
  *
@@ -34,6 +34,7 @@ static int setting(const char *name)
 byte workers, most, producers, joiners, assistants, pauses; /* settings */
 byte turns;      /* how often a worker may step aside between two slices */
 byte overruns;   /* and how often within one */
+bit resizes;     /* a pause may set the workers to 0, 1 or 2 */
 bit hasty;       /* a fault: the requester does not look out for tokens that are on their way */
 bit silent;      /* a fault: a worker comes back from an overrun without producing */
 bit warm;        /* all threads have started before anything else happens */
@@ -107,7 +108,7 @@ inline start_threads()
     do
     :: atomic { !start_tried && threads < workers -> threads++; run worker() };
        SWAP(jdi_word_add_worker(word), 0, 0)
-    :: start_tried || threads == workers || !warm -> break
+    :: start_tried || threads >= workers || !warm -> break
     od;
     atomic { start_tried = 1; start_lock = 0 }
 }
@@ -332,6 +333,20 @@ inline await_parking_if_told()
     fi
 }
 
+inline resize()
+{
+    lock(start_lock);
+    atomic {
+        if
+        :: workers = 0
+        :: workers = 1
+        :: workers = 2
+        fi;
+        SWAP(jdi_word_set_workers(word, argument), (workers < threads -> workers : threads), 0)
+    };
+    atomic { start_tried = workers <= threads; start_lock = 0 }
+}
+
 proctype requester()
 {
     LOCALS;
@@ -343,6 +358,7 @@ proctype requester()
        if
        :: skip
        :: pieces++ /* jdi_grays_publish, which wakes nobody */
+       :: resizes -> resize()
        :: lending = 1;
           APPLY(jdi_word_lend(word, argument), workers, step.wait);
           await_parking_if_told();
@@ -373,6 +389,7 @@ init
             now.pauses = setting("pauses");
             now.turns = setting("turns");
             now.overruns = setting("overruns");
+            now.resizes = setting("resizes");
             now.hasty = setting("hasty");
             now.silent = setting("silent");
             now.warm = setting("warm");
@@ -397,10 +414,12 @@ init
     :: skip ->
        timeout; /* wait until nothing can move */
        bit no_lost_wake_up = clients == 0 && waiting == 0 && done == 0;
-       bit no_stranded_work = threads == 0 || !HAS_WORK;
+       bit no_stranded_work = WORD(workers == 0) || !HAS_WORK;
        assert(no_stranded_work);
        assert(no_lost_wake_up)
     fi;
+    atomic { !start_lock -> start_tried = 1 };
+    SWAP(jdi_word_set_workers(word, argument), threads, 0);
     APPLY(jdi_word_shutdown(word), 0, 0);
     threads == 0;
     assert(waiting == 0 && done == 0 && WORD(workers == 0) && WORD(state == JDI_NOT_WORKING))

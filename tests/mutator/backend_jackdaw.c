@@ -150,8 +150,6 @@ static void *alloc(enum shape shape, size_t bytes)
 
 static void *grow(void *object, size_t bytes)
 {
-    if (bytes > 512 << 10) /* a long original is worth a cycle */
-        expect_cycle();
     size_t cycles = before_request(heap, bytes);
     void *grown = jd_grow(self, object, bytes);
     if (!grown)
@@ -163,7 +161,6 @@ static void overreach(void)
 {
     if (atomic_exchange(&limit_in_use, true))
         return;
-    expect_cycle();
     MUST(!alloc(DATA, current_limit()));
     limit_in_use = false;
 }

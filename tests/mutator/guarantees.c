@@ -11,8 +11,8 @@
 #include "mutator/thread.h"
 
 enum {
-    CYCLES_PER_CAUSE = 4,
-    LEAST_CYCLE_BYTES = 64 << 10, /* no plan starts a cycle after less */
+    CYCLES_PER_REFUSAL = 4,       /* its own, and those of requests that queued behind it */
+    LEAST_CYCLE_BYTES = 64 << 10, /* no plan starts a cycle after less was promoted */
     REQUESTS_PER_COUNT = 1024,
 };
 
@@ -68,12 +68,13 @@ static bool has_been_full(const jd_stats *stats, size_t request_bytes)
     return stats->peak_resident_bytes + request_bytes > stats->max_heap_bytes / 4 * 3;
 }
 
-/* Each cycle has a cause: a call, a refusal, allocation, or at most each second an idle look. */
+/* Each cycle has a cause: a call, a refusal, growth, much garbage, or a second of idling. */
 static void check_cycles(jd_heap *heap)
 {
     jd_stats stats = stats_of(heap);
-    size_t fair = CYCLES_PER_CAUSE * (atomic_load_explicit(&causes, memory_order_relaxed) + 1) +
-                  stats.allocated_bytes / LEAST_CYCLE_BYTES + stats.elapsed_ns / JDI_SECOND;
+    size_t fair = atomic_load_explicit(&causes, memory_order_relaxed) + CYCLES_PER_REFUSAL +
+                  stats.promoted_bytes / LEAST_CYCLE_BYTES +
+                  stats.allocated_bytes / (16 * JDI_MIB) + stats.elapsed_ns / JDI_SECOND;
     if (stats.cycles > fair && !heap->options.stress && !has_been_full(&stats, 0))
         fail("%" PRIu64 " cycles ran, where there was cause for %zu", stats.cycles, fair);
 }
@@ -82,6 +83,8 @@ size_t before_request(jd_heap *heap, size_t bytes)
 {
     static _Thread_local size_t requests;
     check_growth(heap, bytes);
+    if (bytes > JDI_YOUNG_MAX)
+        expect_cycle();
     if (++requests % REQUESTS_PER_COUNT == 0)
         check_cycles(heap);
     return jdi_cycles_started(heap);
@@ -96,5 +99,5 @@ void after_refusal(jd_heap *heap, size_t bytes, size_t cycles_started)
         fail("%zu bytes were refused before a later cycle had run: %s", bytes, jd_last_error());
     if (!has_been_full(&stats, bytes))
         fail("%zu bytes were refused in a heap with room: %s", bytes, jd_last_error());
-    expect_cycle();
+    atomic_fetch_add_explicit(&causes, CYCLES_PER_REFUSAL, memory_order_relaxed);
 }
