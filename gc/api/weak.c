@@ -125,7 +125,7 @@ static void wait_out_clearing(jd_thread *thread)
 static size_t run_unqueued(jd_thread *thread)
 {
     size_t count = 0;
-    for (size_t head = 0; head < AO_load(&thread->space->frontier);) {
+    for (size_t head = 0; head < AO_load_acquire(&thread->space->frontier);) {
         struct jdi_finalizer next;
         wait_out_clearing(thread);
         if (jdi_finalizers_remove_first(thread->heap->finalizers, head, &next)) {

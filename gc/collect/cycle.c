@@ -134,7 +134,7 @@ static int mark_roots(jd_job *job, jd_worker *worker)
 static void begin_sweeping(jd_heap *heap)
 {
     struct jdi_cycle *cycle = heap->cycle;
-    size_t slices = AO_load(&heap->space->frontier) / SWEEP_BLOCKS + 1;
+    size_t slices = AO_load_acquire(&heap->space->frontier) / SWEEP_BLOCKS + 1;
     size_t jobs = JDI_MIN(JDI_MIN(slices, heap->cpus), JDI_SWEEP_JOBS);
     AO_store(&cycle->sweep_cursor, 0);
     AO_store(&cycle->died_bytes, 0);
@@ -237,7 +237,7 @@ static int sweep(jd_job *job, jd_worker *worker)
     (void)worker;
     jd_heap *heap = job->data;
     uint64_t start = jdi_now();
-    size_t frontier = AO_load(&heap->space->frontier);
+    size_t frontier = AO_load_acquire(&heap->space->frontier);
     size_t first = AO_fetch_and_add(&heap->cycle->sweep_cursor, SWEEP_BLOCKS);
     size_t end = JDI_MIN(first + SWEEP_BLOCKS, frontier);
     if (first >= frontier)

@@ -268,7 +268,7 @@ bool jdi_finalizers_mark_some(struct jdi_finalizers *finalizers, jd_tracer *trac
 bool jdi_finalizers_select_some(struct jdi_finalizers *finalizers)
 {
     struct jdi_space *space = finalizers->space;
-    size_t end = AO_load(&finalizers->used) ? AO_load(&space->frontier) : 0;
+    size_t end = AO_load(&finalizers->used) ? AO_load_acquire(&space->frontier) : 0;
     for (size_t work = 0; work < 4 * (size_t)SLICE_RECORDS && finalizers->cursor < end; work++)
         work += jdi_finalizers_select(finalizers, finalizers->cursor++, is_stale, space,
                                       &finalizers->selected);

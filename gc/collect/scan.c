@@ -288,7 +288,7 @@ static void rescan(jd_tracer *tracer, unsigned when, size_t head)
 bool jdi_rescan_some(jd_tracer *tracer, unsigned when, size_t *cursor)
 {
     struct jdi_space *space = tracer->space;
-    size_t frontier = AO_load(&space->frontier), found = 0;
+    size_t frontier = AO_load_acquire(&space->frontier), found = 0;
     if (*cursor == 0 && !AO_compare_and_swap(&space->rescans[when], true, false))
         return false;
     do {

@@ -248,7 +248,7 @@ void jdi_weaks_destroy(struct jdi_weaks *weaks)
 bool jdi_weaks_clear_some(struct jdi_weaks *weaks, struct jdi_space *space)
 {
     const AO_t watched = (jdi_block){.route = JDI_ROUTE_WATCHED}.bits;
-    size_t end = AO_load(&weaks->used) ? AO_load(&space->frontier) : 0, work = 0;
+    size_t end = AO_load(&weaks->used) ? AO_load_acquire(&space->frontier) : 0, work = 0;
     for (; work < 8 * (size_t)SLICE_ITEMS && weaks->clear_cursor < end; weaks->clear_cursor++) {
         if (AO_load(&space->blocks[weaks->clear_cursor]) & watched)
             AO_and(&space->blocks[weaks->clear_cursor], ~watched);

@@ -87,7 +87,7 @@ static size_t claim(struct jdi_space *space, size_t index, uint64_t bits)
     size_t end = (index + 1) * JDI_REGION_BLOCKS - (size_t)__builtin_clzll(bits);
     jdi_count(&space->used_blocks, count_bits(bits));
     jdi_count(&space->resident_blocks, fresh);
-    AO_store(&space->frontier, JDI_MAX(AO_load(&space->frontier), end));
+    AO_store_release(&space->frontier, JDI_MAX(AO_load(&space->frontier), end));
     fresh += region->prepared ? JDI_REGION_BLOCKS : 0;
     region->taken |= bits;
     region->resident |= bits;

@@ -137,7 +137,8 @@ struct jdi_space {
     size_t new_blocks, new_sparse_blocks; /* lately used for the first time; see blocks.c */
     AO_t growing_at;                      /* a huge page after which to prepare more, or 0 */
     AO_t refusal;                         /* static text: why the range last failed to grow */
-    AO_t frontier;                        /* blocks; none beyond it was ever taken */
+    /* In blocks; none beyond it was ever taken. Acquiring it shows the tables mapped that far. */
+    AO_t frontier;
     AO_t used_blocks, resident_blocks, peak_resident_blocks;
 
     struct jdi_class classes[JDI_CLASSES + 1]; /* constant */
@@ -208,7 +209,7 @@ static inline size_t jdi_space_mapped(const struct jdi_space *space)
 
 static inline size_t jdi_space_frontier(const struct jdi_space *space)
 {
-    return AO_load(&space->frontier) * JDI_BLOCK;
+    return AO_load_acquire(&space->frontier) * JDI_BLOCK;
 }
 
 static inline size_t jdi_space_limit(const struct jdi_space *space)

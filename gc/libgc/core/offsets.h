@@ -19,7 +19,7 @@ static inline char *address_of(size_t offset)
 /* The first block of a part of the heap, which ends where the next begins. */
 static inline size_t first_block_of(size_t part)
 {
-    return AO_load(&gc_heap->space->frontier) * part / GC_PARTS;
+    return AO_load_acquire(&gc_heap->space->frontier) * part / GC_PARTS;
 }
 
 #endif
