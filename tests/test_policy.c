@@ -211,6 +211,48 @@ START_TEST(with_pages_only_a_small_heap_is_marked_in_one_pause)
 }
 END_TEST
 
+/* How many of 1,000 pauses are minor, when a fifth survives and each MiB costs so much to track. A
+ * cycle costs 100 ms on each CPU, comes after 200 MiB of promotion, and marks for one pause. */
+static unsigned count_tracked_pauses(uint64_t ns_per_mib, unsigned threads)
+{
+    begin(JDI_BY_PAGES, (struct program){0});
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&sim.settings);
+    size_t promoted = 0;
+    unsigned minors = 0;
+    for (int i = 0; i < 1000; i++) {
+        bool minor = plan.mode == JDI_MINOR;
+        size_t young = JDI_MIN(plan.nursery_bytes, 200 * MIB), kept = minor ? young / 5 : young;
+        promoted += kept;
+        struct jdi_pause_cost cost = {.claimed_bytes = young,
+                                      .allocated_bytes = young,
+                                      .survived_bytes = kept,
+                                      .early_bytes = kept / 2,
+                                      .threads = threads,
+                                      .mutator_ns = young,
+                                      .recording_ns = minor ? ns_per_mib * young / MIB : 0,
+                                      .marking = promoted >= 200 * MIB,
+                                      .old_bytes = 300 * MIB + promoted,
+                                      .total_allocated = 10 * GIB,
+                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB},
+                                      .cycle_scanned_bytes = 300 * MIB,
+                                      .cycle_work_ns = 400 * JDI_MILLISECOND};
+        promoted = cost.marking ? 0 : promoted;
+        minors += minor;
+        plan = jdi_plan_pause(&sim.settings, &plan, &cost);
+    }
+    return minors;
+}
+
+/* Each MiB of nursery saves the cycles 400 microseconds. */
+START_TEST(pages_are_tracked_only_where_the_program_gains)
+{
+    ck_assert_uint_gt(count_tracked_pauses(200 * JDI_MICROSECOND, 1), 990);
+    ck_assert_uint_lt(count_tracked_pauses(800 * JDI_MICROSECOND, 1), 250);
+    ck_assert_uint_gt(count_tracked_pauses(800 * JDI_MICROSECOND, 32), 990);
+    ck_assert_uint_lt(count_tracked_pauses(3200 * JDI_MICROSECOND, 32), 250);
+}
+END_TEST
+
 /* The program wakes each second for a day. An idle collection frees `freed` of what is held. */
 static size_t count_idle_collections(double freed)
 {
@@ -256,6 +298,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, tracing_stops_while_all_survives_and_comes_back);
     tcase_add_loop_test(tcase, promotion_hides_no_missing_barrier_and_delays_no_finalizer, 0, 2);
     tcase_add_test(tcase, with_pages_only_a_small_heap_is_marked_in_one_pause);
+    tcase_add_test(tcase, pages_are_tracked_only_where_the_program_gains);
     tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);
     return suite;
 }

@@ -10,6 +10,7 @@ EXTRA_libgc_la_DEPENDENCIES = gc/libgc/libgc.map
 EXTRA_DIST += gc/libgc/libgc.map
 libgc_la_SOURCES = \
 	gc/libgc/alloc.c \
+	gc/libgc/commons.c \
 	gc/libgc/core.h \
 	gc/libgc/core/client.c \
 	gc/libgc/core/client.h \

@@ -84,6 +84,8 @@ static void *allocate(void *argument)
     struct gc_thread *self = gc_self;
     do_chores(self);
     unsigned size_class = gc_core_class_of(request->bytes);
+    if (size_class < JD_ABI_RUNS && gc_commons_serve(self, request->kind))
+        return gc_commons_alloc(self, request->kind, size_class);
     if (size_class >= JD_ABI_RUNS && size_class < GC_LARGE &&
         has_freed(self, request->kind, size_class))
         return memset((void *)take_freed(self, request->kind, size_class), 0,

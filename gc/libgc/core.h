@@ -239,6 +239,8 @@ void gc_core_wipe_stack(void); /* below the caller */
 void gc_core_thread_joins(void);
 void gc_core_thread_has_left(void);
 
+size_t gc_core_thread_count(void); /* roughly */
+
 /* The lock keeps pauses out, and the list of threads constant. The caller is busy. */
 void gc_core_lock_world(jd_thread *thread);
 void gc_core_unlock_world(void);

@@ -108,6 +108,7 @@ struct gc_thread {
     char *bottom;               /* the base of another that it runs on, if the program says so */
     bool primordial;            /* then GC_stackbottom says it */
     bool added_finalizer;       /* since it last allocated in the slow way */
+    unsigned common_objects;    /* that it has had of commons.c since the last pause */
     bool has_freed;             /* since the last pause */
     struct jdi_vector born_old; /* of objects, since then */
     void *freed[GC_FREED_KINDS][GC_LARGE]; /* GC_free's lists */
@@ -177,6 +178,11 @@ void *gc_alloc(jd_kind kind, size_t bytes);
 void gc_alloc_many(jd_kind kind, size_t bytes, void **list);
 GC_EXPORT void *GC_malloc(size_t bytes);
 void gc_alloc_end_period(bool minor); /* first in a pause */
+
+/* commons.c. The first two are for small objects, inside the collector; the last for a pause. */
+bool gc_commons_serve(struct gc_thread *self, jd_kind kind);
+void *gc_commons_alloc(struct gc_thread *self, jd_kind kind, unsigned size_class);
+void gc_commons_drop(void);
 
 /* objects.c */
 GC_EXPORT void *GC_base(void *pointer);

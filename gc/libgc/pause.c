@@ -92,6 +92,7 @@ void gc_pause_roots(jd_tracer *tracer, struct gc_pause pause)
     gc_marks_forget_notes();
     tell(MARK_START, MARK_START);
     gc_drop_freed();
+    gc_commons_drop();
     gc_alloc_end_period(pause.minor);
     gc_roots_trace(tracer, pause);
     gc_stacks_prepare(tracer); /* after the hook, which may say where stacks end */

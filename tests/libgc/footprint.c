@@ -91,6 +91,43 @@ static void the_scheduler_is_left_alone_under_a_filter(void)
     collect_and_churn();
 }
 
+enum { THREADS = 200, SIZES = 16 };
+
+static pthread_barrier_t all_here;
+
+static void *hold_each_size(void *stamp)
+{
+    void **volatile objects[2 * SIZES];
+    pthread_barrier_wait(&all_here);
+    for (size_t i = 0; i < 2 * SIZES; i++) {
+        objects[i] = i % 2 ? GC_MALLOC_ATOMIC(8 + 8 * i) : GC_MALLOC(8 + 8 * i);
+        CHECK(i % 2 || !*objects[i]);
+        *objects[i] = stamp;
+    }
+    pthread_barrier_wait(&all_here);
+    pthread_barrier_wait(&all_here);
+    for (size_t i = 0; i < 2 * SIZES; i++)
+        CHECK(*objects[i] == stamp);
+    return NULL;
+}
+
+static void many_quiet_threads_share_their_blocks(void)
+{
+    pthread_t ids[THREADS];
+    CHECK(pthread_barrier_init(&all_here, NULL, THREADS + 1) == 0);
+    GC_disable();
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&ids[i], NULL, hold_each_size, &ids[i]) == 0);
+    pthread_barrier_wait(&all_here);
+    pthread_barrier_wait(&all_here);
+    CHECK(GC_get_memory_use() < (size_t)THREADS * SIZES * 4096);
+    GC_enable();
+    collect_and_churn();
+    pthread_barrier_wait(&all_here);
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK(pthread_join(ids[i], NULL) == 0);
+}
+
 static int held;
 
 static void release(void *object, void *data)
@@ -118,5 +155,5 @@ static void disclaim_procedures_keep_up(void)
 
 MAIN(TEST(one_object_takes_few_addresses), TEST(a_later_limit_on_addresses_leaves_room),
      TEST(many_sizes_fit_a_small_limit), TEST(rare_survivors_of_a_burst_pin_little),
-     TEST(the_scheduler_is_left_alone_under_a_filter), TEST(finalizers_keep_up),
-     TEST(disclaim_procedures_keep_up))
+     TEST(the_scheduler_is_left_alone_under_a_filter), TEST(many_quiet_threads_share_their_blocks),
+     TEST(finalizers_keep_up), TEST(disclaim_procedures_keep_up))

@@ -122,6 +122,17 @@ static void growth_is_reported_and_nothing_else(void)
     }
 }
 
+static void after_a_restart_only_new_writes_are_reported(void)
+{
+    jdi_dirty_unprotect(&record, (uintptr_t)at(0), PIECE * page_bytes);
+    memset(at(0), 2, PIECE * page_bytes);
+    map_piece(1);
+    CHECK(jdi_dirty_restart(&record, 2 * PIECE * page_bytes));
+    protect(0, 2 * PIECE);
+    *at(7) = *at(PIECE + 7) = 3;
+    CHECK(written(2 * PIECE) == 2 && reported[7] && reported[PIECE + 7]);
+}
+
 static void a_hole_may_be_filled_later(void)
 {
     map_piece(2);
@@ -241,6 +252,7 @@ static const struct {
     CASE(nothing_is_protected_at_first),
     CASE(system_calls_and_discarded_pages_are_seen),
     CASE(growth_is_reported_and_nothing_else),
+    CASE(after_a_restart_only_new_writes_are_reported),
     CASE(a_hole_may_be_filled_later),
     CASE(a_foreign_mapping_spoils_only_its_neighbourhood),
     CASE(a_child_without_fork_handlers_has_its_own_record),

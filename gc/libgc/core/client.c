@@ -2,11 +2,14 @@
 #include "libgc/core/client.h"
 
 #include "collect/cycle.h"
+#include "collect/mark.h"
 #include "collect/pacer.h"
 #include "collect/pause.h"
 #include "libgc/core/offsets.h"
 #include "mutator/thread.h"
 #include "workers/pool.h"
+
+#define SIGNAL_BYTES (48 * JDI_KIB) /* stopping a thread takes as long as scanning such roots */
 
 enum { PRESUMED_SHARE = 8 }; /* of a nursery, that is presumed to survive */
 
@@ -50,6 +53,8 @@ static void around_lock(jd_thread *thread, gc_call_fn *lead, void *argument)
 static void roots(jd_tracer *tracer, enum jdi_mode mode, bool again)
 {
     gc_offers_forget();
+    if (!again)
+        tracer->root_bytes += (gc_heap->pause->stopped_threads - 1) * SIGNAL_BYTES;
     bool marking = mode == JDI_MINOR && jdi_phase(gc_heap) == JDI_PHASE_MARKING;
     if (again)
         gc_roots_walk(tracer);

@@ -128,6 +128,11 @@ void gc_core_thread_has_left(void)
     pthread_mutex_unlock(&gc_heap->world->lock);
 }
 
+size_t gc_core_thread_count(void)
+{
+    return AO_load(&gc_heap->world->thread_count);
+}
+
 void gc_core_lock_world(jd_thread *thread)
 {
     jdi_world_lock(thread);
