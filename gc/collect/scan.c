@@ -220,9 +220,11 @@ void jdi_scan_object(jd_tracer *tracer, size_t object)
         jdi_cycle_hold(tracer->heap, object);
     } else if (kind->layout == JDI_TRACED) {
         jdi_long_trace_call(tracer, kind, object, bytes);
-    } else if (kind->layout != JDI_NO_REFERENCES) {
-        jdi_weak_scan(tracer, (void *)(space->start + object),
-                      kind->layout == JDI_EPHEMERON_LAYOUT);
+    } else if (kind->layout == JDI_WEAK_LAYOUT) { /* only a visitor cares for their keys */
+        for (size_t at = object; visiting && at < object + bytes; at += JDI_GRANULE)
+            jdi_weak_scan(tracer, (void *)(space->start + at), false);
+    } else if (kind->layout == JDI_EPHEMERON_LAYOUT) {
+        jdi_weak_scan(tracer, (void *)(space->start + object), true);
     }
 }
 

@@ -50,6 +50,25 @@ START_TEST(a_long_object_mostly_grows_where_it_lies)
 }
 END_TEST
 
+START_TEST(objects_that_grow_in_turns_leave_each_other_room)
+{
+    open_heap("max-heap=512M");
+    void *objects[4];
+    size_t moves = 0, steps = 0;
+    for (size_t i = 0; i < LENGTH(objects); i++)
+        objects[i] = allocate(JD_DATA, MIB);
+    for (size_t bytes = MIB + MIB / 2; bytes < 16 * MIB; bytes += bytes / 2) {
+        for (size_t i = 0; i < LENGTH(objects); i++, steps++) {
+            void *grown = jd_grow(self, objects[i], bytes);
+            REQUIRE(grown);
+            moves += grown != objects[i];
+            objects[i] = grown;
+        }
+    }
+    ck_assert_uint_le(moves, steps / 2);
+}
+END_TEST
+
 START_TEST(the_original_stays_valid_while_it_is_held)
 {
     open_heap("verify");
@@ -189,6 +208,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("arrays");
     TCase *group =
         ANYWHERE(suite, the_original_stays_valid_while_it_is_held, what_cannot_grow_is_named,
+                 objects_that_grow_in_turns_leave_each_other_room,
                  an_array_is_not_released_while_a_worker_traces_it);
     tcase_add_loop_test(group, a_growing_array_keeps_its_elements, 0, 2);
     tcase_add_loop_test(group, a_long_object_mostly_grows_where_it_lies, 0, 2);

@@ -156,6 +156,7 @@ static void store_what_the_stack_keeps(void)
     void *volatile value = token(1);
     root->second = value;
     token(2);
+    jd_keep_alive(value);
 }
 
 START_TEST(stress_every_names_a_plain_store_of_what_the_stack_keeps)
