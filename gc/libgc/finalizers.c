@@ -10,15 +10,20 @@ enum order {
     LAST, /* ordered, and waits until no other finalizable object reaches it */
 };
 
+enum { PLENTIFUL = 4096 };
 enum { FIRST_PATIENCE = 4 }; /* pauses, before finalizers run inside one that has not returned */
 
 static size_t registered;    /* and not yet queued */
+static size_t survivors;     /* of those, the latest cycle's */
 static size_t unannounced;   /* at the queue's end: the hook has yet to hear of them */
 static unsigned orders_used; /* a bit for each */
 
+/* New finalizers bring a cycle on, in case they hold something scarce. What thousands of live
+ * objects hold is not scarce, so then it takes about as many new ones as there are. */
 void gc_finalizers_count(void)
 {
-    if (!gc_self)
+    static size_t calls;
+    if (!gc_self || (survivors >= PLENTIFUL && ++calls % (survivors / PLENTIFUL * 16) != 0))
         return;
     gc_core_count_finalizer(gc_self->thread);
     gc_self->added_finalizer = true;
@@ -140,6 +145,7 @@ void gc_finalizers_select(jd_tracer *tracer)
     revive_and_queue(tracer, false);
     if (orders_used & 1u << LAST)
         revive_and_queue(tracer, true);
+    survivors = registered;
 }
 
 static bool announce(const struct gc_finalizer *finalizer, jd_tracer *tracer)

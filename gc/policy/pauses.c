@@ -27,6 +27,9 @@
 
 /* A hurried cycle holds up every request of a service, whose idle time can pay for tracking. */
 enum { SERVICE_THREADS_PER_CPU = 2, SERVICE_PAYS_TIMES = 4 };
+/* A cycle's minor pauses spend as long on one such object as a whole pause does on so many bytes.
+ */
+enum { RETRACED_BYTES = 1024 };
 enum { LOSSES_TO_PROMOTE = 2, SOLO_LEAST = 32, SOLO_MOST = 1024, GRANULE = 16 };
 
 uint64_t jdi_pause_goal(const struct jdi_settings *settings)
@@ -177,8 +180,10 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
             plan.losses = count_losses(settings, &plan, cost);
         plan.untraced_bytes = untraced_stretch(settings, plan.losses, cost->old_bytes);
     }
+    plan.retraced = last->mode == JDI_MINOR ? cost->retraced : plan.retraced;
+    size_t whole_most = last->too_large_to_stop ? WHOLE_MOST / 2 : WHOLE_MOST;
     plan.too_large_to_stop =
-        cost->cycle_scanned_bytes >= (last->too_large_to_stop ? WHOLE_MOST / 2 : WHOLE_MOST);
+        cost->cycle_scanned_bytes >= JDI_MAX(whole_most, plan.retraced * RETRACED_BYTES);
     plan.mode = choose_mode(settings, &plan, last->mode, cost);
     plan.nursery_bytes =
         settings->stress ? stress_nursery(cost) : choose_nursery(settings, &plan, last->mode, cost);

@@ -98,6 +98,7 @@ struct jdi_pause_cost {
     size_t allocated_bytes, survived_bytes;
     size_t early_bytes; /* survivors among the first half of what each thread allocated */
     size_t root_bytes, finalizers;
+    size_t retraced;  /* old objects that any minor pause traces, as no record covers them */
     unsigned threads; /* that allocated */
 
     uint64_t mutator_ns;   /* since the previous pause */
@@ -127,6 +128,7 @@ struct jdi_pause_plan {
     double in_hand_bytes;  /* survivors that any pause would have: what threads are working on */
     unsigned losses;       /* minor pauses in a row that cost more than they saved */
     size_t untraced_bytes; /* left to promote before survival is measured again */
+    size_t retraced;       /* by the latest minor pause */
     bool serves; /* far more threads allocate than can run, so they mostly wait for requests */
     bool too_large_to_stop; /* a whole pause would take much longer than the goal */
     unsigned last_solo;     /* the latest run of solo pauses; fades while helpers do well */

@@ -3,6 +3,7 @@
 
 #include "collect/cycle.h"
 #include "collect/mark.h"
+#include "collect/pause.h"
 #include "collect/teamwork.h"
 #include "libgc/core/client.h"
 
@@ -110,6 +111,7 @@ void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span)
     jd_tracer young_only = *tracer;
     young_only.old = NULL;
     size_t cell = offset_of(span->start);
+    AO_fetch_and_add(&gc_heap->pause->cost.retraced, space->spans[cell / JDI_BLOCK].old_cells);
     for (size_t left = span->cells; left > 0; left--, cell += span->cell_bytes) {
         if (jdi_mark(space, cell) == space->colour)
             jdi_scan_object(tracer, cell);
