@@ -189,8 +189,10 @@ static NOINLINE void collect_in_a_deep_frame(void)
 static void finalizers_go_on_after_one_jumps_out(void)
 {
     static size_t count;
+    GC_disable(); /* there is nowhere to jump to yet */
     for (size_t i = 0; i < COUNT; i++)
         GC_register_finalizer(cell_new(NULL, 0), count_run_and_jump_once, &count, NULL, NULL);
+    GC_enable();
     if (setjmp(escape) == 0)
         GC_gcollect();
     collect_in_a_deep_frame();
