@@ -109,7 +109,8 @@ static void share(void)
 
 static NOINLINE void drop_huge_object(void)
 {
-    memset(GC_MALLOC(64 * MIB), 1, 64 * MIB);
+    void *object = memset(GC_MALLOC(64 * MIB), 1, 64 * MIB);
+    GC_reachable_here(object);
 }
 
 static void drop_huge_object_without_trace(void)
@@ -139,8 +140,10 @@ static void swap_old_cells(GC_EventType event)
 static void written_in_pauses(void)
 {
     build();
+    GC_disable();
     for (size_t i = 0; i < HOLDERS; i++)
         holders[i][0] = cell_new(NULL, 2);
+    GC_enable();
     GC_gcollect();
     GC_start_incremental_collection();
     GC_set_on_collection_event(swap_old_cells);
