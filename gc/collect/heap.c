@@ -184,6 +184,7 @@ jd_heap *jdi_heap_new(const struct jdi_options *options, const struct jdi_client
     heap->client = client;
     heap->cpus = limits.cpus;
     heap->under_valgrind = jdi_under_valgrind();
+    heap->checks_words = heap->under_valgrind || options->verify;
     heap->auto_max_heap = default_max_heap(limits);
     heap->created_ns = jdi_now();
 

@@ -34,6 +34,7 @@ struct jd_heap {
     unsigned cpus;
     size_t auto_max_heap;
     bool under_valgrind;
+    bool checks_words; /* conservative ones: for Valgrind, or for `verify` to note if they dangle */
     uint64_t created_ns;
 
     /* Under `verify`; else NULL. A pause calls the first when every reachable object is marked. */

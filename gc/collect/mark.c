@@ -121,8 +121,7 @@ JDI_ALWAYS_INLINE size_t scan_array(jd_tracer *tracer, const uintptr_t *words, s
 size_t jdi_mark_array(jd_tracer *tracer, const uintptr_t *words, size_t count, bool conservative)
 {
     enum jdi_aim aim = tracer->aim;
-    if (aim == JDI_AIM_VISIT ||
-        (conservative ? tracer->heap->dangling != NULL : aim == JDI_AIM_ALL))
+    if (aim == JDI_AIM_VISIT || (conservative ? tracer->heap->checks_words : aim == JDI_AIM_ALL))
         return 0;
     if (!conservative)
         return aim == JDI_AIM_YOUNG ? scan_array(tracer, words, count, JDI_AIM_YOUNG, false)
@@ -164,8 +163,8 @@ struct progress {
     size_t bytes;
 };
 
-/* The quick ways need room in the stack's section for all that they may push. Under `verify`,
- * conservative words go to scan.c, which notes those that dangle. */
+/* The quick ways need room in the stack's section for all that they may push. Conservative words
+ * that must be checked go to scan.c. */
 JDI_ALWAYS_INLINE struct progress scan(jd_tracer *tracer, struct view view, struct progress at,
                                        uintptr_t entry, enum jdi_aim aim)
 {
@@ -175,7 +174,7 @@ JDI_ALWAYS_INLINE struct progress scan(jd_tracer *tracer, struct view view, stru
     bool room = (uintptr_t)at.top + bytes <= (uintptr_t)tracer->gray->ceiling;
     if (JDI_LIKELY(aim != JDI_AIM_ALL && block.route == JDI_ROUTE_REFS && room)) {
         at.top = scan_pairs(tracer, view, at.top, words, end, aim, false);
-    } else if (block.route == JDI_ROUTE_CONSERVATIVE && room && !tracer->heap->dangling) {
+    } else if (block.route == JDI_ROUTE_CONSERVATIVE && room && !tracer->heap->checks_words) {
         at.top = scan_pairs(tracer, view, at.top, words, end, aim, true);
     } else if (aim != JDI_AIM_ALL && block.route == JDI_ROUTE_PRECISE && room) {
         at.top = scan_precise(tracer, view, at.top, words, end, aim,

@@ -106,8 +106,9 @@ def test_thread_sanitizer_sees_no_race_in_a_client():
 def check_poison(flags: list[str], runner: list[str], report: str) -> None:
     tap.run(*CC, *flags, "-O1", "-g", "-w", INCLUDE, tap.SOURCE / "tests/api/poisoned.c",
             "-o", "program", *LINK)
-    result = tap.run(*runner, "./program")
-    assert result.stderr == "", result.stderr
+    for options in ("", "verify=off"):
+        result = tap.run(*runner, "./program", options=options)
+        assert result.stderr == "", result.stderr
     for size in ("32", "100000"):
         result = subprocess.run([*runner, "./program", size], capture_output=True, text=True)
         assert report in result.stderr and "poisoned.c" in result.stderr, result.stderr
