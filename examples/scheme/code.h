@@ -27,6 +27,7 @@ struct instruction {
     uint32_t line, a, b;
     value operand; /* the collector reads the words from here on */
     struct instruction *next;
+    value owner; /* for the profile: the global whose definition this is part of, or 0 */
 };
 
 enum form {

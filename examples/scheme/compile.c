@@ -6,7 +6,7 @@
 
 struct compiler {
     struct vm *vm;
-    value lines;
+    value lines, owner;
     unsigned depth;
 };
 
@@ -52,16 +52,15 @@ static const struct {
 
 void define_keywords(struct vm *vm)
 {
-    for (size_t i = 0; i < sizeof keywords / sizeof *keywords; i++) {
-        value name = symbol(vm, keywords[i].name);
-        store(vm, &slots(name)[SYMBOL_LIBRARY], KEYWORD(keywords[i].form));
-    }
+    for (size_t i = 0; i < sizeof keywords / sizeof *keywords; i++)
+        set_global(vm, symbol(vm, keywords[i].name), SYMBOL_LIBRARY, KEYWORD(keywords[i].form));
 }
 
 static code emit(struct compiler *c, struct instruction fields, struct sequel next)
 {
     code made = allocate(c->vm, runtime.code_kind, sizeof *made);
     fields.line = c->lines ? c->vm->line : 0;
+    fields.owner = c->owner;
     fields.push = next.push;
     fields.next = next.then;
     *made = fields;
@@ -130,7 +129,8 @@ static void declare(struct compiler *c, value forms, value scope)
         enum form kind = is_pair(form) ? keyword(c, car(form), scope) : NO_FORM;
         note_line(c, form);
         if (kind == DEFINITION)
-            store(vm, &pair_of(scope)->car, cons(vm, defined_name(vm, form), car(scope)));
+            jd_store_word(vm->thread, &pair_of(scope)->car,
+                          cons(vm, defined_name(vm, form), car(scope)));
         else if (kind == BEGIN)
             declare(c, cdr(form), scope);
         else if (kind == DEFINE_RECORD)
@@ -214,10 +214,15 @@ static code compile_assignment(struct compiler *c, enum form kind, value form, v
         set.a = kind == DEFINITION;
     set.opcode = set.opcode == OP_GLOBAL ? OP_SET_GLOBAL : OP_SET_LOCAL;
     next = then(emit(c, set, next));
-    if (kind == DEFINITION && is_pair(target))
-        return compile_lambda(c, form, name, cdr(target), scope, next);
-    check_syntax(vm, form, target == name && list_length(vm, form) == 3);
-    return compile(c, nth(form, 2), scope, next);
+    bool is_procedure = kind == DEFINITION && is_pair(target);
+    check_syntax(vm, form, is_procedure || (target == name && list_length(vm, form) == 3));
+    value outer = c->owner;
+    if (kind == DEFINITION && scope == NIL)
+        c->owner = name;
+    code compiled = is_procedure ? compile_lambda(c, form, name, cdr(target), scope, next)
+                                 : compile(c, nth(form, 2), scope, next);
+    c->owner = outer;
+    return compiled;
 }
 
 static code compile_list(struct compiler *c, value form, value scope, struct sequel next)
@@ -278,6 +283,6 @@ static code compile(struct compiler *c, value form, value scope, struct sequel n
 
 value evaluate(struct vm *vm, value form, value lines)
 {
-    struct compiler c = {vm, lines, 0};
+    struct compiler c = {.vm = vm, .lines = lines};
     return execute(vm, compile(&c, form, NIL, then(emit_return(&c))));
 }

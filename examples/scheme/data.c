@@ -42,7 +42,7 @@ value list_to(struct vm *vm, enum type type, value list)
         if (type == STRING)
             text_of(made)[i] = character_of(check(vm, car(list), CHARACTER));
         else
-            store(vm, &slots(made)[i], car(list));
+            jd_store_word(vm->thread, &slots(made)[i], car(list));
         jd_safepoint(vm->thread);
     }
     return made;
@@ -116,7 +116,7 @@ DEFINE(follow)
 DEFINE(set_half)
 {
     struct pair *pair = pair_of(check(vm, args[0], PAIR));
-    store(vm, vm->primitive->variant ? &pair->cdr : &pair->car, args[1]);
+    jd_store_word(vm->thread, vm->primitive->variant ? &pair->cdr : &pair->car, args[1]);
     return UNSPECIFIED;
 }
 
@@ -173,7 +173,7 @@ DEFINE(set_element)
     if (type == STRING)
         text_of(args[0])[i] = character_of(check(vm, args[2], CHARACTER));
     else
-        store(vm, &slots(args[0])[i], args[2]);
+        jd_store_word(vm->thread, &slots(args[0])[i], args[2]);
     return UNSPECIFIED;
 }
 

@@ -51,12 +51,7 @@ void finish(struct vm *vm, int status)
     if (fflush(stdout) != 0)
         fail(vm, 0, "cannot write: %s", strerror(errno));
     claim_exit(vm);
-    if (flush_streams() != 0) { /* flushes as exit would, but says if that fails */
-        fprintf(stderr, "jackdaw-scheme: cannot write to a port that was left open: %s\n",
-                strerror(errno));
-        status = EXIT_FAILURE;
-    }
-    exit(status);
+    exit(!vm || close_ports(vm) ? status : EXIT_FAILURE);
 }
 
 void check_nesting(struct vm *vm, unsigned depth, const char *who)

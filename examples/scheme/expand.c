@@ -25,8 +25,7 @@ static void check_bindings(struct vm *vm, value form, value bindings, size_t mos
 
 static value temporary(struct vm *vm)
 {
-    value name = make_string(vm, L"temporary", wcslen(L"temporary"));
-    return make_filled(vm, SYMBOL, (value[]){name, 0, 0}, SYMBOL_SLOTS);
+    return make_symbol(vm, L"temporary", wcslen(L"temporary"));
 }
 
 static value library(struct vm *vm, const char *name)

@@ -19,20 +19,27 @@ const char *const type_names[TYPE_COUNT] = {
     [PORT] = "port",
     [MUTEX] = "mutex",
     [CONDITION] = "condition-variable",
+    [BYTES] = "bytes",
     [PRIMITIVE] = "procedure",
     [PAIR] = "pair",
     [INTEGER] = "integer",
     [CHARACTER] = "character",
 };
 
-static jd_kind define_kind(const char *name, size_t header_bytes)
+static jd_kind checked(jd_kind kind)
 {
-    jd_tags tags = jd_low_tags(TAG_BITS, 1 << TAG_OBJECT | 1 << TAG_PAIR);
-    jd_kind kind = jd_kind_tagged(runtime.heap, name, &tags, header_bytes / sizeof(value));
     if (kind == JD_NO_KIND)
         fail(NULL, 0, "%s", jd_last_error());
     return kind;
 }
+
+static jd_kind define_kind(const char *name, size_t header_bytes)
+{
+    jd_tags tags = jd_low_tags(TAG_BITS, 1 << TAG_OBJECT | 1 << TAG_PAIR);
+    return checked(jd_kind_tagged(runtime.heap, name, &tags, header_bytes / sizeof(value)));
+}
+
+#define TABLE_WORD(field) (1u << offsetof(struct table, field) / sizeof(value))
 
 void heap_create(void)
 {
@@ -41,10 +48,14 @@ void heap_create(void)
         fail(NULL, 0, "%s", jd_last_error());
 
     /* One kind would do for all of these, but `verify` and snapshots show the kind's name. */
-    for (enum type type = VECTOR; type <= TABLE; type++)
+    for (enum type type = VECTOR; type <= RECORD; type++)
         runtime.kinds[type] = define_kind(type_names[type], sizeof(struct header));
     runtime.kinds[PAIR] = define_kind("pair", 0);
     runtime.code_kind = define_kind("instruction", offsetof(struct instruction, operand));
+    runtime.kinds[TABLE] = checked(jd_kind_bitmap(runtime.heap, type_names[TABLE],
+                                                  TABLE_WORD(buckets) | TABLE_WORD(lock),
+                                                  sizeof(struct table) / sizeof(value)));
+    install_names();
 }
 
 /* Runs in pauses, so the thread that owns `data` is at a safepoint. */
@@ -61,10 +72,12 @@ void vm_attach(struct vm *vm)
     *vm = (struct vm){.thread = jd_thread_attach(runtime.heap)};
     if (!vm->thread || jd_root_callback_add(runtime.heap, trace_operands, vm) != 0)
         fail(NULL, 0, "%s", jd_last_error());
+    this_vm = vm;
 }
 
 void vm_detach(struct vm *vm)
 {
+    this_vm = NULL;
     jd_root_callback_remove(runtime.heap, trace_operands, vm);
     jd_thread_detach(vm->thread);
     free(vm->operands);

@@ -111,6 +111,14 @@ static value spread(struct vm *vm, size_t *count)
     return procedure;
 }
 
+/* Before an instruction that may allocate: tells the profile where the machine is. */
+static inline void note_place(struct vm *vm, const struct instruction *code, value caller)
+{
+    vm->code = code;
+    vm->caller = caller;
+    vm->primitive = NULL;
+}
+
 value execute(struct vm *vm, const struct instruction *code)
 {
     static const struct instruction just_return = {.opcode = OP_RETURN};
@@ -127,30 +135,34 @@ value execute(struct vm *vm, const struct instruction *code)
             result = defined(vm, code, slots(code->operand)[code->b]);
             break;
         case OP_SET_LOCAL:
-            store(vm, local(frame, code), result);
+            jd_store_word(vm->thread, local(frame, code), result);
             result = UNSPECIFIED;
             break;
         case OP_SET_GLOBAL:
             if (!code->a)
                 defined(vm, code, slots(code->operand)[code->b]);
-            store(vm, &slots(code->operand)[code->b], result);
+            set_global(vm, code->operand, code->b, result);
             result = UNSPECIFIED;
             break;
         case OP_BRANCH:
             code = result == FALSE ? (void *)code->operand : code->next;
             continue;
         case OP_CLOSURE:
+            note_place(vm, code, caller);
             result = make_filled(vm, CLOSURE, (value[]){code->operand, frame}, CLOSURE_SLOTS);
             break;
         case OP_ENTER:
+            note_place(vm, code, caller);
             frame = enter(vm, code, frame);
             break;
         case OP_LEAVE:
             frame = slots(frame)[FRAME_PARENT];
             break;
         case OP_RETURN:
-            if (!caller)
+            if (!caller) {
+                note_place(vm, NULL, 0);
                 return result;
+            }
             for (size_t i = RESUME_OPERANDS; i < length_of(caller); i++)
                 push(vm, slots(caller)[i]);
             code = (void *)slots(caller)[RESUME_CODE]; /* the call, which now has its result */
@@ -158,6 +170,7 @@ value execute(struct vm *vm, const struct instruction *code)
             caller = slots(caller)[RESUME_CALLER];
             break;
         case OP_CALL:
+            note_place(vm, code, caller);
             vm->line = code->line ? code->line : vm->line;
             size_t count = code->a;
         call:

@@ -20,19 +20,17 @@ static void usage(void)
 
 static void define_primitives(struct vm *vm, const struct primitive *primitive)
 {
-    for (; primitive->name; primitive++) {
-        value name = symbol(vm, primitive->name);
-        store(vm, &slots(name)[SYMBOL_LIBRARY], (value)primitive);
-    }
+    for (; primitive->name; primitive++)
+        set_global(vm, symbol(vm, primitive->name), SYMBOL_LIBRARY, (value)primitive);
 }
 
 /* Gives the program the library's variables, except those whose names start with "%". */
 static void export_library(struct vm *vm)
 {
-    for (value all = table_entries(vm, runtime.roots.symbols); all != NIL; all = cdr(all)) {
-        value *variable = slots(cdr(car(all)));
-        if (text_of(variable[SYMBOL_NAME])[0] != '%')
-            store(vm, &variable[SYMBOL_GLOBAL], variable[SYMBOL_LIBRARY]);
+    for (value all = runtime.roots.globals; all != NIL; all = cdr(all)) {
+        value name = car(all);
+        if (text_of(slots(name)[SYMBOL_NAME])[0] != '%')
+            set_global(vm, name, SYMBOL_GLOBAL, slots(name)[SYMBOL_LIBRARY]);
     }
 }
 
@@ -52,7 +50,7 @@ static void *run(void *unused)
     struct vm machine, *vm = &machine;
     heap_create();
     vm_attach(vm);
-    runtime.roots.symbols = make_table(vm, STRONG);
+    symbols_create(vm);
     runtime.roots.input = make_port(vm, stdin, true);
     runtime.roots.output = make_port(vm, stdout, false);
     runtime.roots.error = make_port(vm, stderr, false);

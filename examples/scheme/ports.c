@@ -1,4 +1,4 @@
-/* Ports. A finalizer closes the file of a port that the program drops.
+/* Ports. A finalizer closes the file of a port that the program drops, or leaves open at its end.
  *
  * Input and output may wait, so they happen inside jd_blocking. A port holds no reference, which
  * makes it JD_DATA and so usable there. */
@@ -93,14 +93,27 @@ static wint_t perform(struct vm *vm, struct request request)
     return request.got;
 }
 
-static void finalize_port(jd_thread *thread, void *port, void *unused)
+static _Thread_local bool ending, lost_output;
+
+static void finalize_port(jd_thread *thread, void *object, void *unused)
 {
     (void)unused;
-    struct request request = {.action = SHUT, .port = port};
+    struct request request = {.action = SHUT, .port = object};
+    if (ending && request.port->input)
+        return; /* it has nothing to flush, and another thread may wait in it for ever */
     jd_blocking(thread, serve, &request);
-    if (request.error)
-        fprintf(stderr, "jackdaw-scheme: cannot close a dropped port: %s\n",
+    if (request.error) {
+        fprintf(stderr, "jackdaw-scheme: cannot close a port that was left open: %s\n",
                 strerror(request.error));
+        lost_output |= ending;
+    }
+}
+
+bool close_ports(struct vm *vm)
+{
+    ending = true;
+    jd_finalizers_run_all(vm->thread);
+    return !lost_output;
 }
 
 value make_port(struct vm *vm, FILE *file, bool input)
@@ -149,7 +162,7 @@ unsigned port_line(value port)
     return ((struct port *)port)->line;
 }
 
-/* The printed form in UTF-8, as a JD_DATA object that ends in a 0. */
+/* The printed form in UTF-8, in a JD_DATA object, with a 0 at the end. */
 static char *printed(struct vm *vm, value v, enum style style, size_t *count)
 {
     char *bytes = NULL;
@@ -158,7 +171,8 @@ static char *printed(struct vm *vm, value v, enum style style, size_t *count)
         print(vm, memory, v, style);
     if (!memory || ferror(memory) || end_text(memory, &bytes, count) != 0)
         fail(vm, 0, "out of memory while printing");
-    char *copy = memcpy(allocate(vm, JD_DATA, *count + 1), bytes, *count + 1);
+    struct header *object = make_data(vm, BYTES, sizeof *object + *count + 1);
+    char *copy = memcpy(object + 1, bytes, *count); /* on a stack, an inner pointer is enough */
     free(bytes);
     return copy;
 }
@@ -203,7 +217,11 @@ DEFINE(flush)
 {
     value port = port_argument(vm, args, count, runtime.roots.output);
     perform(vm, (struct request){.action = vm->primitive->variant, .port = (void *)port});
-    return vm->primitive->variant == SHUT ? TRUE : UNSPECIFIED;
+    if (vm->primitive->variant != SHUT)
+        return UNSPECIFIED;
+    /* This may fail, as for a port that was closed before. Shutting it again does no harm. */
+    jd_finalizer_remove(vm->thread, (void *)port, finalize_port);
+    return TRUE;
 }
 
 static const char *path_argument(struct vm *vm, value path)

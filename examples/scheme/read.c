@@ -60,10 +60,10 @@ static value read_list(struct reader *r, wint_t closer, unsigned line)
         if (cdr(last) != NIL || (item == DOT && last == head))
             bad(r, port_line(r->port), "a dot belongs before the last item of a list", 0);
         if (item == DOT) {
-            store(vm, &pair_of(last)->cdr, read_required(r, port_line(r->port)));
+            jd_store_word(vm->thread, &pair_of(last)->cdr, read_required(r, port_line(r->port)));
             last = cons(vm, NIL, TRUE); /* so that any further item is refused */
         } else {
-            store(vm, &pair_of(last)->cdr, cons(vm, item, NIL));
+            jd_store_word(vm->thread, &pair_of(last)->cdr, cons(vm, item, NIL));
             last = cdr(last);
         }
     }

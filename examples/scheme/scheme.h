@@ -15,13 +15,15 @@ enum {
     C_STACK_BYTES = 32 << 20, /* holds MAX_NESTING levels, also under a sanitizer */
 };
 
-/* Constant once the program runs. */
+/* Constant once the program runs, except for `globals`. */
 extern struct runtime {
     jd_heap *heap;
     jd_kind kinds[TYPE_COUNT], code_kind;
     const char *path; /* of the program */
     struct {
-        value symbols, input, output, error;
+        jd_weak_set *symbols;
+        _Atomic value globals; /* a list of the symbols that have values, and so must not die */
+        value input, output, error;
     } roots;
 } runtime;
 
@@ -30,7 +32,9 @@ struct vm {
     jd_thread *thread;
     value *operands; /* of the running procedure; a root callback reports them */
     size_t count, capacity;
-    const struct primitive *primitive; /* the one that was called last */
+    const struct instruction *code;    /* the latest that could allocate; NULL outside `execute` */
+    value caller;                      /* its continuation */
+    const struct primitive *primitive; /* the one that it called, or NULL */
     unsigned line;                     /* of the program, for errors */
 };
 
@@ -74,12 +78,6 @@ value make_list(struct vm *vm, const value *values, size_t count, value tail);
     make_list(vm, (value[]){__VA_ARGS__}, sizeof((value[]){__VA_ARGS__}) / sizeof(value), tail)
 #define LIST(...) LIST_ONTO(NIL, __VA_ARGS__)
 
-/* Every change to a heap object goes through here, or through `initialise`. */
-static inline void store(struct vm *vm, value *slot, value v)
-{
-    jd_store_word(vm->thread, slot, v);
-}
-
 /* Sets a slot of a new object, with no safepoint since it was made. A small one needs no barrier.
  */
 static inline void initialise(struct vm *vm, value object, size_t index, value v)
@@ -87,7 +85,7 @@ static inline void initialise(struct vm *vm, value object, size_t index, value v
     if (length_of(object) <= (JD_SMALL_MAX - sizeof(struct header)) / sizeof(value))
         slots(object)[index] = v;
     else
-        store(vm, &slots(object)[index], v);
+        jd_store_word(vm->thread, &slots(object)[index], v);
 }
 
 /* error.c. An error ends the process. `culprit` is printed after the message, unless it is 0. */
@@ -115,14 +113,21 @@ bool equal(struct vm *vm, value a, value b, unsigned depth);
 value parse_integer(struct vm *vm, const wchar_t *text, int radix); /* or FALSE */
 
 /* tables.c */
-enum weakness { STRONG, WEAK_KEYS, WEAK_VALUES };
-enum sameness { BY_EQ, BY_EQUAL };
+uint64_t hash_of(enum sameness sameness, value key);
 value make_table(struct vm *vm, enum weakness weakness);
-value table_get(struct vm *vm, value table, enum sameness sameness, value key); /* or 0 */
-void table_set(struct vm *vm, value table, enum sameness sameness, value key, value v);
-value table_entries(struct vm *vm, value table); /* a new list of pairs */
+value table_get(struct vm *vm, value object, enum sameness sameness, value key); /* or 0 */
+void table_set(struct vm *vm, value object, enum sameness sameness, value key, value v);
+
+/* symbols.c */
+void symbols_create(struct vm *vm);
+value make_symbol(struct vm *vm, const wchar_t *text, size_t length); /* unlike any other */
 value intern(struct vm *vm, value name);
 value symbol(struct vm *vm, const char *name);
+void set_global(struct vm *vm, value name, size_t slot, value v);
+
+/* names.c */
+void install_names(void);
+extern _Thread_local const struct vm *this_vm;
 
 /* threads.c */
 value make_mutex(struct vm *vm);
@@ -135,6 +140,7 @@ value make_port(struct vm *vm, FILE *file, bool input);
 value open_file(struct vm *vm, const char *path, bool input);
 wint_t next_char(struct vm *vm, value port, bool consume); /* or WEOF */
 unsigned port_line(value port);
+bool close_ports(struct vm *vm); /* at the end of the process; false if output was lost */
 
 /* read.c and print.c. `lines` is 0, or a table that receives the line of each list. */
 extern const struct char_name {

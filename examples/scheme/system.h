@@ -74,14 +74,4 @@ static inline FILE *open_text(const char *text)
 
 #endif
 
-/* Flushes every stream. With glibc, fflush would wait for a thread that is blocked in a read. */
-static inline int flush_streams(void)
-{
-#ifdef __GLIBC__
-    return fcloseall();
-#else
-    return fflush(NULL);
-#endif
-}
-
 #endif

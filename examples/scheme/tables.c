@@ -1,14 +1,10 @@
-/* Hash tables, strong and weak, and the table of symbols. Objects never move, so an address is a
- * good hash.
+/* Hash tables, strong and weak. Objects never move, so an address is a good hash.
  *
- * A bucket is a list of entries. An entry is the pair (key . value) or, in a weak table, an
- * ephemeron that holds that pair for as long as the key lives. So a value that refers to its own
- * key does not keep the entry. */
-#include <string.h>
-
+ * A bucket is a list of entries that ends in 0. An entry is the pair (key . value) or, in a weak
+ * table, an ephemeron that holds that pair for as long as the key lives. So a value that refers to
+ * its own key does not keep the entry. */
 #include "scheme.h"
 
-enum { BUCKETS, COUNT, WEAKNESS, SAMENESS, LOCK, TABLE_SLOTS };
 enum { LEAST_BUCKETS = 8, HASHED_PARTS = 32 /* of a key: bounds the time, and ends cycles */ };
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -39,10 +35,14 @@ static uint64_t hash_contents(uint64_t hash, value key, int *budget)
     }
 }
 
-static value *bucket(value buckets, enum sameness sameness, value key)
+uint64_t hash_of(enum sameness sameness, value key)
 {
-    uint64_t hash = sameness == BY_EQ ? mix(0, key) : hash_contents(0, key, &(int){HASHED_PARTS});
-    return &slots(buckets)[hash % length_of(buckets)];
+    return sameness == BY_EQ ? mix(0, key) : hash_contents(0, key, &(int){HASHED_PARTS});
+}
+
+static value *bucket(const struct table *table, value key)
+{
+    return &slots(table->buckets)[hash_of(table->sameness, key) % length_of(table->buckets)];
 }
 
 /* The entry's pair; 0 if it has died. */
@@ -51,9 +51,8 @@ static value open_entry(struct vm *vm, value entry)
     return is_pair(entry) ? entry : (value)jd_ephemeron_value(vm->thread, (jd_ephemeron *)entry);
 }
 
-static value make_entry(struct vm *vm, value table, value key, value v)
+static value make_entry(struct vm *vm, enum weakness weakness, value key, value v)
 {
-    enum weakness weakness = integer_of(slots(table)[WEAKNESS]);
     value pair = cons(vm, key, v), weak = weakness == WEAK_KEYS ? key : v;
     if (weakness == STRONG || !is_reference(weak) || type_of(weak) == PRIMITIVE)
         return pair; /* what is not in the heap never dies */
@@ -63,135 +62,89 @@ static value make_entry(struct vm *vm, value table, value key, value v)
     return (value)ephemeron;
 }
 
-static void reset(struct vm *vm, value table, size_t size)
-{
-    value buckets = make_object(vm, VECTOR, size);
-    jd_fill(vm->thread, slots(buckets), NIL, size);
-    store(vm, &slots(table)[BUCKETS], buckets);
-    store(vm, &slots(table)[COUNT], integer(0));
-}
-
 value make_table(struct vm *vm, enum weakness weakness)
 {
-    value fields[] = {
-        [WEAKNESS] = integer(weakness), [SAMENESS] = integer(BY_EQ), [LOCK] = make_mutex(vm)};
-    value table = make_filled(vm, TABLE, fields, TABLE_SLOTS);
-    reset(vm, table, LEAST_BUCKETS);
-    return table;
+    value buckets = make_object(vm, VECTOR, LEAST_BUCKETS), mutex = make_mutex(vm);
+    struct table *table = allocate(vm, runtime.kinds[TABLE], sizeof *table);
+    *table = (struct table){{TABLE, 0}, buckets, mutex, 0, weakness, BY_EQ};
+    return (value)table;
 }
 
-static void add_count(struct vm *vm, value table, int change)
+/* A new list of the entries that are alive, or with `opened` of their pairs. */
+static value gather(struct vm *vm, const struct table *table, bool opened)
 {
-    store(vm, &slots(table)[COUNT], integer(integer_of(slots(table)[COUNT]) + change));
-}
-
-static void link_entry(struct vm *vm, value table, value key, value entry)
-{
-    value *head = bucket(slots(table)[BUCKETS], integer_of(slots(table)[SAMENESS]), key);
-    store(vm, head, cons(vm, entry, *head));
-    add_count(vm, table, 1);
+    value gathered = NIL;
+    for (size_t i = 0; i < length_of(table->buckets); i++) {
+        jd_safepoint(vm->thread);
+        for (value list = slots(table->buckets)[i]; list; list = cdr(list)) {
+            value pair = open_entry(vm, car(list));
+            if (pair)
+                gathered = cons(vm, opened ? pair : car(list), gathered);
+        }
+    }
+    return gathered;
 }
 
 /* Makes room for as many entries again as are alive, and drops the dead ones. */
-static void rehash(struct vm *vm, value table)
+static void rehash(struct vm *vm, struct table *table)
 {
-    value old = slots(table)[BUCKETS], alive = NIL;
-    for (size_t i = 0; i < length_of(old); i++) {
-        jd_safepoint(vm->thread);
-        for (value list = slots(old)[i]; list != NIL; list = cdr(list))
-            if (open_entry(vm, car(list)))
-                alive = cons(vm, car(list), alive);
-    }
-    reset(vm, table, 2 * (size_t)list_length(vm, alive) + LEAST_BUCKETS);
+    value alive = gather(vm, table, false);
+    table->count = (size_t)list_length(vm, alive);
+    value buckets = make_object(vm, VECTOR, 2 * table->count + LEAST_BUCKETS);
+    jd_store_word(vm->thread, &table->buckets, buckets);
     for (; alive != NIL; alive = cdr(alive)) {
         value pair = open_entry(vm, car(alive));
-        if (pair)
-            link_entry(vm, table, car(pair), car(alive));
-    }
-}
-
-/* Returns the key's pair, or 0. With `remove`, takes its entry out. The caller holds the lock. */
-static value find(struct vm *vm, value table, enum sameness sameness, value key, bool remove)
-{
-    if (slots(table)[SAMENESS] != integer(sameness)) { /* hashq- and hash- calls may alternate */
-        store(vm, &slots(table)[SAMENESS], integer(sameness));
-        rehash(vm, table);
-    }
-    value *link = bucket(slots(table)[BUCKETS], sameness, key);
-    for (; *link != NIL; link = &pair_of(*link)->cdr) {
-        value pair = open_entry(vm, car(*link));
-        if (!pair || (car(pair) != key && (sameness == BY_EQ || !equal(vm, car(pair), key, 0))))
-            continue;
-        if (remove) {
-            store(vm, link, cdr(*link));
-            add_count(vm, table, -1);
+        if (pair) {
+            value *head = bucket(table, car(pair));
+            jd_store_word(vm->thread, head, cons(vm, car(alive), *head));
         }
-        return pair;
     }
-    return 0;
 }
 
-static void add(struct vm *vm, value table, value key, value v)
+struct place {
+    value *link; /* what leads to the key's entry; without one, the end of its bucket */
+    value pair;  /* or 0 */
+};
+
+/* The caller holds the lock. */
+static struct place find(struct vm *vm, struct table *table, enum sameness sameness, value key)
 {
-    if ((size_t)integer_of(slots(table)[COUNT]) >= length_of(slots(table)[BUCKETS]))
+    if (table->sameness != sameness) { /* hashq- and hash- calls may alternate */
+        table->sameness = sameness;
         rehash(vm, table);
-    link_entry(vm, table, key, make_entry(vm, table, key, v));
+    }
+    value *link = bucket(table, key);
+    for (; *link; link = &pair_of(*link)->cdr) {
+        value pair = open_entry(vm, car(*link));
+        if (pair && (car(pair) == key || (sameness == BY_EQUAL && equal(vm, car(pair), key, 0))))
+            return (struct place){link, pair};
+    }
+    return (struct place){link, 0};
 }
 
-value table_get(struct vm *vm, value table, enum sameness sameness, value key)
+value table_get(struct vm *vm, value object, enum sameness sameness, value key)
 {
-    lock(vm, slots(table)[LOCK]);
-    value pair = find(vm, table, sameness, key, false);
-    unlock(vm, slots(table)[LOCK]);
+    struct table *table = address_of(object);
+    lock(vm, table->lock);
+    value pair = find(vm, table, sameness, key).pair;
+    unlock(vm, table->lock);
     return pair ? cdr(pair) : 0;
 }
 
 /* A `v` of 0 removes the key. */
-void table_set(struct vm *vm, value table, enum sameness sameness, value key, value v)
+void table_set(struct vm *vm, value object, enum sameness sameness, value key, value v)
 {
-    lock(vm, slots(table)[LOCK]);
-    value old = find(vm, table, sameness, key, true);
+    struct table *table = address_of(object);
+    lock(vm, table->lock);
+    struct place old = find(vm, table, sameness, key);
+    value rest = old.pair ? cdr(*old.link) : 0;
     if (v)
-        add(vm, table, old ? car(old) : key, v);
-    unlock(vm, slots(table)[LOCK]);
-}
-
-value table_entries(struct vm *vm, value table)
-{
-    lock(vm, slots(table)[LOCK]);
-    value buckets = slots(table)[BUCKETS], entries = NIL;
-    for (size_t i = 0; i < length_of(buckets); i++) {
-        jd_safepoint(vm->thread);
-        for (value list = slots(buckets)[i]; list != NIL; list = cdr(list)) {
-            value pair = open_entry(vm, car(list));
-            if (pair)
-                entries = cons(vm, pair, entries);
-        }
-    }
-    unlock(vm, slots(table)[LOCK]);
-    return entries;
-}
-
-value intern(struct vm *vm, value name)
-{
-    value table = runtime.roots.symbols;
-    lock(vm, slots(table)[LOCK]);
-    value pair = find(vm, table, BY_EQUAL, name, false), found = pair ? cdr(pair) : 0;
-    if (!found) {
-        name = make_string(vm, text_of(name), length_of(name)); /* the caller's may change */
-        found = make_filled(vm, SYMBOL, (value[]){name, 0, 0}, SYMBOL_SLOTS);
-        add(vm, table, name, found);
-    }
-    unlock(vm, slots(table)[LOCK]);
-    return found;
-}
-
-value symbol(struct vm *vm, const char *name)
-{
-    value string = make_string(vm, NULL, strlen(name));
-    for (size_t i = 0; name[i]; i++)
-        text_of(string)[i] = (unsigned char)name[i];
-    return intern(vm, string);
+        rest = cons(vm, make_entry(vm, table->weakness, old.pair ? car(old.pair) : key, v), rest);
+    jd_store_word(vm->thread, old.link, rest);
+    table->count += (v != 0) - (old.pair != 0);
+    if (table->count > length_of(table->buckets))
+        rehash(vm, table);
+    unlock(vm, table->lock);
 }
 
 DEFINE(new_table)
@@ -214,7 +167,11 @@ DEFINE(set)
 
 DEFINE(entries)
 {
-    return table_entries(vm, check(vm, args[0], TABLE));
+    const struct table *table = address_of(check(vm, args[0], TABLE));
+    lock(vm, table->lock);
+    value pairs = gather(vm, table, true);
+    unlock(vm, table->lock);
+    return pairs;
 }
 
 const struct primitive table_primitives[] = {

@@ -35,12 +35,14 @@ enum type {
     FRAME,
     CONTINUATION,
     RECORD,
+    /* A header, then the fields of struct table. */
     TABLE,
     /* A header, then bytes that the collector never reads. */
     STRING,
     PORT,
     MUTEX,
     CONDITION,
+    BYTES,
     PRIMITIVE,
     /* No header. */
     PAIR,
@@ -70,6 +72,14 @@ struct object {
 struct string {
     struct header header;
     wchar_t text[]; /* with a 0 at the end */
+};
+
+struct table {
+    struct header header;
+    value buckets, lock; /* the references */
+    size_t count;        /* of entries, with those that have died */
+    enum weakness { STRONG, WEAK_KEYS, WEAK_VALUES } weakness;
+    enum sameness { BY_EQ, BY_EQUAL } sameness;
 };
 
 struct pair {

@@ -48,9 +48,22 @@ exits() {
     [ "$status" = "$2" ] && [ "$(cat out)" = 1 ]
 }
 
+finalizes_few() {
+    with stats=stats gives '(do ((i 0 (+ i 1))) ((= i 100) (gc))
+        (close-port (open-input-file "p.scm")))' "" && grep -qE '"finalizers_queued": *[0-9]\b' stats
+}
+
 few_files() {
     # shellcheck disable=SC3045 # dash and bash both have it
     ulimit -n 64 && "$@"
+}
+
+# A FIFO that is open for writing too never ends.
+ends_beside_reader() {
+    mkfifo fifo && exec 3<>fifo && echo >&3 && gives '(define in (open-input-file "fifo"))
+        (define read-one #f)
+        (call-with-new-thread (lambda () (read-char in) (set! read-one #t) (read-char in)))
+        (do () (read-one)) (gc) (display 1)' 1
 }
 
 repeat() {
@@ -71,6 +84,7 @@ check "exit with false" exits "#f" 1
 check "exit" exits "" 0
 check "a full disk behind a port that was left open" \
     fails '(define p (open-output-file "/dev/full")) (display 1 p)' "No space left"
+check "the end does not wait for a thread that reads" ends_beside_reader
 
 check "an open list" fails '1\r\n(define (f)\r\n  (g)\r\n' "p.scm: line 2: syntax error: the list"
 check "an open string" fails '\n\n"a\n\n' "line 3: syntax error: the string"
@@ -125,6 +139,10 @@ check "a vector past max-heap" with max-heap=8M fails '(make-vector 100000000 0)
 check "a value does not keep its own key" with verify gives '(define t (make-weak-key-hash-table))
     (do ((i 0 (+ i 1))) ((= i 1000)) (let ((key (list i))) (hashq-set! t key (vector key))))
     (gc) (display (< (hash-count (const #t) t) 10))' "#t"
+check "symbols that nothing refers to die" with max-heap=8M gives '(define tail (make-string 500 #\\x))
+    (do ((i 0 (+ i 1))) ((= i 10000) (display i))
+      (string->symbol (string-append (number->string i) tail)))' 10000
+check "closing a port cancels its finalizer" finalizes_few
 check "finalizers flush and close dropped ports" gives '(define names (map number->string (iota 20)))
     (for-each (lambda (name) (write 1 (open-output-file name))) names) (gc)
     (display (> (count (lambda (name) (eqv? 1 (call-with-input-file name read))) names) 15))' "#t"

@@ -15,14 +15,22 @@ run() {
     status=$?
 }
 
+# built PROGRAM: its file. For Windows, libtool may leave a wrapper in the program's place.
+built() {
+    for file in "$build/$(dirname "$1")/.libs/${1##*/}.exe" "$build/$1.exe" "$build/$1"; do
+        [ -f "$file" ] && break
+    done
+    echo "$file"
+}
+
+run_built() {
+    file=$(built "$1")
+    shift
+    run "$file" "$@"
+}
+
 scheme() {
-    if [ -f "$build/.libs/jackdaw-scheme.exe" ]; then
-        run "$build/.libs/jackdaw-scheme.exe" "$@"
-    elif [ -f "$build/jackdaw-scheme.exe" ]; then
-        run "$build/jackdaw-scheme.exe" "$@"
-    else
-        run "$build/jackdaw-scheme" "$@"
-    fi
+    run_built jackdaw-scheme "$@"
 }
 
 # check NAME COMMAND...: one test, which passes if the command does.

@@ -7,7 +7,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 
 marks() {
     echo "marked 524288 of 1048576 cells" >expected
-    run "$build/examples/workers/mark"
+    run_built examples/workers/mark
     prints expected
 }
 

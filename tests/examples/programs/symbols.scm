@@ -1,0 +1,12 @@
+;; A symbol is the same for as long as anything can tell, whichever thread makes it.
+(use-modules (ice-9 threads))
+(define (numbered i) (string->symbol (string-append "s" (number->string i))))
+(define (make-all) (map numbered (iota 200)))
+(define only-defined 'kept)
+(define held (numbered 7))
+(make-all)
+(gc)
+(define lists (map join-thread (map (lambda (i) (call-with-new-thread make-all)) (iota 4))))
+(gc)
+(write (list only-defined (eq? held (numbered 7)) (map (lambda (l) (equal? l (make-all))) lists)))
+(newline)
