@@ -3,7 +3,7 @@
 #
 # In the guide, a block that opens with a comment "NAME.c: ..." starts that program, and later C
 # blocks continue it. The text block that follows is what the program prints; 0x... is any address.
-# Programs named broken-*.c break a rule. They share broken.h, and must abort.
+# Programs named broken-*.c break a rule. They must abort.
 # shellcheck disable=SC2317 # check calls the tests
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/examples/tap.sh
