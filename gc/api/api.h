@@ -40,4 +40,7 @@ void *jdi_find_record(void *thread);
 /* Sets up, once, what detaches a thread when it exits. False if the system refuses. */
 bool jdi_threads_init(void);
 
+/* Completes that for threads that could not wait for a pause. The caller runs in no heap. */
+void jdi_detach_abandoned(void);
+
 #endif

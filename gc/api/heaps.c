@@ -215,6 +215,7 @@ void *jdi_find_record(void *thread)
 static void *close_heap(void *argument)
 {
     jd_heap *heap = argument;
+    jdi_detach_abandoned();
     pthread_mutex_lock(&list_lock);
     struct jdi_pair *entry = jdi_table_find(&heaps, (uintptr_t)heap);
     size_t attached = entry ? AO_load(&heap->world->thread_count) - 1 : 0; /* and the controller */

@@ -147,9 +147,40 @@ void jdi_detach(jd_thread *thread)
     jdi_thread_free(thread);
 }
 
+/* Atomic: a list of records whose threads could not wait for a pause as they ended. */
+static AO_t abandoned;
+
+static void abandon(jd_thread *thread)
+{
+    disown(own_host, thread);
+    block_without_roots(thread);
+    do /* the release pairs with the acquire in jdi_detach_abandoned */
+        thread->next_attachment = (jd_thread *)AO_load(&abandoned);
+    while (!AO_compare_and_swap_release(&abandoned, (AO_t)thread->next_attachment, (AO_t)thread));
+}
+
+void jdi_detach_abandoned(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* so that only one takes from it */
+    if (JDI_EXIT_MAY_WAIT)
+        return;
+    pthread_mutex_lock(&lock);
+    for (jd_thread *thread; (thread = (jd_thread *)AO_load_acquire(&abandoned));) {
+        if (AO_compare_and_swap(&abandoned, (AO_t)thread, (AO_t)thread->next_attachment)) {
+            remove_record(thread);
+            jdi_thread_free(thread);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+/* One that ends inside jd_blocking or on a fiber must wait: a pause may be reading its stack. */
 static void at_thread_exit(void *value)
 {
     struct host *host = own_host = value;
+    jd_thread *running = running_attachment();
+    if (!JDI_EXIT_MAY_WAIT && running && running->stacks.current == &running->stacks.own)
+        abandon(running);
     while (host->attachments)
         jdi_detach(running_attachment() ? running_attachment() : host->attachments);
     free(host);
@@ -191,10 +222,12 @@ jd_thread *jd_thread_attach(jd_heap *heap)
             ? "this thread runs in another heap; attach after jd_leave, or inside jd_blocking"
         : !jdi_heap_exists(heap) ? "that is not a heap, or it was destroyed"
                                  : NULL;
-    if (!obstacle)
-        return jdi_attach(heap, NULL);
-    jdi_error("jd_thread_attach: %s.", obstacle);
-    return NULL;
+    if (obstacle) {
+        jdi_error("jd_thread_attach: %s.", obstacle);
+        return NULL;
+    }
+    jdi_detach_abandoned();
+    return jdi_attach(heap, NULL);
 }
 
 /* Takes a record that was left, before any other thread does. Pairs with the release in jd_leave.

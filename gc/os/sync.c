@@ -11,6 +11,29 @@ void jdi_thread_join(pthread_t thread)
     jdi_cancel_restore(cancel);
 }
 
+static pthread_key_t exit_key;
+static void (*thread_exit_call)(void *value);
+
+/* The value's low bit says that the first round is over, which is left to the program's keys. */
+static void end_thread(void *value)
+{
+    if ((uintptr_t)value & 1)
+        thread_exit_call((char *)value - 1);
+    else
+        pthread_setspecific(exit_key, (char *)value + 1);
+}
+
+bool jdi_on_thread_exit(void (*call)(void *value))
+{
+    thread_exit_call = call;
+    return pthread_key_create(&exit_key, end_thread) == 0;
+}
+
+bool jdi_set_exit_value(void *value)
+{
+    return pthread_setspecific(exit_key, value) == 0;
+}
+
 void jdi_mutex_init(pthread_mutex_t *mutex, int type)
 {
     pthread_mutexattr_t attributes;

@@ -28,10 +28,18 @@ bool jdi_thread_start_small(pthread_t *thread, const char *name, void *(*run)(vo
 void jdi_thread_join(pthread_t thread);
 
 /* Has each thread whose exit value is not NULL end with `call(value)`, after the destructors of the
- * program's keys. The call may wait for other threads. There is one in all, and a value is aligned.
- * Both are false when the system refuses. */
+ * program's keys. There is one call in all, and a value is aligned. Both are false when the system
+ * refuses. */
 bool jdi_on_thread_exit(void (*call)(void *value));
 bool jdi_set_exit_value(void *value);
+
+/* Whether that call may wait for other threads. On Windows each way to make it holds a lock, which
+ * they need in order to start or end. */
+#ifdef _WIN32
+#define JDI_EXIT_MAY_WAIT false
+#else
+#define JDI_EXIT_MAY_WAIT true
+#endif
 
 void jdi_yield(void);
 

@@ -50,9 +50,11 @@ START_TEST(snapshots_take_the_runtimes_names)
     jd_snapshot_names(heap, name, buffer);
 
     char path[] = "jackdaw-names-XXXXXX";
-    int file = mkstemp(path);
+    ck_assert_int_eq(close(mkstemp(path)), 0);
     ck_assert_int_eq(jd_snapshot_write(self, path), 0);
-    ck_assert(read(file, text, sizeof text - 1) > 0 && close(file) == 0 && unlink(path) == 0);
+    FILE *file = fopen(path, "rb");
+    ck_assert(file && fread(text, 1, sizeof text - 1, file) > 0);
+    ck_assert(fclose(file) == 0 && unlink(path) == 0);
     ASSERT_HAS(text, "\"class 0\"");
     ASSERT_HAS(text, "\"class 1\"");
     ASSERT_HAS(text, "\"the \\\"global\\\"\"");

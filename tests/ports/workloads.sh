@@ -19,11 +19,12 @@ runs() {
     "${cc[@]}" -O1 -D_GNU_SOURCE -pthread -I"$source/include" \
         "$source/bench/workloads/${words[0]}.c" -o "$scratch/workload.exe" "${@:3}"
     for options in workers=0 workers=3,verify; do
-        JACKDAW_OPTIONS=$options,max-heap=32M,log timeout 120 "${emulator[@]}" \
+        JACKDAW_OPTIONS=$options,max-heap=32M,log,stats=$scratch/stats timeout 120 "${emulator[@]}" \
             "$scratch/workload.exe" "${words[@]:1}" 2>&1 | tee "$scratch/said"
         [[ ${PIPESTATUS[0]} == 0 ]]
         grep -qw "checksum=$2" "$scratch/said"
-        grep -q 'cycle 1' "$scratch/said"
+        grep -E '"pauses": *[1-9]' "$scratch/stats"
+        cat "$scratch/said" >>"$scratch/all-said"
     done
 }
 
@@ -54,7 +55,7 @@ while IFS=: read -r case checksum; do
         check "$case, on the drop-in" runs_on_dropin "$case" "$checksum" </dev/null
     fi
 done < <(sed -nE '/^CHECKSUMS/,/^}/s/ *"(.*)": ([0-9]+),/\1:\2/p' "$source/tests/api/builds.py")
-check "the checksums were found" test "$count" -gt 0
+check "some of them ran major cycles" grep -q 'cycle 2' "$scratch/all-said"
 check "exit amid pauses completes the files" exits normally "${shared[@]}"
 check "_exit amid pauses ends the process" exits abruptly "${shared[@]}"
 finish

@@ -1,4 +1,4 @@
-/* The clock, and how threads start and end. */
+/* The clock, and starting threads. */
 #include <errno.h>
 #include <sched.h>
 #include <time.h>
@@ -18,29 +18,6 @@ uint64_t jdi_now(void)
 void jdi_yield(void)
 {
     sched_yield();
-}
-
-static pthread_key_t exit_key;
-static void (*thread_exit_call)(void *value);
-
-/* The value's low bit says that the first round is over, which is left to the program's keys. */
-static void end_thread(void *value)
-{
-    if ((uintptr_t)value & 1)
-        thread_exit_call((char *)value - 1);
-    else
-        pthread_setspecific(exit_key, (char *)value + 1);
-}
-
-bool jdi_on_thread_exit(void (*call)(void *value))
-{
-    thread_exit_call = call;
-    return pthread_key_create(&exit_key, end_thread) == 0;
-}
-
-bool jdi_set_exit_value(void *value)
-{
-    return pthread_setspecific(exit_key, value) == 0;
 }
 
 static bool start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,

@@ -83,39 +83,6 @@ bool jdi_thread_stack(char **low, char **high)
     return true;
 }
 
-static DWORD exit_value_slot, exit_trigger_slot;
-static void (*thread_exit_call)(void *value);
-
-static void *stack_base(void)
-{
-    char *low, *high;
-    jdi_thread_stack(&low, &high);
-    return high;
-}
-
-/* The destructor of a POSIX key runs under a lock that other threads need in order to start or end,
- * and a DLL's under the loader's. That of a fiber's slot runs under none. But DeleteFiber calls it
- * too, from another stack, which the slot's value tells apart. */
-static void WINAPI end_thread(void *base)
-{
-    void *value = TlsGetValue(exit_value_slot);
-    if (value && base == stack_base() && !jdi_threads_were_killed())
-        thread_exit_call(value);
-}
-
-bool jdi_on_thread_exit(void (*call)(void *value))
-{
-    thread_exit_call = call;
-    return (exit_value_slot = TlsAlloc()) != TLS_OUT_OF_INDEXES &&
-           (exit_trigger_slot = FlsAlloc(end_thread)) != FLS_OUT_OF_INDEXES;
-}
-
-bool jdi_set_exit_value(void *value)
-{
-    return (!value || FlsSetValue(exit_trigger_slot, stack_base())) &&
-           TlsSetValue(exit_value_slot, value);
-}
-
 bool jdi_mutex_lock_within(pthread_mutex_t *mutex, uint64_t patience_ns)
 {
     struct timespec now;

@@ -17,13 +17,4 @@ static inline void (*jdi_loaded_function(const WCHAR *library, const char *name)
     return module ? (void (*)(void))GetProcAddress(module, name) : NULL;
 }
 
-/* A process that ends kills its other threads, whichever locks they hold, and then runs handlers.
- */
-static inline BOOLEAN jdi_threads_were_killed(void)
-{
-    typedef BOOLEAN NTAPI asker(void);
-    asker *ask = (asker *)jdi_loaded_function(L"ntdll.dll", "RtlDllShutdownInProgress");
-    return ask && ask();
-}
-
 #endif
