@@ -79,7 +79,7 @@ static __attribute__((noinline)) long interpret(struct vm *vm, const char *scrip
                 if (!push(vm, &list, node->number))
                     return fail(NULL);
         } else if (*script == 'h') {
-            for (long count = list ? list->length / 2 : 0; count > 0; count--)
+            for (long count = list ? list->length / 2 : 0; list && count > 0; count--)
                 list = list->next;
         } else {
             return fail("a script has only digits, d and h");
