@@ -48,9 +48,11 @@ exits() {
     [ "$status" = "$2" ] && [ "$(cat out)" = 1 ]
 }
 
+# An error ends the process without running finalizers, so the statistics count those that wait.
 finalizes_few() {
-    with stats=stats gives '(do ((i 0 (+ i 1))) ((= i 100) (gc))
-        (close-port (open-input-file "p.scm")))' "" && grep -qE '"finalizers_queued": *[0-9]\b' stats
+    with stats=stats,workers=0 fails '(for-each close-port (map open-input-file (map (const "p.scm") (iota 100))))
+        (do ((i 0 (+ i 1))) ((= i 300) (error "the end")) (make-vector 20000 0))' "the end" &&
+        grep -qE '"finalizers_queued": *[0-9]\b' stats
 }
 
 few_files() {
