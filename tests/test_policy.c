@@ -233,7 +233,7 @@ static unsigned count_tracked_pauses(uint64_t ns_per_mib, unsigned threads)
                                       .marking = promoted >= 200 * MIB,
                                       .old_bytes = 300 * MIB + promoted,
                                       .total_allocated = 10 * GIB,
-                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB},
+                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false},
                                       .cycle_scanned_bytes = 300 * MIB,
                                       .cycle_work_ns = 400 * JDI_MILLISECOND};
         promoted = cost.marking ? 0 : promoted;

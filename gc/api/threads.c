@@ -178,8 +178,8 @@ void jdi_detach_abandoned(void)
 static void at_thread_exit(void *value)
 {
     struct host *host = own_host = value;
-    jd_thread *running = running_attachment();
-    if (!JDI_EXIT_MAY_WAIT && running && running->stacks.current == &running->stacks.own)
+    jd_thread *running = JDI_EXIT_MAY_WAIT ? NULL : running_attachment();
+    if (running && running->stacks.current == &running->stacks.own)
         abandon(running);
     while (host->attachments)
         jdi_detach(running_attachment() ? running_attachment() : host->attachments);

@@ -26,7 +26,7 @@ tarball_has_the_tracked_files() {
 # A PATH with a compiler, make, and the utilities that any configure script assumes.
 bare_path() {
     mkdir "$scratch/bin"
-    for tool in gcc as ld ar nm ranlib make sh awk basename cat chmod cmp cp cut diff dirname env \
+    for tool in gcc as ld ar nm objcopy ranlib make sh awk basename cat chmod cmp cp cut diff dirname env \
         expr find grep head install ln ls mkdir mv rm rmdir sed sleep sort touch tr uname uniq \
         wc xargs; do
         ln -s "$(command -v $tool)" "$scratch/bin/$tool"
