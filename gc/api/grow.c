@@ -61,11 +61,12 @@ static void *copy_data(void *argument)
     return memcpy(copying->to, copying->from, copying->bytes);
 }
 
+/* A trace function that runs in pauses need not cope with half a copy, so no pause may see one. */
 static void copy(jd_thread *thread, jd_kind kind, struct copying copying)
 {
-    if (kind != JD_DATA)
+    if (kind != JD_DATA && !thread->space->kinds.of[kind].in_pauses)
         jd_copy(thread, copying.to, copying.from, copying.bytes / sizeof(void *));
-    else if (copying.bytes > LONG_BYTES)
+    else if (kind == JD_DATA && copying.bytes > LONG_BYTES)
         jdi_blocking(thread, copy_data, &copying);
     else
         copy_data(&copying);

@@ -96,6 +96,47 @@ START_TEST(what_cannot_grow_is_named)
 }
 END_TEST
 
+enum { FRAMED_WORDS = 8192 };
+
+static atomic_bool has_paused_enough;
+
+/* The program sets the first word and the last together, between two safepoints. */
+static void trace_framed(jd_tracer *tracer, void *object, size_t bytes, void *data)
+{
+    (void)bytes, (void)data;
+    void **words = object;
+    REQUIRE(words[0] == words[FRAMED_WORDS - 1]);
+    jd_trace(tracer, words[0]);
+}
+
+static void *pause_often(void *unused)
+{
+    REQUIRE((self = jd_thread_attach(heap)));
+    for (size_t i = 0; i < scaled(200, 20); i++) {
+        token(0);
+        breathe(); /* so that the next pause comes at any point of a copy */
+    }
+    has_paused_enough = true;
+    jd_thread_detach(self);
+    return unused;
+}
+
+START_TEST(a_function_that_runs_in_pauses_sees_no_half_copy)
+{
+    open_heap("verify,stress-every=1");
+    jd_kind kind = jd_kind_traced(heap, "framed", NULL, trace_framed, NULL, JD_TRACE_IN_PAUSES);
+    void *member = token(7), **original = allocate(kind, FRAMED_WORDS * sizeof *original);
+    jd_store(self, &original[0], member);
+    jd_store(self, &original[FRAMED_WORDS - 1], member);
+    pthread_t other = spawn(pause_often, NULL);
+    for (size_t i = 0; !has_paused_enough; i++) {
+        void **copy = jd_grow(self, original, i % 2 ? 96 * KIB : 256 * KIB); /* young, or old */
+        REQUIRE(copy && copy != original && is_token(copy[FRAMED_WORDS - 1], 7));
+    }
+    join(other);
+}
+END_TEST
+
 #define BOX (UINT64_C(0xfffc) << 48)
 
 struct items {
@@ -209,6 +250,7 @@ Suite *test_suite(void)
     TCase *group =
         ANYWHERE(suite, the_original_stays_valid_while_it_is_held, what_cannot_grow_is_named,
                  objects_that_grow_in_turns_leave_each_other_room,
+                 a_function_that_runs_in_pauses_sees_no_half_copy,
                  an_array_is_not_released_while_a_worker_traces_it);
     tcase_add_loop_test(group, a_growing_array_keeps_its_elements, 0, 2);
     tcase_add_loop_test(group, a_long_object_mostly_grows_where_it_lies, 0, 2);
