@@ -67,6 +67,9 @@ static void *search(const jd_thread *thread, struct table table, const struct qu
         AO_t hash = AO_load(&table.places[i].hash);
         void *member =
             hash == query->hash ? jdi_weak_read(thread->heap, &table.places[i].member) : NULL;
+        /* The place may have been used again since; then its hash was written before its member. */
+        if (member && AO_load(&table.places[i].hash) != hash)
+            continue;
         if (!hash || (member && query->equal(member, query->key)))
             return member;
     }

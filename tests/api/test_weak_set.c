@@ -143,12 +143,46 @@ START_TEST(bad_arguments_and_a_full_heap_are_named)
 }
 END_TEST
 
+static atomic_bool has_added_enough;
+
+/* A member's number is its hash here, and no two are equal. */
+static bool differs(const void *object, const void *key)
+{
+    REQUIRE(has_number(object, key));
+    return false;
+}
+
+static void *search_for_zero(void *unused)
+{
+    const uintptr_t zero = 0;
+    REQUIRE((self = jd_thread_attach(heap)));
+    for (; !has_added_enough; jd_safepoint(self))
+        jd_weak_set_find(self, roots.set, zero, differs, &zero);
+    jd_thread_detach(self);
+    return unused;
+}
+
+START_TEST(a_place_that_is_reused_shows_no_member_of_another_hash)
+{
+    enum { BATCH = 16 };
+    open_with_set("stress-every=16", 1);
+    pthread_t other = spawn(search_for_zero, NULL);
+    for (size_t i = 0; i < scaled(2000, 100) * BATCH; i++) {
+        uintptr_t number = i / BATCH % 2 ? i : 0;
+        REQUIRE(jd_weak_set_add(self, roots.set, number, differs, &number, token(number)));
+    }
+    has_added_enough = true;
+    join(other);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("weak set");
     TCase *group =
         ANYWHERE(suite, a_minor_pause_removes_members_that_die_young,
                  a_member_costs_no_object_and_a_dead_one_no_room,
+                 a_place_that_is_reused_shows_no_member_of_another_hash,
                  threads_share_a_set_while_cycles_run, bad_arguments_and_a_full_heap_are_named);
     tcase_add_loop_test(group, members_stay_while_they_live_and_no_longer, 0, 2);
     return suite;
