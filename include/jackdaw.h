@@ -124,9 +124,10 @@ JD_API void jd_changed(jd_thread *thread, void *object);
 JD_API void jd_store_outside(jd_thread *thread, const void *owner, void *slot, uintptr_t word);
 
 /* Calls release(memory), such as free, once no trace function can still be reading it: now, or when
- * the cycle ends, on any thread. It calls nothing of Jackdaw. To resize such an array, copy it to a
- * new one that holds its own length, publish that with jd_store, and pass the old one here. Returns
- * 0 on success. */
+ * the cycle ends, on any thread. It calls nothing of Jackdaw, and takes no lock that a thread holds
+ * across a safepoint. The owner must no longer lead to `memory`, even if it is dead. To resize such
+ * an array, copy it to a new one that holds its own length, publish that with jd_store, and pass
+ * the old one here. Returns 0 on success. */
 JD_API int jd_free_outside(jd_thread *thread, void *memory, void (*release)(void *));
 
 /* The start and the usable size of the live object that `pointer` points into; NULL and 0 if it
