@@ -33,7 +33,10 @@
     (repeat 20 fresh)))
 (survives (lambda () (make-vector long (fresh 1))))
 (define original (make-vector long 0))
-(survives (lambda () (vector-set! original 0 (fresh 2)) (vector-copy original)))
+(survives (lambda ()
+            (vector-set! original 0 (fresh 2))
+            ;; The original's slot is logged, and would keep the item for the copy too.
+            (let ((copy (vector-copy original))) (vector-set! original 0 0) copy)))
 (define zeros (vector->list original))
 (survives (lambda () (apply vector (fresh 3) zeros)))
 (survives (lambda () (list->vector (cons (fresh 4) zeros))))
