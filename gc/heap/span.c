@@ -176,18 +176,18 @@ void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_k
 
 bool jdi_large_prepare_extension(struct jdi_space *space, size_t head, size_t blocks, size_t more)
 {
-    jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
     if (!jdi_blocks_take_at(space, head + blocks, more))
         return false;
-    jdi_large_clear(space, head + blocks, more, block.kind);
-    block.route &= ~JDI_ROUTE_WATCHED;
-    for (size_t i = head + blocks; i < head + blocks + more; i++)
-        AO_store_release(&space->blocks[i], block.bits);
+    jdi_large_clear(space, head + blocks, more, jdi_block_at(space, head * JDI_BLOCK).kind);
     return true;
 }
 
 void jdi_large_extend(struct jdi_space *space, size_t head, size_t more)
 {
+    jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
+    block.route &= ~JDI_ROUTE_WATCHED;
+    for (size_t i = 0, end = head + space->spans[head].blocks; i < more; i++)
+        AO_store_release(&space->blocks[end + i], block.bits);
     space->spans[head].blocks += (unsigned)more;
     AO_fetch_and_add(&space->old_bytes, more * JDI_BLOCK * space->spans[head].old_cells);
 }

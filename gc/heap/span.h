@@ -24,8 +24,8 @@ void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kin
 void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind);
 
 /* Likewise, a large object of `blocks` gains `more`, which would be born old by themselves. The
- * first step takes and clears them, and is false if they are not free. The second is for a pause.
- */
+ * first step takes and clears them, and is false if they are not free. Only the second, which is
+ * for a pause, ties them to the object: a fork's child may never take it. */
 bool jdi_large_prepare_extension(struct jdi_space *space, size_t head, size_t blocks, size_t more);
 void jdi_large_extend(struct jdi_space *space, size_t head, size_t more);
 

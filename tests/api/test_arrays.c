@@ -137,6 +137,32 @@ START_TEST(a_function_that_runs_in_pauses_sees_no_half_copy)
 }
 END_TEST
 
+static atomic_bool has_grown;
+
+static void *double_length(void *object)
+{
+    REQUIRE((self = jd_thread_attach(heap)));
+    void *grown = jd_grow(self, object, 2 * jd_size(self, object));
+    has_grown = true;
+    jd_thread_detach(self);
+    return grown;
+}
+
+/* A fork's child would keep that state for ever, and the room would outlive its object. */
+START_TEST(new_room_is_no_part_of_an_object_before_the_pause_that_adds_it)
+{
+    open_heap("workers=0,auto-collect=off");
+    char *object = allocate(JD_DATA, 4 * MIB), *behind = object + jd_size(self, object);
+    collect();
+    pthread_t other = spawn(double_length, object);
+    while (!has_grown && !__atomic_load_n(&((jd_abi_thread *)(void *)self)->stop, __ATOMIC_ACQUIRE))
+        sched_yield();
+    ck_assert_ptr_null(jd_base(self, behind));
+    ck_assert_ptr_eq(join(other), object);
+    ck_assert_ptr_eq(jd_base(self, behind), object);
+}
+END_TEST
+
 #define BOX (UINT64_C(0xfffc) << 48)
 
 struct items {
@@ -251,6 +277,7 @@ Suite *test_suite(void)
         ANYWHERE(suite, the_original_stays_valid_while_it_is_held, what_cannot_grow_is_named,
                  objects_that_grow_in_turns_leave_each_other_room,
                  a_function_that_runs_in_pauses_sees_no_half_copy,
+                 new_room_is_no_part_of_an_object_before_the_pause_that_adds_it,
                  an_array_is_not_released_while_a_worker_traces_it);
     tcase_add_loop_test(group, a_growing_array_keeps_its_elements, 0, 2);
     tcase_add_loop_test(group, a_long_object_mostly_grows_where_it_lies, 0, 2);
