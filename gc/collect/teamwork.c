@@ -13,8 +13,8 @@
 #include "mutator/thread.h"
 #include "workers/pool.h"
 
-#define LONELY_NS                                                                                  \
-    (30 * JDI_MICROSECOND) /* after this long alone, waking helpers is likely to pay */
+/* After this long alone, waking helpers is likely to pay. */
+#define LONELY_NS (30 * JDI_MICROSECOND)
 
 enum {
     SLICE_ENTRIES = 1024,

@@ -20,10 +20,10 @@
 #define HURRIED_CLAIM_MOST (24 * JDI_KIB)   /* a thread helps the marking once for each claim */
 #define PAGED_GOAL_NS (5 * JDI_MILLISECOND) /* reading the kernel's record alone takes one */
 #define PAGED_LEAST (2 * JDI_MIB)
-#define WHOLE_MOST                                                                                 \
-    (12 * JDI_MIB)        /* of scanned objects, which may grow by two thirds: some 10 ms          \
-                           */
 #define PROMOTED_PER_NS 8 /* bytes, without tracing */
+
+/* Of scanned objects, which may grow by two thirds: some 10 ms. */
+#define WHOLE_MOST (12 * JDI_MIB)
 
 /* A hurried cycle holds up every request of a service, whose idle time can pay for tracking. */
 enum { SERVICE_THREADS_PER_CPU = 2, SERVICE_PAYS_TIMES = 4 };
