@@ -157,6 +157,19 @@ START_TEST(huge_requests_are_braked_by_their_size)
 }
 END_TEST
 
+/* The thread that is about to lead the pause may lose its CPU for any time. */
+START_TEST(nobody_allocates_past_the_goal_before_a_cycle_has_begun)
+{
+    begin(_i, (struct program){.live_bytes = 50 * MIB, .survival = 1, .workers = 1});
+    settle();
+    struct jdi_demand demand = {.old_bytes = sim.cycle.goal - 2048, .cycle_requested = true};
+    demand.old_request = 1024;
+    ck_assert(!jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand).overdue);
+    demand.old_request = MIB;
+    ck_assert(jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand).overdue);
+}
+END_TEST
+
 START_TEST(a_tight_limit_costs_cycles_in_proportion_and_no_shortage)
 {
     for (size_t room = 64 * MIB; room >= 16 * MIB; room /= 2) {
@@ -292,6 +305,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tcase, finalizable_garbage_does_not_raise_the_goal, 0, RECORDERS);
     tcase_add_loop_test(tcase, documents_in_hand_are_not_taken_for_survivors, 0, 3);
     tcase_add_loop_test(tcase, huge_requests_are_braked_by_their_size, 0, RECORDERS);
+    tcase_add_loop_test(tcase, nobody_allocates_past_the_goal_before_a_cycle_has_begun, 0,
+                        RECORDERS);
     tcase_add_loop_test(tcase, a_tight_limit_costs_cycles_in_proportion_and_no_shortage, 0,
                         RECORDERS);
     tcase_add_loop_test(tcase, no_cycle_starts_below_min_heap, 0, RECORDERS);

@@ -105,7 +105,7 @@ static void pay(jd_thread *thread, struct jdi_order order)
     enum jdi_stall cause = JDI_STALL_ASSIST;
     thread->debt = order.debt;
     while (thread->debt && spent < order.help_ns && jdi_cycles_done(heap) < number) {
-        if (AO_load(&heap->cycle->ran_dry) && !jdi_pause_soon(thread, "marking ran dry"))
+        if (AO_load(&heap->cycle->ran_dry) && !jdi_pause_soon(thread, "marking ran dry", false))
             break;
         if (!jdi_assist(heap) && !order.brake) {
             thread->debt = 0;
@@ -130,7 +130,7 @@ void jdi_pace(jd_thread *thread, size_t young, size_t old)
         heap,
         (struct jdi_demand){.young_request = young, .old_request = old, .debt = thread->debt});
     if (order.pause)
-        jdi_pause_soon(thread, order.pause);
+        jdi_pause_soon(thread, order.pause, order.overdue);
     if (order.debt && young + old)
         pay(thread, order);
     else if (!order.debt)

@@ -201,14 +201,13 @@ bool jdi_pause_from_outside(jd_heap *heap, struct jdi_pause_request request)
     return stopped;
 }
 
-bool jdi_pause_soon(jd_thread *thread, const char *cause)
+bool jdi_pause_soon(jd_thread *thread, const char *cause, bool overdue)
 {
     jd_heap *heap = thread->heap;
     struct jdi_pause_request request = {.cause = cause};
     if (heap->client->forbids(heap, true))
         return false;
-    if (AO_load(&heap->world->nursery_used) / 2 > AO_load(&heap->world->nursery_limit) ||
-        heap->client->around_lock)
+    if (overdue || heap->client->around_lock)
         jdi_pause(thread, request);
     else if (pthread_mutex_trylock(&heap->world->lock) == 0)
         run(thread, request);

@@ -48,9 +48,9 @@ bool jdi_pause(jd_thread *thread, struct jdi_pause_request request);
  * wait for another pause. False with jd_last_error set, under the name of the cause. */
 bool jdi_pause_from_outside(jd_heap *heap, struct jdi_pause_request request);
 
-/* Leaves it to whoever has the lock already, unless the nursery is far past its limit. False if the
- * program forbids it. */
-bool jdi_pause_soon(jd_thread *thread, const char *cause);
+/* Leaves it to whoever has the lock already, unless it is overdue. False if the program forbids
+ * it. */
+bool jdi_pause_soon(jd_thread *thread, const char *cause, bool overdue);
 
 /* In a pause, or for a running thread: is there time for a check that may be left out? */
 bool jdi_pause_can_verify(const jd_heap *heap);

@@ -114,6 +114,9 @@ struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jd
         order.cycle = order.pause;
     if (order.cycle && !order.pause)
         order.pause = "cycle due";
+    /* [bounded]: there is no brake until a cycle has begun. */
+    order.overdue = demand->young_bytes / 2 > pause->nursery_bytes ||
+                    (order.cycle && demand->old_bytes + demand->old_request >= cycle.goal);
     if (demand->phase != JDI_PHASE_IDLE)
         order_help(settings, pause, cycle, demand, &order);
     return order;

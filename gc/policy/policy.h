@@ -161,6 +161,7 @@ struct jdi_demand {
 struct jdi_order {
     const char *pause; /* the cause of one that is due; else NULL */
     const char *cycle; /* likewise */
+    bool overdue;      /* that pause cannot be left to another thread, which may be off its CPU */
     size_t debt;       /* the thread's from now on. Whoever does the work pays it off */
     uint64_t help_ns;  /* the longest that it works or waits for that just now */
     bool brake;        /* if it finds no work to take, it waits; else the debt lapses */

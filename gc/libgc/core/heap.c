@@ -106,7 +106,7 @@ bool gc_core_collect_some(jd_thread *thread, bool new_cycle)
     if (new_cycle || jdi_phase(gc_heap) != JDI_PHASE_IDLE)
         jdi_cycle_step(thread, jdi_cycles_done(gc_heap) + 1, 0);
     else if (due)
-        jdi_pause_soon(thread, due);
+        jdi_pause_soon(thread, due, true);
     return jdi_phase(gc_heap) != JDI_PHASE_IDLE;
 }
 
