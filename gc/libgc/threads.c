@@ -98,7 +98,7 @@ struct start {
     struct start *next;
     gc_call_fn *run;
     void *value;
-    pthread_t id; /* 0 until it has been created */
+    pthread_t id, *id_place; /* the first is 0 until the record is in the list */
     bool begun, detached;
 };
 
@@ -118,11 +118,26 @@ static struct start *look_up(struct start *start, pthread_t id)
     return found;
 }
 
+/* For the new thread and its creator. The first to come does it, so neither goes on with the id
+ * unknown, and the program's variable is not written once the thread may have freed it. */
+static void publish(struct start *start, pthread_t id)
+{
+    GC_alloc_lock();
+    if (!start->id) {
+        *start->id_place = start->id = id;
+        start->id_place = NULL;
+        start->next = gc_starts;
+        gc_starts = start;
+    }
+    GC_alloc_unlock();
+}
+
 static void *run_registered(void *argument)
 {
     struct start *start = argument;
     gc_register(NULL);
     GC_alloc_lock();
+    publish(start, pthread_self());
     start->begun = true;
     if (start->detached)
         look_up(start, 0);
@@ -140,15 +155,16 @@ GC_EXPORT int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes,
     if (attributes)
         pthread_attr_getdetachstate(attributes, &state);
 
-    /* Under the lock, so that nobody can look the thread up before its id is known. */
-    GC_alloc_lock();
-    *start = (struct start){gc_starts, run, argument, .detached = state == PTHREAD_CREATE_DETACHED};
-    int status = pthread_create(id, attributes, run_registered, start);
-    if (status == 0) {
-        start->id = *id;
-        gc_starts = start;
-    }
-    GC_alloc_unlock();
+    *start = (struct start){.run = run,
+                            .value = argument,
+                            .id_place = id,
+                            .detached = state == PTHREAD_CREATE_DETACHED};
+
+    /* With no lock: this waits for a dlopen, which may wait for a pause that wants the lock. */
+    pthread_t created;
+    int status = pthread_create(&created, attributes, run_registered, start);
+    if (status == 0)
+        publish(start, created);
     return status;
 }
 

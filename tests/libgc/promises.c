@@ -5,8 +5,10 @@
 #include <gc/gc_inline.h>
 #include <gc/gc_mark.h>
 #include <gc/gc_typed.h>
+#include <gnu/lib-names.h>
 #include <link.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -330,6 +332,78 @@ static void a_thread_allocates_under_the_loaders_lock(void)
     CHECK(pthread_join(id, NULL) == 0);
 }
 
+/* A step that a thread takes when it is told to, and in which it gets stuck for a time. */
+struct step {
+    void (*take)(void);
+    pthread_t id;
+    sem_t ready, go;
+};
+
+static void *await_step(void *argument)
+{
+    struct step *step = argument;
+    sem_post(&step->ready);
+    while (sem_wait(&step->go) != 0)
+        continue;
+    step->take();
+    return NULL;
+}
+
+static void prepare_step(struct step *step)
+{
+    CHECK(sem_init(&step->ready, 0, 0) == 0 && sem_init(&step->go, 0, 0) == 0);
+    CHECK(pthread_create(&step->id, NULL, await_step, step) == 0);
+    while (sem_wait(&step->ready) != 0)
+        continue;
+}
+
+/* If the thread has not got that far in this time, the test only proves less. */
+static void begin_step(struct step *step)
+{
+    sem_post(&step->go);
+    usleep(100000);
+}
+
+/* It waits for the lock of dl_iterate_phdr, and holds one that pthread_create needs. */
+static void load_library(void)
+{
+    CHECK(dlopen(LIBRESOLV_SO, RTLD_NOW));
+}
+
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+static void create_thread(void)
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, do_nothing, NULL) == 0 && pthread_join(id, NULL) == 0);
+}
+
+static struct step loading = {.take = load_library}, creating = {.take = create_thread};
+
+/* Any pause has the loader's lock for a moment before it has ours. This draws the moment out. */
+static int collect_after_steps(struct dl_phdr_info *library, size_t bytes, void *data)
+{
+    (void)library;
+    (void)bytes;
+    (void)data;
+    begin_step(&loading);
+    begin_step(&creating);
+    GC_gcollect();
+    return 1;
+}
+
+static void a_pause_passes_dlopen_and_pthread_create(void)
+{
+    prepare_step(&loading);
+    prepare_step(&creating);
+    make_heap_large();
+    dl_iterate_phdr(collect_after_steps, NULL);
+    CHECK(pthread_join(loading.id, NULL) == 0 && pthread_join(creating.id, NULL) == 0);
+}
+
 static void *collect_until_told(void *unused)
 {
     for (; !collected; usleep(100))
@@ -406,4 +480,5 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit), TEST(events_tell_the_livin
      TEST(finalizers_cannot_drain_a_new_batch), TEST(collecting_a_little_keeps_up),
      TEST(statistics_keep_their_promises), TEST(settings_are_printed),
      TEST(early_fork_handlers_allocate), TEST(a_thread_allocates_under_the_loaders_lock),
+     TEST(a_pause_passes_dlopen_and_pthread_create),
      TEST(a_child_forked_beside_collections_collects), TEST(one_marker_means_one_thread))
