@@ -404,6 +404,26 @@ static void a_pause_passes_dlopen_and_pthread_create(void)
     CHECK(pthread_join(loading.id, NULL) == 0 && pthread_join(creating.id, NULL) == 0);
 }
 
+static void load_in_pause(GC_EventType event)
+{
+    if (event == GC_EVENT_START && !waiting) {
+        waiting = 1;
+        begin_step(&loading);
+    }
+}
+
+/* After that pause the collector wants all its own threads. */
+static void the_first_pause_passes_dlopen(void)
+{
+    prepare_step(&loading);
+    GC_disable();
+    make_heap_large();
+    GC_enable();
+    GC_set_on_collection_event(load_in_pause);
+    GC_gcollect();
+    CHECK(pthread_join(loading.id, NULL) == 0);
+}
+
 static void *collect_until_told(void *unused)
 {
     for (; !collected; usleep(100))
@@ -480,5 +500,5 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit), TEST(events_tell_the_livin
      TEST(finalizers_cannot_drain_a_new_batch), TEST(collecting_a_little_keeps_up),
      TEST(statistics_keep_their_promises), TEST(settings_are_printed),
      TEST(early_fork_handlers_allocate), TEST(a_thread_allocates_under_the_loaders_lock),
-     TEST(a_pause_passes_dlopen_and_pthread_create),
+     TEST(a_pause_passes_dlopen_and_pthread_create), TEST(the_first_pause_passes_dlopen),
      TEST(a_child_forked_beside_collections_collects), TEST(one_marker_means_one_thread))

@@ -95,12 +95,16 @@ void gc_start_workers(void)
     jdi_pool_start_threads(gc_heap->pool);
 }
 
-/* Starting workers takes libc's locks, which from now on a stopped thread may hold. */
+/* Starting a thread takes libc's locks, which from now on a stopped thread may hold. Or one may
+ * hold them in dlopen, and wait for the loader's lock, with which a pause would start ours. */
 void gc_core_thread_joins(void)
 {
     pthread_mutex_lock(&gc_heap->world->lock);
-    if (gc_core_next_thread(NULL))
+    if (gc_core_next_thread(NULL)) {
         gc_start_workers();
+        if (gc_heap->pool->config.workers > 0 || gc_heap->options.trace)
+            jd_controller_request(gc_heap->controller, 0);
+    }
     pthread_mutex_unlock(&gc_heap->world->lock);
 }
 
