@@ -234,9 +234,9 @@ void gc_core_despite_forks(jd_thread *thread, void (*call)(void *), void *argume
 bool gc_core_stopping(void);   /* for a pause */
 void gc_core_wipe_stack(void); /* below the caller */
 
-/* For a caller that is not registered: before it joins other threads, and after it has left. The
- * collector's own threads end with the program's last, or they would keep the process alive. */
-void gc_core_thread_joins(void);
+/* After attaching, while still busy, and after detaching. The collector's own threads start with
+ * the program's second, and end with its last, or they would keep the process alive. */
+void gc_core_thread_has_joined(jd_thread *thread);
 void gc_core_thread_has_left(void);
 
 size_t gc_core_thread_count(void); /* roughly */

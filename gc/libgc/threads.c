@@ -20,7 +20,6 @@ struct gc_thread *gc_register(void *bottom)
     struct gc_thread *self = jdi_map(sizeof *self);
     if (!self || pthread_setspecific(exit_key, &exit_key) != 0)
         gc_die("the system refused memory to register a thread");
-    gc_core_thread_joins();
     self->busy = true;
     self->id = pthread_self();
     self->bottom = bottom;
@@ -30,6 +29,7 @@ struct gc_thread *gc_register(void *bottom)
     if (!self->thread)
         gc_die("%s", jdi_error_text());
     self->holes = gc_core_holes(self->thread);
+    gc_core_thread_has_joined(self->thread);
     gc_end_busy(self, false);
     return self;
 }

@@ -176,6 +176,45 @@ static void foreign_threads_register(void)
     GC_gcollect();
 }
 
+static pthread_barrier_t together;
+
+static int count_threads(void)
+{
+    static const char key[] = "Threads:";
+    char text[8192] = "";
+    FILE *file = fopen("/proc/self/status", "r");
+    CHECK(file && fread(text, 1, sizeof text - 1, file) > 0 && fclose(file) == 0);
+    return atoi(strstr(text, key) + sizeof key);
+}
+
+static void *register_together(void *unused)
+{
+    for (int round = 0; round < 200; round++) {
+        struct GC_stack_base stack;
+        CHECK(GC_get_stack_base(&stack) == GC_SUCCESS);
+        pthread_barrier_wait(&together);
+        CHECK(GC_register_my_thread(&stack) == GC_SUCCESS);
+        pthread_barrier_wait(&together);
+        CHECK(GC_get_parallel() == 0 || count_threads() > 3);
+        pthread_barrier_wait(&together);
+        GC_unregister_my_thread();
+    }
+    return unused;
+}
+
+/* Later, one of them might be stopped with a lock that starting a thread needs. */
+static void workers_start_when_two_threads_register_at_once(void)
+{
+    pthread_t threads[2];
+    GC_allow_register_threads();
+    GC_unregister_my_thread();
+    CHECK(pthread_barrier_init(&together, NULL, 2) == 0);
+    for (size_t i = 0; i < 2; i++)
+        CHECK(pthread_create(&threads[i], NULL, register_together, NULL) == 0);
+    for (size_t i = 0; i < 2; i++)
+        CHECK(pthread_join(threads[i], NULL) == 0);
+}
+
 /* The coroutine's stack is only a range, so the stack pointer is outside the thread's stack. */
 static void a_coroutine_leaves_the_main_stack_a_root(void)
 {
@@ -315,8 +354,8 @@ static void a_cancelled_thread_can_still_be_stopped(void)
 MAIN(TEST(static_data_and_uncollectable_objects), TEST(many_ranges_come_and_go),
      TEST(an_added_range_may_have_a_guard_page_excluded),
      TEST(the_hook_pairs_with_the_start_callback), TEST(threads_keep_arguments_stacks_and_results),
-     TEST(foreign_threads_register), TEST(a_coroutine_leaves_the_main_stack_a_root),
-     TEST(the_main_stack_outgrows_its_first_limit),
+     TEST(foreign_threads_register), TEST(workers_start_when_two_threads_register_at_once),
+     TEST(a_coroutine_leaves_the_main_stack_a_root), TEST(the_main_stack_outgrows_its_first_limit),
      TEST(a_coroutine_runs_on_new_memory_from_malloc),
      TEST(an_object_survives_a_stop_while_its_base_is_found),
      TEST(no_signal_follows_a_thread_that_blocks), TEST(a_cancelled_thread_can_still_be_stopped))

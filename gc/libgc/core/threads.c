@@ -97,10 +97,10 @@ void gc_start_workers(void)
 
 /* Starting a thread takes libc's locks, which from now on a stopped thread may hold. Or one may
  * hold them in dlopen, and wait for the loader's lock, with which a pause would start ours. */
-void gc_core_thread_joins(void)
+void gc_core_thread_has_joined(jd_thread *thread)
 {
-    pthread_mutex_lock(&gc_heap->world->lock);
-    if (gc_core_next_thread(NULL)) {
+    jdi_world_lock(thread);
+    if (gc_core_next_thread(NULL) != thread->client || gc_core_next_thread(thread)) {
         gc_start_workers();
         if (gc_heap->pool->config.workers > 0 || gc_heap->options.trace)
             jd_controller_request(gc_heap->controller, 0);
