@@ -106,6 +106,11 @@ struct gc_span {
     jd_kind kind;
 };
 
+/* With the allocation lock, before spans or finalizers are walked: fixes the bounds of the parts.
+ * The heap may grow even in a pause, and bounds that moved with it would leave gaps. It needs no
+ * heap. */
+void gc_core_divide_heap(void);
+
 /* Moves `span`, which starts zeroed, to the part's next one of kind `least` or above. */
 bool gc_core_next_span(struct gc_span *span, size_t part, jd_kind least);
 

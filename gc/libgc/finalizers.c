@@ -195,6 +195,7 @@ GC_EXPORT void GC_finalize_all(void)
 {
     do {
         GC_alloc_lock();
+        gc_core_divide_heap();
         for (size_t part = 0; registered && part < GC_PARTS; part++)
             gc_core_choose_finalizers(part, keep_any, NULL);
         queue_chosen();

@@ -55,6 +55,7 @@ GC_EXPORT int GC_is_marked(const void *object)
 GC_EXPORT void GC_enumerate_reachable_objects_inner(void (*visit)(void *, size_t, void *),
                                                     void *data)
 {
+    gc_core_divide_heap();
     for (size_t part = 0; gc_heap && part < GC_PARTS; part++) {
         for (struct gc_span span = {0}; gc_core_next_span(&span, part, JD_DATA);) {
             for (size_t i = 0; i < span.cells; i++) {

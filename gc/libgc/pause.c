@@ -87,6 +87,7 @@ void gc_pause_taken(void *start, size_t bytes)
 
 void gc_pause_roots(jd_tracer *tracer, struct gc_pause pause)
 {
+    gc_core_divide_heap();
     gc_threads_tell(GC_THREAD_SUSPENDED);
     tell(AFTER_STOP, AFTER_STOP);
     gc_marks_forget_notes();

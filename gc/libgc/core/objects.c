@@ -130,6 +130,13 @@ bool gc_core_marking(void)
     return jdi_phase(gc_heap) == JDI_PHASE_MARKING && !gc_heap->pause->marked;
 }
 
+size_t gc_divided_blocks;
+
+void gc_core_divide_heap(void)
+{
+    gc_divided_blocks = gc_heap ? AO_load_acquire(&gc_heap->space->frontier) : 0;
+}
+
 bool gc_core_next_span(struct gc_span *span, size_t part, jd_kind least)
 {
     const struct jdi_space *space = gc_heap->space;

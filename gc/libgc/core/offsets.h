@@ -16,10 +16,12 @@ static inline char *address_of(size_t offset)
     return (char *)(gc_heap->space->start + offset);
 }
 
+extern size_t gc_divided_blocks; /* under the allocation lock; see gc_core_divide_heap */
+
 /* The first block of a part of the heap, which ends where the next begins. */
 static inline size_t first_block_of(size_t part)
 {
-    return AO_load_acquire(&gc_heap->space->frontier) * part / GC_PARTS;
+    return gc_divided_blocks * part / GC_PARTS;
 }
 
 #endif
