@@ -1,13 +1,17 @@
 /* The record of written pages by itself, with whichever source this kernel has. Without arguments
  * it lists its cases; `source` prints the source's name, or "none". */
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -74,6 +78,25 @@ static enum jdi_dirty_opening reopen(void)
 {
     jdi_dirty_close(&record);
     return jdi_dirty_open(&record, (uintptr_t)window, PIECE * page_bytes);
+}
+
+static bool bits_are_left_over;
+
+/* Stands in for the C library's, so that the next range to be registered can read as protected. */
+int ioctl(int file, unsigned long request, ...)
+{
+    va_list arguments;
+    va_start(arguments, request);
+    void *argument = va_arg(arguments, void *);
+    va_end(arguments);
+    int result = (int)syscall(SYS_ioctl, file, request, argument);
+    if (request == UFFDIO_REGISTER && bits_are_left_over) {
+        struct uffdio_writeprotect bits = {((struct uffdio_register *)argument)->range,
+                                           UFFDIO_WRITEPROTECT_MODE_WP};
+        CHECK(syscall(SYS_ioctl, file, UFFDIO_WRITEPROTECT, &bits) == 0);
+        bits_are_left_over = false;
+    }
+    return result;
 }
 
 /* Each case begins with the first piece mapped, in huge pages if possible, and protected. */
@@ -191,6 +214,13 @@ static void closed_descriptors_lose_the_record(void)
     CHECK(scan(PIECE) == JDI_DIRTY_LOST && reopen() == JDI_DIRTY_OPEN);
 }
 
+static void bits_that_outlast_a_closed_descriptor_are_dropped(void)
+{
+    bits_are_left_over = true;
+    closed_descriptors_lose_the_record();
+    CHECK(written(PIECE) == PIECE);
+}
+
 static void a_shortage_of_descriptors_passes(void)
 {
     enum { LIMIT = 64 };
@@ -258,6 +288,7 @@ static const struct {
     CASE(a_child_without_fork_handlers_has_its_own_record),
     CASE(clearing_by_someone_else_hides_nothing),
     CASE(closed_descriptors_lose_the_record),
+    CASE(bits_that_outlast_a_closed_descriptor_are_dropped),
     CASE(a_shortage_of_descriptors_passes),
     CASE(a_running_thread_is_not_missed_in_silence),
 };

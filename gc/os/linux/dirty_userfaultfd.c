@@ -82,6 +82,33 @@ static bool report(const struct jdi_dirty *dirty, size_t bytes, enum coverage re
     return true;
 }
 
+static void set_protection(const struct jdi_dirty *dirty, uintptr_t start, size_t bytes,
+                           uint64_t mode)
+{
+    struct uffdio_writeprotect request = {.range = {start, bytes}, .mode = mode};
+    ioctl(dirty->faults.number, UFFDIO_WRITEPROTECT, &request);
+}
+
+static void protect(struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
+{
+    set_protection(dirty, start, bytes, UFFDIO_WRITEPROTECT_MODE_WP);
+}
+
+static void unprotect(const struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
+{
+    set_protection(dirty, start, bytes, UFFDIO_WRITEPROTECT_MODE_DONTWAKE);
+}
+
+/* Before Linux 6.9, pages keep their bits if the program closes our descriptor. A write then makes
+ * such a page writable and leaves the bit, so it would never be reported. A request ends at a
+ * foreign mapping, hence the pieces. */
+static void drop_leftover_bits(const struct jdi_dirty *dirty)
+{
+    for (size_t offset = 0; offset < dirty->bytes; offset += JDI_HUGE_PAGE_BYTES)
+        unprotect(dirty, dirty->start + offset,
+                  JDI_MIN(JDI_HUGE_PAGE_BYTES, dirty->bytes - offset));
+}
+
 static enum jdi_dirty_opening open_record(struct jdi_dirty *dirty)
 {
     struct uffdio_api api = {.api = UFFD_API,
@@ -94,6 +121,8 @@ static enum jdi_dirty_opening open_record(struct jdi_dirty *dirty)
     if (result == JDI_DIRTY_OPEN && (ioctl(dirty->faults.number, UFFDIO_API, &api) != 0 ||
                                      ask_for_range(dirty, UFFDIO_REGISTER) == NOTHING))
         return jdi_dirty_failure();
+    if (result == JDI_DIRTY_OPEN)
+        drop_leftover_bits(dirty);
     return result;
 }
 
@@ -119,23 +148,6 @@ static bool restart(struct jdi_dirty *dirty)
 {
     return jdi_descriptor_is_ours(&dirty->faults) &&
            ask_for_range(dirty, UFFDIO_REGISTER) != NOTHING;
-}
-
-static void set_protection(const struct jdi_dirty *dirty, uintptr_t start, size_t bytes,
-                           uint64_t mode)
-{
-    struct uffdio_writeprotect request = {.range = {start, bytes}, .mode = mode};
-    ioctl(dirty->faults.number, UFFDIO_WRITEPROTECT, &request);
-}
-
-static void protect(struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
-{
-    set_protection(dirty, start, bytes, UFFDIO_WRITEPROTECT_MODE_WP);
-}
-
-static void unprotect(const struct jdi_dirty *dirty, uintptr_t start, size_t bytes)
-{
-    set_protection(dirty, start, bytes, UFFDIO_WRITEPROTECT_MODE_DONTWAKE);
 }
 
 const struct jdi_dirty_source jdi_dirty_userfaultfd = {
