@@ -21,7 +21,9 @@ void *GC_base(void *pointer)
     /* A pause between reading the mark and the watermark would hide a young object. */
     struct gc_thread *self = gc_self;
     bool quick = self && !self->busy && gc_core_running(self->thread) && !gc_core_in_pause();
-    bool locks = !quick && !gc_core_in_pause();
+    /* A pause may be waiting for one of its own threads, and for no other. */
+    bool takes_part = gc_core_in_pause() && (gc_marker.tracer || (self && self->busy));
+    bool locks = !quick && !takes_part;
     if (quick)
         gc_begin_busy(self);
     if (locks)

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE 1
 #include "client.h"
 
+#include <fcntl.h>
 #include <gc/gc_inline.h>
 #include <gc/gc_mark.h>
 #include <gc/gc_typed.h>
@@ -484,6 +485,48 @@ static void statistics_keep_their_promises(void)
     CHECK(GC_get_time_limit() == 5 && GC_get_time_limit_tv().tv_nsec == 6);
 }
 
+static _Atomic int asker_status = -1, may_ask, answered;
+
+static void *ask_for_base(void *object)
+{
+    GC_unregister_my_thread();
+    asker_status = open("/proc/thread-self/stat", O_RDONLY);
+    CHECK(asker_status >= 0);
+    while (!may_ask)
+        sched_yield();
+    CHECK(GC_base(object) == object);
+    answered = 1;
+    return NULL;
+}
+
+static int asker_sleeps(void)
+{
+    char text[128] = "";
+    return pread(asker_status, text, sizeof text - 1, 0) > 0 && strstr(text, ") S ");
+}
+
+static void let_ask_in_pause(GC_EventType event)
+{
+    if (event != GC_EVENT_MARK_START || may_ask)
+        return;
+    may_ask = 1;
+    while (!answered && !asker_sleeps())
+        sched_yield();
+    CHECK(!answered);
+}
+
+/* While a pause changes an object's age, the object may read as free. */
+static void the_base_is_not_sought_beside_a_pause(void)
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, ask_for_base, GC_MALLOC_UNCOLLECTABLE(MIB)) == 0);
+    while (asker_status < 0)
+        sched_yield();
+    GC_set_on_collection_event(let_ask_in_pause);
+    GC_gcollect();
+    CHECK(pthread_join(id, NULL) == 0 && answered);
+}
+
 static void settings_are_printed(void)
 {
     GC_gcollect();
@@ -501,4 +544,5 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit), TEST(events_tell_the_livin
      TEST(statistics_keep_their_promises), TEST(settings_are_printed),
      TEST(early_fork_handlers_allocate), TEST(a_thread_allocates_under_the_loaders_lock),
      TEST(a_pause_passes_dlopen_and_pthread_create), TEST(the_first_pause_passes_dlopen),
-     TEST(a_child_forked_beside_collections_collects), TEST(one_marker_means_one_thread))
+     TEST(a_child_forked_beside_collections_collects), TEST(one_marker_means_one_thread),
+     TEST(the_base_is_not_sought_beside_a_pause))
