@@ -170,7 +170,7 @@ inline leave()
     fi
 }
 
-/* After a jump out of jd_blocking it only unblocks, as a return would. API: jdi_thread_unblock */
+/* After a jump out of jd_blocking it only unblocks, as a return would. */
 #define CLAIM(record)                                                                              \
     atomic { FENCED && memory[VACANT(record)] -> memory[VACANT(record)] = 0; own = record }
 inline enter()
