@@ -1,5 +1,7 @@
-"""Describes the hardware and the software that figures were measured on."""
+"""The machine that figures are measured on: its hardware, its software and its free memory."""
 
+import contextlib
+import mmap
 import os
 import platform
 import re
@@ -11,6 +13,16 @@ from pathlib import Path
 def memory_mib(field: str) -> int:
     """A field of /proc/meminfo."""
     return int(re.findall(rf"{field}: +(\d+)", Path("/proc/meminfo").read_text())[0]) // 1024
+
+
+def warm_memory(mib: int) -> None:
+    """Touches and frees memory. A virtual machine's host may take back what lies free, and the
+    next program to get those pages would be timed with the host's work of supplying them."""
+    size = min(mib, memory_mib("MemAvailable") * 3 // 4) << 20
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+        with contextlib.suppress(OSError):  # a kernel without huge pages
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[::mmap.PAGESIZE] = bytes(size // mmap.PAGESIZE)
 
 
 def first_line(argv: list[str]) -> str:

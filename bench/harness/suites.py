@@ -47,6 +47,7 @@ class Suite:
     baseline: str = ""  # the variant that ratios are over; without one, every figure is listed
     allowance_mib: int = 0  # added to the baseline's peak RSS in the memory ratio
     pinned: bool = False
+    warmed: bool = True  # whether free memory is touched just before each run
     runs: int = 9
     timeout_s: int = 600  # for each run
     judged: bool = False  # whether a figure past its allowance over the baseline's is a failure
@@ -115,6 +116,9 @@ SUITES = {
     "server": replace(against_libgc("A service, by threads and requests a second", SERVERS,
                                     EVERY_PEER), runs=5),
     "pinned": replace(against_libgc("Pinned to one CPU", STANDARD, (JACKDAW, LIBGC)), pinned=True),
+    "cold": replace(against_libgc("Without warming memory first",
+                                  (WINDOW, LIVEHEAP_100, LIVEHEAP_1000), (JACKDAW, LIBGC)),
+                    warmed=False),
     "fullgc-workers": Suite(
         "One full collection, by number of workers", FULLGC[:1],
         tuple(Variant("jackdaw", f"workers={count}") for count in (0, 1, 8, 64)), "workers=1"),
