@@ -16,6 +16,7 @@
 #define NURSERY_LEAST (256 * JDI_KIB) /* and half as much for each thread that allocates */
 #define NURSERY_MOST (4 * JDI_MIB)    /* for each: more falls out of the caches and the TLB */
 #define UNFILLED_MOST (16 * JDI_MIB)
+#define CLAIM_LEAST (8 * JDI_KIB) /* with less, threads would begin spans that nothing counts */
 #define CLAIM_MOST (64 * JDI_KIB)
 #define HURRIED_CLAIM_MOST (24 * JDI_KIB)   /* a thread helps the marking once for each claim */
 #define PAGED_GOAL_NS (5 * JDI_MILLISECOND) /* reading the kernel's record alone takes one */
@@ -191,7 +192,8 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
     /* Small against the nursery, since each thread leaves a part of its claim unused. */
     size_t shared = JDI_MIN(plan.nursery_bytes, cost->cycle.goal - cost->cycle.live_bytes);
     bool hurried = cost->marking && jdi_marking_is_urgent(settings, &plan);
-    plan.claim_bytes = jdi_clamp((double)shared / 16 / JDI_MAX(cost->threads, 1), GRANULE,
+    plan.claim_bytes = jdi_clamp((double)shared / 16 / JDI_MAX(cost->threads, 1),
+                                 jdi_clamp((double)shared / 16, GRANULE, CLAIM_LEAST),
                                  hurried ? HURRIED_CLAIM_MOST : CLAIM_MOST);
 
     /* Finalizers may hold what is scarcer than memory, so they get pauses as often as is cheap. */

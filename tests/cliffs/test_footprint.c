@@ -47,7 +47,7 @@ START_TEST(many_kinds_and_sizes_take_little_each)
 }
 END_TEST
 
-enum { CONNECTIONS = 200 };
+enum { CONNECTIONS = 200, MOST_CONNECTIONS = 1000 };
 static pthread_barrier_t all_served;
 
 static void *await_the_others(void *unused)
@@ -67,17 +67,40 @@ static void *serve_one_request(void *unused)
     return unused;
 }
 
-START_TEST(many_threads_take_little_each)
+static void run_connections(unsigned count, void *(*serve)(void *))
 {
     open_heap(NULL);
-    pthread_t threads[CONNECTIONS];
-    pthread_barrier_init(&all_served, NULL, CONNECTIONS);
-    for (size_t i = 0; i < CONNECTIONS; i++)
-        threads[i] = spawn(serve_one_request, NULL);
-    for (size_t i = 0; i < CONNECTIONS; i++)
+    static pthread_t threads[MOST_CONNECTIONS];
+    pthread_barrier_init(&all_served, NULL, count);
+    for (size_t i = 0; i < count; i++)
+        threads[i] = spawn(serve, NULL);
+    for (size_t i = 0; i < count; i++)
         join(threads[i]);
+}
+
+START_TEST(many_threads_take_little_each)
+{
+    run_connections(CONNECTIONS, serve_one_request);
     ck_assert_uint_lt(stats().peak_resident_bytes, 256 * KIB * CONNECTIONS);
     ck_assert_uint_lt(stats().pauses, CONNECTIONS / 8);
+}
+END_TEST
+
+static void *serve_many_requests(void *unused)
+{
+    self = jd_thread_attach(heap);
+    for (size_t request = 0; request < 50; request++) {
+        for (size_t i = 0; i < 32; i++)
+            allocate(i % 2 ? JD_DATA : JD_REFS, 8 + 8 * i);
+        jd_blocking(self, await_the_others, NULL);
+    }
+    return unused;
+}
+
+START_TEST(the_spans_that_many_threads_begin_bring_the_pause_nearer)
+{
+    run_connections(MOST_CONNECTIONS, serve_many_requests);
+    ck_assert_uint_lt(stats().peak_resident_bytes, 150 * KIB * MOST_CONNECTIONS);
 }
 END_TEST
 
@@ -186,7 +209,9 @@ Suite *test_suite(void)
     Suite *suite = suite_create("footprint");
     ANYWHERE(suite, the_room_between_survivors_serves_other_sizes,
              many_kinds_and_sizes_take_little_each);
-    NATIVE(suite, many_threads_take_little_each, the_untouched_part_of_a_buffer_is_not_resident,
+    NATIVE(suite, many_threads_take_little_each,
+           the_spans_that_many_threads_begin_bring_the_pause_nearer,
+           the_untouched_part_of_a_buffer_is_not_resident,
            finalizers_take_a_few_words_each_and_little_at_once,
            the_room_between_survivors_is_returned_and_stays_so,
            a_small_program_stays_small_and_gets_no_thread,
