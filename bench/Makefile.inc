@@ -1,6 +1,6 @@
 # The benchmarks. bench/run compiles them itself, once for each peer that is installed.
 #   make bench BENCH_ARGS="--workload table --peer jackdaw,libgc --runs 3"
-EXTRA_DIST += bench/run bench/locks.c bench/measure.c bench/musl bench/workers.c \
+EXTRA_DIST += bench/run bench/measure.c bench/musl bench/workers.c \
 	bench/harness bench/jobs bench/native bench/shapes bench/workloads
 
 BENCH = CC='$(CC)' $(srcdir)/bench/run
