@@ -224,6 +224,18 @@ START_TEST(with_pages_only_a_small_heap_is_marked_in_one_pause)
 }
 END_TEST
 
+START_TEST(with_pages_a_tight_heap_is_marked_in_one_pause_while_all_survives)
+{
+    begin(JDI_BY_PAGES, (struct program){.live_bytes = 210 * MIB, .survival = 1, .workers = 1});
+    sim.settings.max_heap = 256 * MIB;
+    struct record record = settle();
+    ck_assert_uint_gt(record.by_mode[JDI_WHOLE], record.cycles / 4 * 3);
+    sim.program.survival = 0.02;
+    simulate_bytes(&sim, 4 * GIB);
+    ck_assert_uint_eq(simulate_cycles(&sim, 20).by_mode[JDI_WHOLE], 0);
+}
+END_TEST
+
 /* How many of 1,000 pauses are minor, when a fifth survives and each MiB costs so much to track. A
  * cycle costs 100 ms on each CPU, comes after 200 MiB of promotion, and marks for one pause. */
 static unsigned count_tracked_pauses(uint64_t ns_per_mib, unsigned threads)
@@ -313,6 +325,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, tracing_stops_while_all_survives_and_comes_back);
     tcase_add_loop_test(tcase, promotion_hides_no_missing_barrier_and_delays_no_finalizer, 0, 2);
     tcase_add_test(tcase, with_pages_only_a_small_heap_is_marked_in_one_pause);
+    tcase_add_test(tcase, with_pages_a_tight_heap_is_marked_in_one_pause_while_all_survives);
     tcase_add_test(tcase, pages_are_tracked_only_where_the_program_gains);
     tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);
     return suite;

@@ -31,6 +31,8 @@ enum { SERVICE_THREADS_PER_CPU = 2, SERVICE_PAYS_TIMES = 4 };
 /* A cycle's minor pauses spend as long on one such object as a whole pause does on so many bytes.
  */
 enum { RETRACED_BYTES = 1024 };
+/* With less room than this share of what a cycle scans, hurried cycles follow without a break. */
+enum { TIGHT_SHARE = 4, TIGHT_TRY_EVERY = 16 };
 enum { LOSSES_TO_PROMOTE = 2, SOLO_LEAST = 32, SOLO_MOST = 1024, GRANULE = 16 };
 
 uint64_t jdi_pause_goal(const struct jdi_settings *settings)
@@ -130,6 +132,10 @@ static enum jdi_mode choose_mode(const struct jdi_settings *settings,
         return plan->number % 16 > 2 ? JDI_MINOR : JDI_PROMOTE;
     if (settings->recorder == JDI_BY_PAGES && !plan->too_large_to_stop)
         return JDI_WHOLE;
+    /* A program that would wait for the marking most of the time is better off stopped. */
+    size_t room = cost->cycle.goal - cost->cycle.live_bytes;
+    if (room < cost->cycle_scanned_bytes / TIGHT_SHARE && jdi_marking_is_urgent(settings, plan))
+        return plan->number % TIGHT_TRY_EVERY ? JDI_WHOLE : JDI_MINOR;
     /* To start tracking costs so much that another try waits for a cycle, which needs it anyway. */
     if (last_mode == JDI_PROMOTE && jdi_marking_is_urgent(settings, plan))
         return JDI_PROMOTE;
