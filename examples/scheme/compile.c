@@ -97,7 +97,7 @@ static enum form keyword(struct compiler *c, value head, value scope)
 {
     if (type_of(head) == SYMBOL) {
         struct instruction variable = resolve(c, head, scope);
-        head = variable.opcode == OP_GLOBAL ? slots(head)[variable.b] : 0;
+        head = variable.opcode == OP_GLOBAL ? global(head, variable.b) : 0;
     }
     bool is_keyword = (head & TAG_MASK) == TAG_CONSTANT && head >= KEYWORD(0);
     return is_keyword ? (enum form)((head - KEYWORD(0)) >> TAG_BITS) : NO_FORM;

@@ -66,12 +66,6 @@ static inline value *local(value frame, const struct instruction *code)
     return &slots(frame)[code->b];
 }
 
-/* Any thread may be setting it. Acquire: pairs with jd_store_word. */
-static inline value global(const struct instruction *code)
-{
-    return __atomic_load_n(&slots(code->operand)[code->b], __ATOMIC_ACQUIRE);
-}
-
 static inline value defined(struct vm *vm, const struct instruction *code, value v)
 {
     if (!v) {
@@ -138,7 +132,7 @@ value execute(struct vm *vm, const struct instruction *code)
             result = defined(vm, code, *local(frame, code));
             break;
         case OP_GLOBAL:
-            result = defined(vm, code, global(code));
+            result = defined(vm, code, global(code->operand, code->b));
             break;
         case OP_SET_LOCAL:
             jd_store_word(vm->thread, local(frame, code), result);
@@ -146,7 +140,7 @@ value execute(struct vm *vm, const struct instruction *code)
             break;
         case OP_SET_GLOBAL:
             if (!code->a)
-                defined(vm, code, global(code));
+                defined(vm, code, global(code->operand, code->b));
             set_global(vm, code->operand, code->b, result);
             result = UNSPECIFIED;
             break;

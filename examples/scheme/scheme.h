@@ -125,6 +125,12 @@ value intern(struct vm *vm, value name);
 value symbol(struct vm *vm, const char *name);
 void set_global(struct vm *vm, value name, size_t slot, value v);
 
+/* Any thread may be setting it. Acquire: pairs with jd_store_word. */
+static inline value global(value name, size_t slot)
+{
+    return __atomic_load_n(&slots(name)[slot], __ATOMIC_ACQUIRE);
+}
+
 /* names.c */
 void install_names(void);
 extern _Thread_local const struct vm *this_vm;

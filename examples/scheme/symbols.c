@@ -59,7 +59,7 @@ static void keep(struct vm *vm, value name)
 /* `slot` is SYMBOL_GLOBAL or SYMBOL_LIBRARY. */
 void set_global(struct vm *vm, value name, size_t slot, value v)
 {
-    if (!slots(name)[SYMBOL_GLOBAL] && !slots(name)[SYMBOL_LIBRARY])
+    if (!global(name, SYMBOL_GLOBAL) && !global(name, SYMBOL_LIBRARY))
         keep(vm, name);
     jd_store_word(vm->thread, &slots(name)[slot], v);
 }
