@@ -145,13 +145,14 @@ size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_ab
     return 0;
 }
 
-/* [watermark]: the cells of the last window from `unused` on were never handed out. */
+/* [watermark]: the cells of the last window from `unused` on were never handed out. When a
+ * thread parks or detaches, others still read the watermarks, so none may dip below an object. */
 static void lower_watermarks(struct jdi_space *space, const struct jdi_cursor *cursor,
                              size_t unused)
 {
     size_t head = jdi_block_at(space, unused).head;
     size_t end = JDI_MAX(head + space->spans[head].blocks, cursor->span + cursor->spans_left);
-    for (size_t block = unused / JDI_BLOCK; block < end; block++)
+    for (size_t block = jdi_round_up(unused, JDI_BLOCK) / JDI_BLOCK; block < end; block++)
         AO_short_store(&space->watermarks[block], 0);
     jdi_space_set_watermarks(space, unused, unused);
 }

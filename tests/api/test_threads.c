@@ -345,6 +345,34 @@ START_TEST(a_thread_enters_a_second_heap_from_blocking)
 }
 END_TEST
 
+static _Atomic(void *) latest;
+static atomic_bool visits_over;
+
+static void *allocate_and_detach(void *unused)
+{
+    for (size_t visits = scaled(3000, 300); visits > 0; visits--) {
+        REQUIRE((self = jd_thread_attach(heap)));
+        latest = allocate(JD_DATA, 16);
+        jd_thread_detach(self);
+    }
+    visits_over = true;
+    return unused;
+}
+
+/* Detaching gives back the unused cells beside the object, and no pause hides that from others. */
+START_TEST(a_young_object_is_found_while_its_thread_detaches)
+{
+    open_heap("auto-collect=off");
+    pthread_t visitor = spawn(allocate_and_detach, NULL);
+    while (!visits_over) {
+        void *object = latest;
+        REQUIRE(jd_base(self, object) == object);
+        jd_safepoint(self);
+    }
+    join(visitor);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("threads");
@@ -357,6 +385,7 @@ Suite *test_suite(void)
              allocation_and_collection_leave_errno_alone, a_longjmp_out_of_blocking_is_named,
              a_longjmp_out_of_unblocked_is_legal, unblocked_makes_the_heap_usable_again,
              a_polling_loop_lets_pauses_happen, a_thread_may_exit_while_attached,
-             a_thread_enters_a_second_heap_from_blocking);
+             a_thread_enters_a_second_heap_from_blocking,
+             a_young_object_is_found_while_its_thread_detaches);
     return suite;
 }
