@@ -216,9 +216,10 @@ bool jdi_pause_soon(jd_thread *thread, const char *cause, bool overdue)
 
 bool jdi_pause_can_verify(const jd_heap *heap)
 {
-    uint64_t spent = heap->pause->verify_ns;
+    /* Without a head start, one check that lost its CPU would use up a young heap's share. */
+    uint64_t spent = heap->pause->verify_ns, head_start = 100 * JDI_MILLISECOND;
     return heap->options.stress || AO_load(&heap->pacer->stress_every) ||
-           spent <= VERIFY_SHARE * (jdi_now() - heap->created_ns - spent);
+           spent <= head_start + VERIFY_SHARE * (jdi_now() - heap->created_ns - spent);
 }
 
 void jdi_announce(jd_heap *heap, unsigned events)
