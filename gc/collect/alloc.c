@@ -63,8 +63,7 @@ static void tell_client(const jd_thread *thread, size_t head, size_t blocks)
 
 static void claim_nursery(jd_thread *thread, size_t bytes)
 {
-    /* A worker that is faulting a page in would keep the next pause from ending the marking. */
-    if (jdi_blocks_want_preparing(thread->space) && !AO_load(&thread->heap->cycle->ran_dry))
+    if (jdi_blocks_want_preparing(thread->space))
         jdi_paging_prepare(thread);
     bytes = JDI_MAX(thread->heap->pacer->pause.claim_bytes, bytes);
     jdi_pace(thread, bytes, 0);

@@ -72,8 +72,6 @@ void jdi_cycle_mark_slice(jd_worker *worker, jd_gray *gray, size_t limit)
     if (!tracer.in_pause)
         AO_fetch_and_add(on_worker ? &cycle->worker_bytes : &cycle->assist_bytes,
                          tracer.scanned_bytes);
-    if (on_worker && jdi_blocks_want_preparing(heap->space)) /* its job waits for the marking */
-        jdi_paging_prepare_one(worker);
 }
 
 void jdi_cycle_hold(jd_heap *heap, size_t object)

@@ -8,6 +8,7 @@
 #include "collect/longtrace.h"
 #include "collect/outside.h"
 #include "collect/pacer.h"
+#include "collect/paging.h"
 #include "collect/pause.h"
 #include "collect/shortage.h"
 #include "collect/teamwork.h"
@@ -133,6 +134,7 @@ static bool build_workers(jd_heap *heap)
     if (!heap->pool || !heap->controller || !jdi_team_init(heap->team, team_size))
         return false;
     heap->pool->wanted = workers;
+    heap->pool->errand = jdi_paging_prepare_one;
     heap->pool->withheld = heap->options.workers == JDI_WORKERS_AUTO && !heap->options.stress;
     heap->pool->grays.observer = heap->team->grays.observer = heap->observer;
     heap->team->grays.check = valid_entry;

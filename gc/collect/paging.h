@@ -1,4 +1,4 @@
-/* The jobs that move memory between the heap and the kernel, so that the program need not wait. */
+/* Moving memory between the heap and the kernel, so that the program need not wait. */
 #ifndef JDI_PAGING_H
 #define JDI_PAGING_H
 
@@ -7,8 +7,8 @@
 
 /* Starts zeroed. */
 struct jdi_paging {
-    jd_job trim_job, prepare_job;
-    AO_t trimming, preparing; /* atomic; that job is queued */
+    jd_job trim_job;
+    AO_t trimming; /* atomic; that job is queued */
 };
 
 /* Returns what exceeds the space's keep_bytes. */
@@ -17,7 +17,7 @@ void jdi_paging_trim(jd_heap *heap);
 /* The space wants huge pages prepared. Without workers, the thread does it itself. */
 void jdi_paging_prepare(jd_thread *thread);
 
-/* Last in a slice on a worker thread, which overruns for it. False if there was nothing to do. */
-bool jdi_paging_prepare_one(jd_worker *worker);
+/* The pool's errand. False if there was nothing to do. */
+bool jdi_paging_prepare_one(void *heap);
 
 #endif

@@ -154,11 +154,38 @@ static bool work_once(jd_worker *worker)
     return worked;
 }
 
+static bool move_errand(jd_pool *pool, AO_t from, AO_t to)
+{
+    return AO_load(&pool->errand_state) == from &&
+           AO_compare_and_swap_full(&pool->errand_state, from, to);
+}
+
+void jdi_pool_ask_errand(jd_pool *pool)
+{
+    if (move_errand(pool, JDI_ERRAND_IDLE, JDI_ERRAND_ASKED))
+        jdi_pool_produce(pool, 1);
+}
+
+/* [produced]: a worker that comes back from overrunning produces. */
+static void run_errand(jd_worker *worker)
+{
+    jd_pool *pool = worker->pool;
+    if (!move_errand(pool, JDI_ERRAND_ASKED, JDI_ERRAND_RUNNING))
+        return;
+    jdi_worker_overrun(worker);
+    bool more = pool->errand(pool->config.context);
+    move_errand(pool, JDI_ERRAND_RUNNING, more ? JDI_ERRAND_ASKED : JDI_ERRAND_IDLE);
+}
+
 void jdi_worker_work(jd_worker *worker)
 {
-    for (uint64_t start = jdi_now(); may_go_on(worker) && work_once(worker);)
-        if (jdi_now() - start >= TURN_NS && may_go_on(worker))
+    uint64_t start = jdi_now();
+    for (bool worked = true; worked && may_go_on(worker);) {
+        worked = work_once(worker);
+        run_errand(worker);
+        if (worked && jdi_now() - start >= TURN_NS && may_go_on(worker))
             jdi_worker_step_aside(worker);
+    }
 }
 
 bool jd_pool_assist(jd_pool *pool)

@@ -20,6 +20,8 @@ struct jd_worker {
     AO_t sleeps, jobs_run, busy_ns; /* written by the thread that has it */
 };
 
+enum { JDI_ERRAND_IDLE, JDI_ERRAND_ASKED, JDI_ERRAND_RUNNING };
+
 struct jd_pool {
     jd_pool_config config;
     jd_worker *workers; /* config.workers of them, then config.seats */
@@ -42,6 +44,9 @@ struct jd_pool {
     AO_t start_tried; /* may be read without the lock */
     AO_t wanted;      /* atomic; threads that may work, up to config.workers */
     AO_t withheld;    /* atomic; no thread starts while it is set */
+
+    bool (*errand)(void *context); /* see jdi_pool_ask_errand; set before the first request */
+    AO_t errand_state;             /* atomic */
 
     /* The requester's, during a nursery collection. */
     void (*task)(void *);
@@ -70,7 +75,7 @@ void jdi_pool_resize(jd_pool *pool, unsigned wanted);
  * far are offered to others. */
 void jdi_worker_overrun(jd_worker *worker);
 
-/* While parked: waits for such slices. */
+/* While parked: waits for such slices, and for the errand. */
 void jdi_pool_await_overruns(jd_pool *pool);
 
 /* In the child of a fork made while the pool was parked and nobody assisted or overran. It is
@@ -79,5 +84,9 @@ void jdi_pool_after_fork(jd_pool *pool);
 
 /* pool.c: works until nothing can start, the workers must park, or it steps aside. */
 void jdi_worker_work(jd_worker *worker);
+
+/* Has one worker thread call the errand between its slices, until that returns false. An errand may
+ * take long: it overruns, and unlike a job it holds up no barrier job. */
+void jdi_pool_ask_errand(jd_pool *pool);
 
 #endif
