@@ -24,6 +24,7 @@ unit_tests = \
 	tests/test_moving \
 	tests/test_observer \
 	tests/test_options \
+	tests/test_paging \
 	tests/test_policy \
 	tests/test_pool \
 	tests/test_sgen_faults \
@@ -34,6 +35,7 @@ unit_tests = \
 	tests/test_window
 
 tests_test_policy_SOURCES = tests/test_policy.c tests/simulation.c tests/simulation.h
+tests_test_paging_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jdi_fault_huge,--wrap=jdi_has_huge_pages
 tests_test_faults_SOURCES = tests/test_faults.c tests/refuse_mremap.c
 tests_test_faults_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mmap,--wrap=munmap \
 	-Wl,--wrap=mremap \

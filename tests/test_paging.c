@@ -1,0 +1,68 @@
+/* Huge pages whose faults take as long as the test likes. The linker puts the two functions below
+ * in place of the system's. */
+#include <stdatomic.h>
+
+#include "harness.h"
+#include "heaps.h"
+#include "workers/pool.h"
+
+static atomic_bool held;
+static atomic_int faulting;
+
+bool __wrap_jdi_has_huge_pages(void);
+void __wrap_jdi_fault_huge(void *start);
+
+bool __wrap_jdi_has_huge_pages(void)
+{
+    return true;
+}
+
+void __wrap_jdi_fault_huge(void *start)
+{
+    (void)start;
+    if (!jd_pool_on_worker(heap->pool))
+        return;
+    faulting++;
+    AWAIT(!held);
+    faulting--;
+}
+
+/* The fault ends only after the cycles, so one that waited for it would never end. */
+START_TEST(a_slow_page_fault_holds_no_cycle_up)
+{
+    jd_thread *thread = open_heap(_i ? "workers=3,huge-pages=on" : "workers=1,huge-pages=on");
+    if (heap->cpus == 1) /* the thread would take its faults itself */
+        heap->cpus = 2;
+    jd_collect(thread);
+    held = true;
+    struct link *list = NULL;
+    size_t length = 0;
+    while (!faulting) {
+        list = link_new(thread, length++, list);
+        AWAIT(faulting || AO_load(&heap->pool->errand_state) == JDI_ERRAND_IDLE);
+    }
+
+    uint64_t cycles = heap_stats().cycles;
+    jd_collect(thread);
+    jd_collect(thread);
+    ck_assert_uint_ge(heap_stats().cycles, cycles + 2);
+    ck_assert_int_eq(faulting, 1);
+
+    held = false;
+    for (; list; list = list->next)
+        if (!link_is(thread, list, --length))
+            ck_abort_msg("link %zu was lost", length);
+    ck_assert_uint_eq(length, 0);
+    close_heap(thread);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("paging");
+    TCase *group = tcase_create("faults");
+    tcase_set_timeout(group, 60);
+    tcase_add_loop_test(group, a_slow_page_fault_holds_no_cycle_up, 0, 2);
+    suite_add_tcase(suite, group);
+    return suite;
+}
