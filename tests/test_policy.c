@@ -278,6 +278,49 @@ START_TEST(pages_are_tracked_only_where_the_program_gains)
 }
 END_TEST
 
+/* A service for which each minor pause costs `minor_ms`, and a cycle 100 ms on each CPU. Its
+ * requests take `load` of the CPUs, and twice that while pages are tracked. Returns how many of 200
+ * pauses were whole. */
+static unsigned count_whole_pauses(struct jdi_pause_plan *plan, double load, double minor_ms)
+{
+    unsigned wholes = 0;
+    for (int i = 0; i < 200; i++) {
+        bool minor = plan->mode == JDI_MINOR;
+        size_t young = JDI_MIN(plan->nursery_bytes, 200 * MIB);
+        double used = JDI_MIN(minor ? 2 * load : load, 1) * sim.settings.cpus;
+        struct jdi_pause_cost cost = {.claimed_bytes = young,
+                                      .allocated_bytes = young,
+                                      .survived_bytes = young / 2,
+                                      .early_bytes = young / 4,
+                                      .threads = 32,
+                                      .mutator_ns = 2 * young,
+                                      .recording_ns =
+                                          minor ? (uint64_t)(minor_ms * JDI_MILLISECOND) : 0,
+                                      .cpu_ns = (uint64_t)(used * 2 * (double)young),
+                                      .marking = plan->mode == JDI_PROMOTE && i % 4 == 0,
+                                      .old_bytes = 400 * MIB,
+                                      .total_allocated = 10 * GIB,
+                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false},
+                                      .cycle_scanned_bytes = 300 * MIB,
+                                      .cycle_work_ns = sim.settings.cpus * 100 * JDI_MILLISECOND};
+        wholes += plan->mode == JDI_WHOLE;
+        *plan = jdi_plan_pause(&sim.settings, plan, &cost);
+    }
+    return wholes;
+}
+
+START_TEST(with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded)
+{
+    begin(JDI_BY_PAGES, (struct program){0});
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&sim.settings);
+    ck_assert_uint_le(count_whole_pauses(&plan, 0.3, 20), 1);
+    ck_assert_uint_gt(count_whole_pauses(&plan, 0.9, 20), 150);
+    ck_assert_uint_gt(count_whole_pauses(&plan, 0.5, 20), 180); /* tracking would overload it */
+    ck_assert_uint_lt(count_whole_pauses(&plan, 0.3, 20), 8);
+    ck_assert_uint_eq(count_whole_pauses(&plan, 0.9, 2), 0); /* hurried cycles cost it less */
+}
+END_TEST
+
 /* The program wakes each second for a day. An idle collection frees `freed` of what is held. */
 static size_t count_idle_collections(double freed)
 {
@@ -326,6 +369,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tcase, promotion_hides_no_missing_barrier_and_delays_no_finalizer, 0, 2);
     tcase_add_test(tcase, with_pages_only_a_small_heap_is_marked_in_one_pause);
     tcase_add_test(tcase, with_pages_a_tight_heap_is_marked_in_one_pause_while_all_survives);
+    tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
     tcase_add_test(tcase, pages_are_tracked_only_where_the_program_gains);
     tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);
     return suite;

@@ -28,11 +28,17 @@
 
 /* A hurried cycle holds up every request of a service, whose idle time can pay for tracking. */
 enum { SERVICE_THREADS_PER_CPU = 2, SERVICE_PAYS_TIMES = 4 };
+/* Without that time it falls behind, unless it is spared the pauses of a hurried cycle. The load
+ * that ends an overload is so low because tracking may then double it. */
+enum { HURRIED_PAUSES = 32 };
+#define OVERLOAD_BEGINS 0.75
+#define OVERLOAD_ENDS 0.35
+#define LOAD_WINDOW_NS (100 * JDI_MILLISECOND)
 /* A cycle's minor pauses spend as long on one such object as a whole pause does on so many bytes.
  */
 enum { RETRACED_BYTES = 1024 };
 /* With less room than this share of what a cycle scans, hurried cycles follow without a break. */
-enum { TIGHT_SHARE = 4, TIGHT_TRY_EVERY = 16 };
+enum { TIGHT_SHARE = 4, TRY_MINOR_EVERY = 16 };
 enum { LOSSES_TO_PROMOTE = 2, SOLO_LEAST = 32, SOLO_MOST = 1024, GRANULE = 16 };
 
 uint64_t jdi_pause_goal(const struct jdi_settings *settings)
@@ -102,10 +108,26 @@ static unsigned count_losses(const struct jdi_settings *settings, const struct j
     if (builds_up) /* that says nothing about what pages will cost afterwards */
         return JDI_MIN(plan->losses + 1, LOSSES_TO_PROMOTE);
 
-    double spent_ns = (double)(cost->fixed_ns + cost->trace_ns + cost->recording_ns);
     double headroom = (double)(cost->cycle.goal - cost->cycle.live_bytes);
     double saved_ns = (double)cost->cycle_work_ns / settings->cpus * (double)died / (headroom + 1);
-    return spent_ns < saved_ns * (plan->serves ? SERVICE_PAYS_TIMES : 1) ? 0 : plan->losses + 1;
+    double worth_ns = saved_ns * (plan->serves && !plan->overloaded ? SERVICE_PAYS_TIMES : 1);
+    return (double)plan->minor_ns < worth_ns ? 0 : plan->losses + 1;
+}
+
+static void judge_service(const struct jdi_settings *settings, struct jdi_pause_plan *plan,
+                          const struct jdi_pause_cost *cost)
+{
+    bool had_time = plan->serves && !plan->overloaded;
+    plan->serves = cost->threads > (plan->serves ? 1 : SERVICE_THREADS_PER_CPU * settings->cpus);
+    double elapsed = (double)(cost->mutator_ns + cost->fixed_ns + cost->trace_ns);
+    if (!plan->serves)
+        plan->load = 0;
+    else if (!cost->marking) /* which takes all the time that there is */
+        plan->load += ((double)cost->cpu_ns / settings->cpus - plan->load * elapsed) /
+                      (elapsed + LOAD_WINDOW_NS);
+    plan->overloaded = plan->load > (plan->overloaded ? OVERLOAD_ENDS : OVERLOAD_BEGINS);
+    if (plan->serves && !plan->overloaded && !had_time && settings->recorder == JDI_BY_PAGES)
+        plan->untraced_bytes = plan->losses = 0;
 }
 
 /* The longer promotion has been the right choice, the later it is questioned. */
@@ -134,8 +156,11 @@ static enum jdi_mode choose_mode(const struct jdi_settings *settings,
         return JDI_WHOLE;
     /* A program that would wait for the marking most of the time is better off stopped. */
     size_t room = cost->cycle.goal - cost->cycle.live_bytes;
-    if (room < cost->cycle_scanned_bytes / TIGHT_SHARE && jdi_marking_is_urgent(settings, plan))
-        return plan->number % TIGHT_TRY_EVERY ? JDI_WHOLE : JDI_MINOR;
+    bool tight = room < cost->cycle_scanned_bytes / TIGHT_SHARE;
+    bool falls_behind =
+        plan->overloaded && HURRIED_PAUSES * plan->minor_ns > cost->cycle_work_ns / settings->cpus;
+    if ((tight || falls_behind) && jdi_marking_is_urgent(settings, plan))
+        return plan->number % TRY_MINOR_EVERY ? JDI_WHOLE : JDI_MINOR;
     /* To start tracking costs so much that another try waits for a cycle, which needs it anyway. */
     if (last_mode == JDI_PROMOTE && jdi_marking_is_urgent(settings, plan))
         return JDI_PROMOTE;
@@ -175,14 +200,13 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
     struct jdi_pause_plan plan = *last;
     plan.number++;
     plan.untraced_bytes -= JDI_MIN(cost->allocated_bytes, plan.untraced_bytes);
-    plan.serves = cost->threads > (last->serves ? 1 : SERVICE_THREADS_PER_CPU * settings->cpus);
-    if (plan.serves && !last->serves && settings->recorder == JDI_BY_PAGES)
-        plan.untraced_bytes = plan.losses = 0;
+    judge_service(settings, &plan, cost);
     /* An early pause says little about a full one, unless tracking is too dear already. */
     bool full = last->mode == JDI_MINOR && cost->claimed_bytes > last->nursery_bytes / 2;
     if (full)
         size_traced_nursery(settings, &plan, cost);
     if (full || (!plan.serves && cost->recording_ns > jdi_pause_goal(settings) / 2)) {
+        plan.minor_ns = cost->fixed_ns + cost->trace_ns + cost->recording_ns;
         if (cost->allocated_bytes > cost->claimed_bytes / 8) /* else it was full of logs */
             plan.losses = count_losses(settings, &plan, cost);
         plan.untraced_bytes = untraced_stretch(settings, plan.losses, cost->old_bytes);

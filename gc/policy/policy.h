@@ -106,6 +106,7 @@ struct jdi_pause_cost {
     uint64_t trace_ns;     /* the rest */
     uint64_t recording_ns; /* what recording its stores cost the program */
     uint64_t waited_ns;    /* the leader, for helpers that had work in hand */
+    uint64_t cpu_ns;       /* that the process has used since the previous pause; 0 if unknown */
 
     /* The heap as the pause leaves it. */
     bool marking;
@@ -129,7 +130,10 @@ struct jdi_pause_plan {
     unsigned losses;       /* minor pauses in a row that cost more than they saved */
     size_t untraced_bytes; /* left to promote before survival is measured again */
     size_t retraced;       /* by the latest minor pause */
-    bool serves; /* far more threads allocate than can run, so they mostly wait for requests */
+    bool serves;     /* far more threads allocate than can run, so they mostly wait for requests */
+    double load;     /* the share of the CPUs that a service has lately used, outside marking */
+    bool overloaded; /* it has no idle time to pay for tracking with */
+    uint64_t minor_ns;      /* what its latest full minor pause cost it */
     bool too_large_to_stop; /* a whole pause would take much longer than the goal */
     unsigned last_solo;     /* the latest run of solo pauses; fades while helpers do well */
     unsigned number;

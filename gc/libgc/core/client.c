@@ -1,6 +1,8 @@
 /* The collector's calls to its client, passed on to the drop-in. See core.h. */
 #include "libgc/core/client.h"
 
+#include <time.h>
+
 #include "collect/cycle.h"
 #include "collect/mark.h"
 #include "collect/pacer.h"
@@ -50,11 +52,23 @@ static void around_lock(jd_thread *thread, gc_call_fn *lead, void *argument)
     gc_with_loader_lock(thread, lead, argument);
 }
 
+static uint64_t cpu_time_since_last_call(void)
+{
+    static uint64_t last_ns; /* a fork's child starts again from 0 */
+    struct timespec used = {0};
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    uint64_t before_ns = last_ns;
+    last_ns = (uint64_t)used.tv_sec * JDI_SECOND + (uint64_t)used.tv_nsec;
+    return last_ns - JDI_MIN(before_ns, last_ns);
+}
+
 static void roots(jd_tracer *tracer, enum jdi_mode mode, bool again)
 {
     gc_offers_forget();
-    if (!again)
+    if (!again) {
         tracer->root_bytes += (gc_heap->pause->stopped_threads - 1) * SIGNAL_BYTES;
+        gc_heap->pause->cost.cpu_ns = cpu_time_since_last_call();
+    }
     bool marking = mode == JDI_MINOR && jdi_phase(gc_heap) == JDI_PHASE_MARKING;
     if (again)
         gc_roots_walk(tracer);
