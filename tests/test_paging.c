@@ -57,12 +57,47 @@ START_TEST(a_slow_page_fault_holds_no_cycle_up)
 }
 END_TEST
 
+enum { SLICES = 100 };
+static int slices_run;
+static atomic_int slices_before_errand = -1;
+
+static int run_slice(jd_job *job, jd_worker *worker)
+{
+    (void)job;
+    (void)worker;
+    return ++slices_run < SLICES ? JD_JOB_AGAIN : JD_JOB_DONE;
+}
+
+static bool note_slices(void *context)
+{
+    (void)context;
+    slices_before_errand = slices_run;
+    return false;
+}
+
+/* Otherwise a heap would grow by a page for each slice of the sweep that was to spare it that. */
+START_TEST(jobs_come_before_the_errand)
+{
+    jd_pool *pool = jd_pool_create(&(jd_pool_config){.workers = 1}, sizeof(jd_pool_config));
+    jd_job job = {.run = run_slice};
+    pool->errand = note_slices;
+    jd_pool_park(pool);
+    jdi_pool_ask_errand(pool);
+    jd_pool_enqueue(pool, &job, 1);
+    jd_pool_unpark(pool);
+    AWAIT(slices_before_errand >= 0);
+    ck_assert_int_eq(slices_before_errand, SLICES);
+    jd_pool_destroy(pool);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("paging");
     TCase *group = tcase_create("faults");
     tcase_set_timeout(group, 60);
     tcase_add_loop_test(group, a_slow_page_fault_holds_no_cycle_up, 0, 2);
+    tcase_add_test(group, jobs_come_before_the_errand);
     suite_add_tcase(suite, group);
     return suite;
 }

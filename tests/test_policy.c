@@ -317,7 +317,7 @@ START_TEST(with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overload
     ck_assert_uint_gt(count_whole_pauses(&plan, 0.9, 20), 150);
     ck_assert_uint_gt(count_whole_pauses(&plan, 0.5, 20), 180); /* tracking would overload it */
     ck_assert_uint_lt(count_whole_pauses(&plan, 0.3, 20), 8);
-    ck_assert_uint_eq(count_whole_pauses(&plan, 0.9, 2), 0); /* hurried cycles cost it less */
+    ck_assert_uint_eq(count_whole_pauses(&plan, 0.9, 3), 0); /* hurried cycles cost it less */
 }
 END_TEST
 

@@ -181,8 +181,10 @@ void jdi_worker_work(jd_worker *worker)
 {
     uint64_t start = jdi_now();
     for (bool worked = true; worked && may_go_on(worker);) {
+        size_t jobs_run = AO_load(&worker->jobs_run);
         worked = work_once(worker);
-        run_errand(worker);
+        if (AO_load(&worker->jobs_run) == jobs_run)
+            run_errand(worker);
         if (worked && jdi_now() - start >= TURN_NS && may_go_on(worker))
             jdi_worker_step_aside(worker);
     }

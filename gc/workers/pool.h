@@ -85,8 +85,9 @@ void jdi_pool_after_fork(jd_pool *pool);
 /* pool.c: works until nothing can start, the workers must park, or it steps aside. */
 void jdi_worker_work(jd_worker *worker);
 
-/* Has one worker thread call the errand between its slices, until that returns false. An errand may
- * take long: it overruns, and unlike a job it holds up no barrier job. */
+/* Has one worker thread call the errand until that returns false. It takes turns with draining, and
+ * comes after any job that can start. It may take long: it overruns, and holds up no barrier job.
+ */
 void jdi_pool_ask_errand(jd_pool *pool);
 
 #endif
