@@ -290,8 +290,8 @@ static unsigned count_whole_pauses(struct jdi_pause_plan *plan, double load, dou
         double used = JDI_MIN(minor ? 2 * load : load, 1) * sim.settings.cpus;
         struct jdi_pause_cost cost = {.claimed_bytes = young,
                                       .allocated_bytes = young,
-                                      .survived_bytes = young / 2,
-                                      .early_bytes = young / 4,
+                                      .survived_bytes = young,
+                                      .early_bytes = young / 2,
                                       .threads = 32,
                                       .mutator_ns = 2 * young,
                                       .recording_ns =
