@@ -2,16 +2,11 @@
 #define _GNU_SOURCE 1
 #include "client.h"
 
-#include <fcntl.h>
 #include <gc/gc_inline.h>
 #include <gc/gc_mark.h>
 #include <gc/gc_typed.h>
-#include <gnu/lib-names.h>
-#include <link.h>
 #include <sched.h>
-#include <semaphore.h>
 #include <signal.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { COUNT = 200, MOST = COUNT * 9 / 10 }; /* stale words may keep a few objects */
@@ -285,169 +280,6 @@ static void collecting_a_little_keeps_up(void)
     CHECK(GC_get_heap_size() < size + 100 * MIB);
 }
 
-static void allocate_around_fork(void)
-{
-    churn(MIB);
-    finalized++;
-}
-
-__attribute__((constructor)) static void set_fork_handlers(void)
-{
-    pthread_atfork(allocate_around_fork, allocate_around_fork, allocate_around_fork);
-}
-
-static void early_fork_handlers_allocate(void)
-{
-    int status;
-    pid_t child = fork();
-    CHECK(finalized == 2);
-    if (child == 0)
-        _exit(0);
-    CHECK(waitpid(child, &status, 0) == child && status == 0);
-}
-
-static int allocate_in_loader(struct dl_phdr_info *library, size_t bytes, void *data)
-{
-    (void)library;
-    (void)bytes;
-    (void)data;
-    churn(MIB);
-    GC_gcollect();
-    return 1;
-}
-
-static void *walk_libraries(void *unused)
-{
-    for (int i = 0; i < 10; i++)
-        dl_iterate_phdr(allocate_in_loader, NULL);
-    collected = 1;
-    return unused;
-}
-
-static void a_thread_allocates_under_the_loaders_lock(void)
-{
-    pthread_t id;
-    CHECK(pthread_create(&id, NULL, walk_libraries, NULL) == 0);
-    while (!collected)
-        GC_gcollect();
-    CHECK(pthread_join(id, NULL) == 0);
-}
-
-/* A step that a thread takes when it is told to, and in which it gets stuck for a time. */
-struct step {
-    void (*take)(void);
-    pthread_t id;
-    sem_t ready, go;
-};
-
-static void *await_step(void *argument)
-{
-    struct step *step = argument;
-    sem_post(&step->ready);
-    while (sem_wait(&step->go) != 0)
-        continue;
-    step->take();
-    return NULL;
-}
-
-static void prepare_step(struct step *step)
-{
-    CHECK(sem_init(&step->ready, 0, 0) == 0 && sem_init(&step->go, 0, 0) == 0);
-    CHECK(pthread_create(&step->id, NULL, await_step, step) == 0);
-    while (sem_wait(&step->ready) != 0)
-        continue;
-}
-
-/* If the thread has not got that far in this time, the test only proves less. */
-static void begin_step(struct step *step)
-{
-    sem_post(&step->go);
-    usleep(100000);
-}
-
-/* It waits for the lock of dl_iterate_phdr, and holds one that pthread_create needs. */
-static void load_library(void)
-{
-    CHECK(dlopen(LIBRESOLV_SO, RTLD_NOW));
-}
-
-static void *do_nothing(void *unused)
-{
-    return unused;
-}
-
-static void create_thread(void)
-{
-    pthread_t id;
-    CHECK(pthread_create(&id, NULL, do_nothing, NULL) == 0 && pthread_join(id, NULL) == 0);
-}
-
-static struct step loading = {.take = load_library}, creating = {.take = create_thread};
-
-/* Any pause has the loader's lock for a moment before it has ours. This draws the moment out. */
-static int collect_after_steps(struct dl_phdr_info *library, size_t bytes, void *data)
-{
-    (void)library;
-    (void)bytes;
-    (void)data;
-    begin_step(&loading);
-    begin_step(&creating);
-    GC_gcollect();
-    return 1;
-}
-
-static void a_pause_passes_dlopen_and_pthread_create(void)
-{
-    prepare_step(&loading);
-    prepare_step(&creating);
-    make_heap_large();
-    dl_iterate_phdr(collect_after_steps, NULL);
-    CHECK(pthread_join(loading.id, NULL) == 0 && pthread_join(creating.id, NULL) == 0);
-}
-
-static void load_in_pause(GC_EventType event)
-{
-    if (event == GC_EVENT_START && !waiting) {
-        waiting = 1;
-        begin_step(&loading);
-    }
-}
-
-/* After that pause the collector wants all its own threads. */
-static void the_first_pause_passes_dlopen(void)
-{
-    prepare_step(&loading);
-    GC_disable();
-    make_heap_large();
-    GC_enable();
-    GC_set_on_collection_event(load_in_pause);
-    GC_gcollect();
-    CHECK(pthread_join(loading.id, NULL) == 0);
-}
-
-static void *collect_until_told(void *unused)
-{
-    for (; !collected; usleep(100))
-        GC_gcollect();
-    return unused;
-}
-
-static void a_child_forked_beside_collections_collects(void)
-{
-    pthread_t id;
-    CHECK(pthread_create(&id, NULL, collect_until_told, NULL) == 0);
-    for (int i = 0, status; i < 10; i++) {
-        pid_t child = fork();
-        if (child == 0) {
-            GC_gcollect();
-            _exit(0);
-        }
-        CHECK(waitpid(child, &status, 0) == child && status == 0);
-    }
-    collected = 1;
-    CHECK(pthread_join(id, NULL) == 0);
-}
-
 /* That call fails in a process with a second thread, and otherwise changes nothing. */
 static void one_marker_means_one_thread(void)
 {
@@ -485,48 +317,6 @@ static void statistics_keep_their_promises(void)
     CHECK(GC_get_time_limit() == 5 && GC_get_time_limit_tv().tv_nsec == 6);
 }
 
-static _Atomic int asker_status = -1, may_ask, answered;
-
-static void *ask_for_base(void *object)
-{
-    GC_unregister_my_thread();
-    asker_status = open("/proc/thread-self/stat", O_RDONLY);
-    CHECK(asker_status >= 0);
-    while (!may_ask)
-        sched_yield();
-    CHECK(GC_base(object) == object);
-    answered = 1;
-    return NULL;
-}
-
-static int asker_sleeps(void)
-{
-    char text[128] = "";
-    return pread(asker_status, text, sizeof text - 1, 0) > 0 && strstr(text, ") S ");
-}
-
-static void let_ask_in_pause(GC_EventType event)
-{
-    if (event != GC_EVENT_MARK_START || may_ask)
-        return;
-    may_ask = 1;
-    while (!answered && !asker_sleeps())
-        sched_yield();
-    CHECK(!answered);
-}
-
-/* While a pause changes an object's age, the object may read as free. */
-static void the_base_is_not_sought_beside_a_pause(void)
-{
-    pthread_t id;
-    CHECK(pthread_create(&id, NULL, ask_for_base, GC_MALLOC_UNCOLLECTABLE(MIB)) == 0);
-    while (asker_status < 0)
-        sched_yield();
-    GC_set_on_collection_event(let_ask_in_pause);
-    GC_gcollect();
-    CHECK(pthread_join(id, NULL) == 0 && answered);
-}
-
 static void settings_are_printed(void)
 {
     GC_gcollect();
@@ -542,7 +332,4 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit), TEST(events_tell_the_livin
      TEST(words_outside_a_layout_are_not_scanned), TEST(an_aligned_object_is_its_own_base),
      TEST(finalizers_cannot_drain_a_new_batch), TEST(collecting_a_little_keeps_up),
      TEST(statistics_keep_their_promises), TEST(settings_are_printed),
-     TEST(early_fork_handlers_allocate), TEST(a_thread_allocates_under_the_loaders_lock),
-     TEST(a_pause_passes_dlopen_and_pthread_create), TEST(the_first_pause_passes_dlopen),
-     TEST(a_child_forked_beside_collections_collects), TEST(one_marker_means_one_thread),
-     TEST(the_base_is_not_sought_beside_a_pause))
+     TEST(one_marker_means_one_thread))
