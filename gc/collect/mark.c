@@ -11,8 +11,10 @@ enum {
     BATCH = 16,        /* scanning this many takes about as long as a miss to memory */
     NARROW = 2,        /* a stack of so few entries is not worth a batch */
     NARROW_STEPS = 64, /* between two looks at the budget */
-    ARRAY_STEP = 64,   /* words */
-    ENTRY_COST = 32,   /* the budget is in bytes scanned; an entry counts as this many more */
+    LIST_AHEAD = 24,   /* cells */
+    CLOSE_BYTES = 32 << 10,
+    ARRAY_STEP = 64, /* words */
+    ENTRY_COST = 32, /* the budget is in bytes scanned; an entry counts as this many more */
 };
 
 jd_tracer jdi_tracer(jd_heap *heap, enum jdi_aim aim)
@@ -136,8 +138,11 @@ JDI_ALWAYS_INLINE uintptr_t *scan_pairs(jd_tracer *tracer, struct view view, uin
                                         enum jdi_aim aim, bool conservative)
 {
     do {
-        top = follow(tracer, view, top, jdi_load_word(word), aim, conservative);
-        top = follow(tracer, view, top, jdi_load_word(word + 1), aim, conservative);
+        uintptr_t first = jdi_load_word(word), second = jdi_load_word(word + 1);
+        if ((first | second) >= view.start) { /* else both are null, or small numbers */
+            top = follow(tracer, view, top, first, aim, conservative);
+            top = follow(tracer, view, top, second, aim, conservative);
+        }
         word += 2;
     } while (word < end);
     return top;
@@ -157,9 +162,9 @@ JDI_ALWAYS_INLINE uintptr_t *scan_precise(jd_tracer *tracer, struct view view, u
     return top;
 }
 
-/* The stack's top and the bytes scanned, while they are kept in registers. */
+/* The stack's top, its section's end and the bytes scanned, while they are kept in registers. */
 struct progress {
-    uintptr_t *top;
+    uintptr_t *top, *ceiling;
     size_t bytes;
 };
 
@@ -171,7 +176,7 @@ JDI_ALWAYS_INLINE struct progress scan(jd_tracer *tracer, struct view view, stru
     jdi_block block = JDI_LIKELY(entry % JDI_GRANULE == 0) ? block_of(view, entry) : (jdi_block){0};
     size_t bytes = (size_t)block.granules * JDI_GRANULE;
     const uintptr_t *words = (const uintptr_t *)entry, *end = (const uintptr_t *)(entry + bytes);
-    bool room = (uintptr_t)at.top + bytes <= (uintptr_t)tracer->gray->ceiling;
+    bool room = (uintptr_t)at.top + bytes <= (uintptr_t)at.ceiling;
     if (JDI_LIKELY(aim != JDI_AIM_ALL && block.route == JDI_ROUTE_REFS && room)) {
         at.top = scan_pairs(tracer, view, at.top, words, end, aim, false);
     } else if (block.route == JDI_ROUTE_CONSERVATIVE && room && !tracer->heap->checks_words) {
@@ -180,16 +185,47 @@ JDI_ALWAYS_INLINE struct progress scan(jd_tracer *tracer, struct view view, stru
         at.top = scan_precise(tracer, view, at.top, words, end, aim,
                               &tracer->space->kinds.of[block.kind]);
     } else if (aim == JDI_AIM_YOUNG && (entry & JDI_ENTRY_TAGS) == JDI_ENTRY_SLOT &&
-               block_of(view, entry).kind == JD_REFS && at.top != tracer->gray->ceiling) {
+               block_of(view, entry).kind == JD_REFS && at.top != at.ceiling) {
         uintptr_t word = jdi_take_logged_slot(tracer->space, entry - JDI_ENTRY_SLOT);
         at.top = follow(tracer, view, at.top, word, aim, false);
     } else {
         tracer->gray->top = at.top;
         jdi_scan_entry(tracer, entry);
-        return (struct progress){tracer->gray->top, at.bytes};
+        return (struct progress){tracer->gray->top, tracer->gray->ceiling, at.bytes};
     }
     at.bytes += bytes;
     return at;
+}
+
+JDI_ALWAYS_INLINE bool alike(jdi_block one, jdi_block other)
+{
+    const jdi_block fields = {.route = 0xff, .size_class = 0xff};
+    return !((one.bits ^ other.bits) & fields.bits);
+}
+
+/* Follows a list from the top entry, for as long as each cell leads to just one more of its route
+ * and size. Cells that were made in a row lie at even distances, which says what to prefetch.
+ * Returns how many cells it scanned. */
+JDI_ALWAYS_INLINE size_t scan_list(jd_tracer *tracer, struct view view, struct progress *at,
+                                   enum jdi_aim aim, bool conservative)
+{
+    uintptr_t *const place = at->top - 1, *top, cell = *place;
+    const jdi_block first = block_of(view, cell);
+    const size_t bytes = (size_t)first.granules * JDI_GRANULE;
+    size_t done = 0;
+    if ((uintptr_t)place + bytes > (uintptr_t)at->ceiling)
+        return 0;
+    do {
+        const uintptr_t *words = (const uintptr_t *)cell;
+        top = scan_pairs(tracer, view, place, words, words + bytes / 8, aim, conservative);
+        if (++done == NARROW_STEPS || top != place + 1)
+            break;
+        __builtin_prefetch((const void *)(*place + (*place - cell) * LIST_AHEAD));
+        cell = *place;
+    } while (alike(block_of(view, cell), first));
+    at->top = top;
+    at->bytes += done * bytes;
+    return done;
 }
 
 /* Along a list there is nothing to scan while the next cell is fetched, so batches only cost time.
@@ -197,11 +233,21 @@ JDI_ALWAYS_INLINE struct progress scan(jd_tracer *tracer, struct view view, stru
 JDI_ALWAYS_INLINE size_t scan_narrow(jd_tracer *tracer, enum jdi_aim aim)
 {
     const struct view view = view_of(tracer);
-    struct progress at = {tracer->gray->top, 0};
+    struct progress at = {tracer->gray->top, tracer->gray->ceiling, 0};
     size_t done = 0;
-    for (; done < NARROW_STEPS && (size_t)(at.top - tracer->gray->floor) - 1 < NARROW; done++) {
-        uintptr_t entry = *--at.top;
-        at = scan(tracer, view, at, entry, aim);
+    while (done < NARROW_STEPS && (size_t)(at.top - tracer->gray->floor) - 1 < NARROW) {
+        uintptr_t entry = at.top[-1];
+        unsigned route = entry % JDI_GRANULE ? JDI_ROUTE_NONE : block_of(view, entry).route;
+        size_t cells = 0;
+        if (aim != JDI_AIM_ALL && route == JDI_ROUTE_REFS)
+            cells = scan_list(tracer, view, &at, aim, false);
+        else if (route == JDI_ROUTE_CONSERVATIVE && !tracer->heap->checks_words)
+            cells = scan_list(tracer, view, &at, aim, true);
+        if (!cells) {
+            at.top--;
+            at = scan(tracer, view, at, entry, aim);
+        }
+        done += JDI_MAX(cells, 1);
     }
     tracer->gray->top = at.top;
     tracer->scanned_bytes += at.bytes;
@@ -216,6 +262,20 @@ static JDI_NOINLINE size_t drain_narrow(jd_tracer *tracer, enum jdi_aim aim)
                                   : scan_narrow(tracer, JDI_AIM_ALL);
 }
 
+/* Objects mostly refer to their neighbours, whose marks are on this line or the next. A batch that
+ * lies close together was made in one go, and an object is usually made after those that it refers
+ * to: so marking is on its way down. */
+JDI_ALWAYS_INLINE void prefetch_neighbours(struct view view, const uintptr_t *batch)
+{
+    uintptr_t mark = (uintptr_t)view.marks + (batch[0] - view.start) / JDI_GRANULE;
+    __builtin_prefetch((const void *)(mark - 2 * (size_t)JDI_CACHE_LINE));
+    __builtin_prefetch((const void *)(mark + 2 * (size_t)JDI_CACHE_LINE));
+    if (batch[0] - batch[BATCH - 1] + CLOSE_BYTES < 2 * (size_t)CLOSE_BYTES)
+#pragma GCC unroll 8
+        for (size_t i = 0; i < BATCH; i += 2)
+            JDI_PREFETCH_FAR(batch[i] - JDI_BLOCK);
+}
+
 /* Moves `count` entries from below `top` to a batch, and returns the new top. */
 JDI_ALWAYS_INLINE uintptr_t *take_batch(struct view view, uintptr_t *top, uintptr_t *batch,
                                         size_t count)
@@ -225,12 +285,8 @@ JDI_ALWAYS_INLINE uintptr_t *take_batch(struct view view, uintptr_t *top, uintpt
         batch[i] = *--top;
         __builtin_prefetch((const void *)batch[i]);
     }
-    /* Objects mostly refer to their neighbours, whose marks are on this line or the next. */
-    if (count == BATCH) {
-        uintptr_t mark = (uintptr_t)view.marks + (batch[0] - view.start) / JDI_GRANULE;
-        __builtin_prefetch((const void *)(mark - 2 * (size_t)JDI_CACHE_LINE));
-        __builtin_prefetch((const void *)(mark + 2 * (size_t)JDI_CACHE_LINE));
-    }
+    if (count == BATCH)
+        prefetch_neighbours(view, batch);
     return top;
 }
 
@@ -255,7 +311,7 @@ JDI_ALWAYS_INLINE void drain(jd_tracer *tracer, size_t limit, enum jdi_aim aim)
             continue;
         }
         budget -= count * ENTRY_COST;
-        struct progress at = {take_batch(view, top, next, count), 0};
+        struct progress at = {take_batch(view, top, next, count), gray->ceiling, 0};
         for (const uintptr_t *entry = batch; entry < end; entry++)
             at = scan(tracer, view, at, *entry, aim);
         top = at.top;

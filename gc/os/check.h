@@ -11,6 +11,9 @@
 #define JDI_NOINLINE __attribute__((noinline))
 #define JDI_CACHE_LINE 64
 
+/* Into the outer caches only, which can have far more misses under way than the first. */
+#define JDI_PREFETCH_FAR(address) __builtin_prefetch((const void *)(address), 0, 2)
+
 #if defined __MINGW32__ && !defined __clang__ /* where "printf" means Microsoft's, without %zu */
 #define JDI_PRINTF(string, first) __attribute__((format(gnu_printf, string, first)))
 #else
