@@ -238,15 +238,37 @@ START_TEST(a_lock_free_stack_loses_nothing)
 }
 END_TEST
 
+/* The link is a cell's last word. Neighbours differ in size, in kind, in both or in neither. */
+START_TEST(a_list_of_unlike_cells_is_marked_to_its_end)
+{
+    enum { CELLS = 5000 };
+    open_heap(NULL);
+    void **list = NULL;
+    for (size_t i = 0; i < CELLS; i++) {
+        bool conservative = i / 5 % 2;
+        void **cell = allocate(conservative ? JD_CONSERVATIVE : JD_REFS, 16 << i / 3 % 3);
+        /* Only the right sort of scan sees a link into the middle of a cell. */
+        cell[jd_size(self, cell) / sizeof *cell - 1] = conservative && list ? list + 1 : list;
+        list = cell;
+    }
+    collect();
+    collect();
+    size_t cells = 0;
+    for (void **cell = list; cell; cells++)
+        cell = jd_base(self, cell[jd_size(self, cell) / sizeof *cell - 1]);
+    ck_assert_uint_eq(cells, CELLS);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("objects");
-    TCase *group =
-        ANYWHERE(suite, zero_bytes_give_distinct_objects, unknown_kinds_are_refused,
-                 only_objects_have_a_base_and_a_size,
-                 small_integers_and_foreign_pointers_may_be_stored_plainly,
-                 a_store_is_safe_on_any_address, copy_moves_overlapping_ranges_amid_pauses,
-                 bulk_operations_let_pauses_happen, a_lock_free_stack_loses_nothing);
+    TCase *group = ANYWHERE(
+        suite, zero_bytes_give_distinct_objects, unknown_kinds_are_refused,
+        only_objects_have_a_base_and_a_size,
+        small_integers_and_foreign_pointers_may_be_stored_plainly, a_store_is_safe_on_any_address,
+        copy_moves_overlapping_ranges_amid_pauses, bulk_operations_let_pauses_happen,
+        a_lock_free_stack_loses_nothing, a_list_of_unlike_cells_is_marked_to_its_end);
     tcase_add_loop_test(group, objects_are_aligned_zeroed_and_found_from_inside, 0, LENGTH(sizes));
     tcase_add_loop_test(group, each_kind_counts_its_own_sort_of_pointer, 0, LENGTH(pointers));
     tcase_add_loop_test(group, every_store_keeps_a_young_object_in_an_old_one, 0, WAYS);
