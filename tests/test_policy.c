@@ -224,6 +224,18 @@ START_TEST(with_pages_only_a_small_heap_is_marked_in_one_pause)
 }
 END_TEST
 
+START_TEST(with_pages_a_heap_that_is_small_beside_its_roots_is_marked_in_one_pause)
+{
+    begin(JDI_BY_PAGES,
+          (struct program){
+              .live_bytes = 32 * MIB, .survival = 0.2, .root_bytes = 256 * MIB, .workers = 1});
+    ck_assert_uint_eq(settle().by_mode[JDI_MINOR], 0);
+    sim.program.root_bytes = MIB;
+    simulate_bytes(&sim, 4 * GIB);
+    ck_assert_uint_eq(simulate_cycles(&sim, 50).by_mode[JDI_WHOLE], 0);
+}
+END_TEST
+
 START_TEST(with_pages_a_tight_heap_is_marked_in_one_pause_while_all_survives)
 {
     begin(JDI_BY_PAGES, (struct program){.live_bytes = 210 * MIB, .survival = 1, .workers = 1});
@@ -368,6 +380,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, tracing_stops_while_all_survives_and_comes_back);
     tcase_add_loop_test(tcase, promotion_hides_no_missing_barrier_and_delays_no_finalizer, 0, 2);
     tcase_add_test(tcase, with_pages_only_a_small_heap_is_marked_in_one_pause);
+    tcase_add_test(tcase, with_pages_a_heap_that_is_small_beside_its_roots_is_marked_in_one_pause);
     tcase_add_test(tcase, with_pages_a_tight_heap_is_marked_in_one_pause_while_all_survives);
     tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
     tcase_add_test(tcase, pages_are_tracked_only_where_the_program_gains);

@@ -213,8 +213,9 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
     }
     plan.retraced = last->mode == JDI_MINOR ? cost->retraced : plan.retraced;
     size_t whole_most = last->too_large_to_stop ? WHOLE_MOST / 2 : WHOLE_MOST;
-    plan.too_large_to_stop =
-        cost->cycle_scanned_bytes >= JDI_MAX(whole_most, plan.retraced * RETRACED_BYTES);
+    /* A cycle beside the program would have two pauses or more, each with all of this to do. */
+    size_t in_any_pause = plan.retraced * RETRACED_BYTES + cost->root_bytes / 3;
+    plan.too_large_to_stop = cost->cycle_scanned_bytes >= JDI_MAX(whole_most, in_any_pause);
     plan.mode = choose_mode(settings, &plan, last->mode, cost);
     plan.nursery_bytes =
         settings->stress ? stress_nursery(cost) : choose_nursery(settings, &plan, last->mode, cost);
