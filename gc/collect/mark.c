@@ -13,8 +13,9 @@ enum {
     NARROW_STEPS = 64, /* between two looks at the budget */
     LIST_AHEAD = 24,   /* cells */
     CLOSE_BYTES = 32 << 10,
-    ARRAY_STEP = 64, /* words */
-    ENTRY_COST = 32, /* the budget is in bytes scanned; an entry counts as this many more */
+    TARGET_WORDS = 4, /* two granules */
+    ARRAY_STEP = 64,  /* words */
+    ENTRY_COST = 32,  /* the budget is in bytes scanned; an entry counts as this many more */
 };
 
 jd_tracer jdi_tracer(jd_heap *heap, enum jdi_aim aim)
@@ -262,6 +263,28 @@ static JDI_NOINLINE size_t drain_narrow(jd_tracer *tracer, enum jdi_aim aim)
                                   : scan_narrow(tracer, JDI_AIM_ALL);
 }
 
+JDI_ALWAYS_INLINE bool lies_close(const uintptr_t *batch)
+{
+    return batch[0] - batch[BATCH - 1] + CLOSE_BYTES < 2 * (size_t)CLOSE_BYTES;
+}
+
+/* The objects of a scattered batch refer to scattered ones, and a scan that guesses a branch wrong
+ * waits for their marks one by one. So this asks for those of each one's first words at once. */
+JDI_ALWAYS_INLINE void prefetch_targets(struct view view, const uintptr_t *batch)
+{
+    for (size_t i = 0; i < BATCH; i++) {
+        if (batch[i] % JDI_GRANULE)
+            continue;
+        const uintptr_t *words = (const uintptr_t *)batch[i];
+        const size_t last = block_of(view, batch[i]).granules == 1 ? 1 : TARGET_WORDS - 1;
+#pragma GCC unroll 4
+        for (size_t j = 0; j < TARGET_WORDS; j++) {
+            size_t granule = (jdi_load_word(words + (j & last)) - view.start) / JDI_GRANULE;
+            __builtin_prefetch(view.marks + (granule < view.granules ? granule : 0));
+        }
+    }
+}
+
 /* Objects mostly refer to their neighbours, whose marks are on this line or the next. A batch that
  * lies close together was made in one go, and an object is usually made after those that it refers
  * to: so marking is on its way down. */
@@ -270,7 +293,7 @@ JDI_ALWAYS_INLINE void prefetch_neighbours(struct view view, const uintptr_t *ba
     uintptr_t mark = (uintptr_t)view.marks + (batch[0] - view.start) / JDI_GRANULE;
     __builtin_prefetch((const void *)(mark - 2 * (size_t)JDI_CACHE_LINE));
     __builtin_prefetch((const void *)(mark + 2 * (size_t)JDI_CACHE_LINE));
-    if (batch[0] - batch[BATCH - 1] + CLOSE_BYTES < 2 * (size_t)CLOSE_BYTES)
+    if (lies_close(batch))
 #pragma GCC unroll 8
         for (size_t i = 0; i < BATCH; i += 2)
             JDI_PREFETCH_FAR(batch[i] - JDI_BLOCK);
@@ -311,6 +334,8 @@ JDI_ALWAYS_INLINE void drain(jd_tracer *tracer, size_t limit, enum jdi_aim aim)
             continue;
         }
         budget -= count * ENTRY_COST;
+        if (end == batch + BATCH && !lies_close(batch))
+            prefetch_targets(view, batch);
         struct progress at = {take_batch(view, top, next, count), gray->ceiling, 0};
         for (const uintptr_t *entry = batch; entry < end; entry++)
             at = scan(tracer, view, at, *entry, aim);
