@@ -4,10 +4,12 @@
 
 #include "harness.h"
 #include "heaps.h"
+#include "os/memory.h"
 #include "workers/pool.h"
 
 static atomic_bool held;
 static atomic_int faulting;
+static int tries_at_marks; /* at their second huge page, while the heap has not reached it */
 
 bool __wrap_jdi_has_huge_pages(void);
 void __wrap_jdi_fault_huge(void *start);
@@ -19,9 +21,11 @@ bool __wrap_jdi_has_huge_pages(void)
 
 void __wrap_jdi_fault_huge(void *start)
 {
-    (void)start;
-    if (!jd_pool_on_worker(heap->pool))
+    if (!jd_pool_on_worker(heap->pool)) {
+        tries_at_marks += start == heap->space->marks + JDI_HUGE_PAGE_BYTES &&
+                          jdi_space_frontier(heap->space) <= JDI_GRANULE * JDI_HUGE_PAGE_BYTES;
         return;
+    }
     faulting++;
     AWAIT(!held);
     faulting--;
@@ -53,6 +57,19 @@ START_TEST(a_slow_page_fault_holds_no_cycle_up)
         if (!link_is(thread, list, --length))
             ck_abort_msg("link %zu was lost", length);
     ck_assert_uint_eq(length, 0);
+    close_heap(thread);
+}
+END_TEST
+
+/* Once a mark is written there, the kernel has given a small page, and no huge one can follow. */
+START_TEST(a_huge_page_of_marks_has_several_chances)
+{
+    jd_thread *thread = open_heap("workers=0,huge-pages=on");
+    struct link *list = NULL;
+    while (jdi_space_frontier(heap->space) <= JDI_GRANULE * JDI_HUGE_PAGE_BYTES)
+        list = link_new(thread, 0, list);
+    ck_assert_int_ge(tries_at_marks, 3);
+    ck_assert(link_is(thread, list, 0));
     close_heap(thread);
 }
 END_TEST
@@ -97,6 +114,7 @@ Suite *test_suite(void)
     TCase *group = tcase_create("faults");
     tcase_set_timeout(group, 60);
     tcase_add_loop_test(group, a_slow_page_fault_holds_no_cycle_up, 0, 2);
+    tcase_add_test(group, a_huge_page_of_marks_has_several_chances);
     tcase_add_test(group, jobs_come_before_the_errand);
     suite_add_tcase(suite, group);
     return suite;

@@ -14,6 +14,7 @@ enum {
     HUGE_REGIONS = HUGE_BLOCKS / JDI_REGION_BLOCKS,
     SMALL_HEAP_BLOCKS = 3 * HUGE_BLOCKS, /* a heap of fewer has no huge pages */
     SPARSE_SHARE = 8, /* nor has one whose growth is more than an eighth sparse */
+    TABLE_LEAD = 4,   /* huge pages */
     ROOMY_TIMES = 4,  /* an object that grows gets so many times its size free on each side */
     ROOMY_MOST_BLOCKS = 32 * HUGE_BLOCKS, /* since those addresses get mapped */
 };
@@ -251,18 +252,19 @@ static bool take_untouched(struct jdi_space *space, size_t page)
     return true;
 }
 
-/* A table has one byte for `share` of the range. Its huge page comes with the first that it serves,
- * once the heap is large enough for that to be a small part. */
+/* A table has one byte for `share` of the range. Each of its huge pages but the first is tried with
+ * several of the range's before those that it serves, as the program may overtake any one. */
 static void prepare_table(struct jdi_space *space, unsigned char *table, size_t share, size_t page)
 {
-    if (page % share != 0)
+    size_t index = (page + TABLE_LEAD) / share;
+    if (page > index * share)
         return;
     pthread_mutex_lock(&space->lock);
-    size_t served = (page + share) * JDI_HUGE_PAGE_BYTES;
+    size_t served = (index + 1) * share * JDI_HUGE_PAGE_BYTES;
     bool mapped = served <= space->bytes && jdi_space_map_tables(space, served);
     pthread_mutex_unlock(&space->lock);
     if (mapped)
-        jdi_fault_huge(table + page / share * JDI_HUGE_PAGE_BYTES);
+        jdi_fault_huge(table + index * JDI_HUGE_PAGE_BYTES);
 }
 
 bool jdi_blocks_prepare(struct jdi_space *space, size_t ahead)
