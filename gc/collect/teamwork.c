@@ -214,8 +214,8 @@ static void trace(jd_heap *heap, unsigned rank, jd_tracer *tracer)
     while (jdi_rootset_trace_fibers(tracer))
         worked = call_helpers_if_due(heap, rank, start);
 
-    for (struct jdi_stack *stack = &heap->team->grays.lanes[rank].stack;;) {
-        if (jdi_stack_empty(stack))
+    for (struct jdi_grays *grays = &heap->team->grays;;) {
+        if (!jdi_lane_fill(grays, &grays->lanes[rank])) /* no sooner: each time takes a section */
             jdi_grays_publish(major, &pause->shaded[rank]);
         if (!jdi_team_find_work(heap->team, rank))
             break;

@@ -141,7 +141,7 @@ struct jdi_space {
     AO_t frontier;
     AO_t used_blocks, resident_blocks, peak_resident_blocks;
 
-    struct jdi_class classes[JDI_CLASSES + 1]; /* constant */
+    _Alignas(JDI_CACHE_LINE) struct jdi_class classes[JDI_CLASSES + 1]; /* constant */
     struct jdi_kinds kinds;
 
     /* Stacks of spans with free cells. Only pauses and sweepers push, and a span that was popped is

@@ -5,6 +5,7 @@
 #include <jackdaw/workers.h>
 #include <pthread.h>
 
+#include "os/check.h"
 #include "os/memory.h"
 
 enum { JDI_SECTION_ENTRIES = 510 }; /* with its header, a section is 4 KiB */
@@ -31,9 +32,10 @@ void jdi_supply_limit(struct jdi_supply *supply, size_t bytes);
 void jdi_supply_trim(struct jdi_supply *supply); /* keeps one chunk, if no section is in use */
 void jdi_supply_destroy(struct jdi_supply *supply);
 
-/* Every section below the top one holds entries. */
+/* Every section below the top one holds entries. Its owner writes it with each push, so it has a
+ * cache line to itself. */
 struct jdi_stack {
-    jd_gray gray; /* first, so that jd_gray_push can find the rest */
+    _Alignas(JDI_CACHE_LINE) jd_gray gray; /* first, so that jd_gray_push can find the rest */
     struct jdi_section *top;
     struct jdi_section *spares; /* a few empty ones, so that it seldom takes the supply's lock */
     size_t spare_count;
