@@ -11,7 +11,7 @@ enum {
     BATCH = 16,        /* scanning this many takes about as long as a miss to memory */
     NARROW = 2,        /* a stack of so few entries is not worth a batch */
     NARROW_STEPS = 64, /* between two looks at the budget */
-    LIST_AHEAD = 24,   /* cells */
+    LIST_AHEAD = 64,   /* cells */
     CLOSE_BYTES = 32 << 10,
     TARGET_WORDS = 4, /* two granules */
     ARRAY_STEP = 64,  /* words */

@@ -254,7 +254,8 @@ static void take_part(jd_heap *heap, unsigned rank)
     }
     JDI_DELICATE();
     uint64_t sweeping = jdi_now();
-    sweep_young(heap);
+    if (rank == 0 || rank < pause->cost.threads) /* a lone thread has its spans in its own cache */
+        sweep_young(heap);
     uint64_t swept = jdi_now();
     jdi_team_meet(team, rank);
     if (rank == 0) {

@@ -73,6 +73,8 @@ static JDI_NOINLINE void log_if_boxed(jd_thread *thread, uintptr_t slot, uintptr
 void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
 {
     const struct jdi_space *space = thread->space;
+    /* Stores complete in order, and some CPUs fetch a line only when its store's turn has come. */
+    __builtin_prefetch(slot, 1);
     if (word - space->start < space->bytes) {
         if (may_be_unmarked(thread, word))
             log_slot(thread, (uintptr_t)slot);
