@@ -21,6 +21,7 @@ unit_tests = \
 	tests/test_gray_overflow \
 	tests/test_jobs \
 	tests/test_limits \
+	tests/test_marking \
 	tests/test_moving \
 	tests/test_observer \
 	tests/test_options \
@@ -35,6 +36,7 @@ unit_tests = \
 	tests/test_window
 
 tests_test_policy_SOURCES = tests/test_policy.c tests/simulation.c tests/simulation.h
+tests_test_marking_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jd_trace_range
 tests_test_paging_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jdi_fault_huge,--wrap=jdi_has_huge_pages
 tests_test_faults_SOURCES = tests/test_faults.c tests/refuse_mremap.c
 tests_test_faults_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mmap,--wrap=munmap \

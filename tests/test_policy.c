@@ -106,6 +106,20 @@ START_TEST(dead_old_objects_are_found_though_nothing_is_promoted)
 }
 END_TEST
 
+/* However slowly it promotes just now, or a burst would meet the brake at once. */
+START_TEST(a_small_heap_with_many_fibers_has_headroom_in_proportion_to_their_stacks)
+{
+    begin(JDI_BY_BARRIER, (struct program){0});
+    for (size_t stacks = 256 * MIB; stacks <= 4 * GIB; stacks *= 4) {
+        struct jdi_cycle_plan plan =
+            jdi_plan_cycle(&sim.settings, &(struct jdi_cycle_cost){.live_bytes = MIB,
+                                                                   .scanned_bytes = MIB + stacks});
+        ck_assert_uint_ge(plan.goal - plan.live_bytes, stacks / 32);
+        ck_assert_uint_le(plan.goal - plan.live_bytes, stacks / 4);
+    }
+}
+END_TEST
+
 START_TEST(dear_roots_make_pauses_rare)
 {
     for (size_t roots = 16 * MIB; roots <= 256 * MIB; roots *= 4) {
@@ -368,6 +382,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tcase, a_growing_heap_is_marked_in_linear_time, 0, RECORDERS);
     tcase_add_loop_test(tcase, the_goal_follows_a_heap_down_and_up_again, 0, RECORDERS);
     tcase_add_loop_test(tcase, dead_old_objects_are_found_though_nothing_is_promoted, 0, RECORDERS);
+    tcase_add_test(tcase, a_small_heap_with_many_fibers_has_headroom_in_proportion_to_their_stacks);
     tcase_add_loop_test(tcase, dear_roots_make_pauses_rare, 0, RECORDERS);
     tcase_add_loop_test(tcase, finalizable_garbage_does_not_raise_the_goal, 0, RECORDERS);
     tcase_add_loop_test(tcase, documents_in_hand_are_not_taken_for_survivors, 0, 3);

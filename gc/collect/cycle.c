@@ -116,7 +116,8 @@ void jdi_cycle_begin(jd_heap *heap)
         return;
     heap->fibers->unscanned = heap->fibers->all.count;
     heap->finalizers->unmarked = heap->finalizers->queue.first;
-    jd_pool_enqueue(heap->pool, &cycle->root_job, 1);
+    size_t jobs = heap->fibers->unscanned > 0 ? JDI_MIN(heap->cpus, JDI_TWIN_JOBS) : 1;
+    jd_pool_enqueue(heap->pool, cycle->root_jobs, jobs);
     jd_pool_enqueue(heap->pool, &cycle->dry_job, 1);
 }
 
@@ -133,7 +134,7 @@ static void begin_sweeping(jd_heap *heap)
 {
     struct jdi_cycle *cycle = heap->cycle;
     size_t slices = AO_load_acquire(&heap->space->frontier) / SWEEP_BLOCKS + 1;
-    size_t jobs = JDI_MIN(JDI_MIN(slices, heap->cpus), JDI_SWEEP_JOBS);
+    size_t jobs = JDI_MIN(JDI_MIN(slices, heap->cpus), JDI_TWIN_JOBS);
     AO_store(&cycle->sweep_cursor, 0);
     AO_store(&cycle->died_bytes, 0);
     AO_store(&cycle->stranded_bytes, 0);
@@ -141,7 +142,7 @@ static void begin_sweeping(jd_heap *heap)
         AO_store(&heap->space->use_every_cell, true);
     set_phase(heap, JDI_PHASE_SWEEPING);
     JDI_DELICATE();
-    jd_pool_enqueue(heap->pool, cycle->sweep_jobs + JDI_SWEEP_JOBS - jobs, jobs + 1);
+    jd_pool_enqueue(heap->pool, cycle->sweep_jobs + JDI_TWIN_JOBS - jobs, jobs + 1);
 }
 
 /* Traces one of the objects that had to wait for a pause; false if there is none. */
@@ -306,11 +307,12 @@ void jdi_cycle_init(jd_heap *heap)
 {
     struct jdi_cycle *cycle = heap->cycle;
     pthread_mutex_init(&cycle->held_lock, NULL);
-    cycle->root_job = (jd_job){.run = mark_roots, .data = heap};
     cycle->dry_job = (jd_job){.run = run_dry, .data = heap, .barrier = true};
     for (size_t i = 0; i < 3; i++)
         cycle->clear_jobs[i] = (jd_job){.run = clear, .data = heap, .barrier = i == 2};
-    for (size_t i = 0; i < JDI_SWEEP_JOBS; i++)
+    for (size_t i = 0; i < JDI_TWIN_JOBS; i++) {
+        cycle->root_jobs[i] = (jd_job){.run = mark_roots, .data = heap};
         cycle->sweep_jobs[i] = (jd_job){.run = sweep, .data = heap};
-    cycle->sweep_jobs[JDI_SWEEP_JOBS] = (jd_job){.run = finish, .data = heap, .barrier = true};
+    }
+    cycle->sweep_jobs[JDI_TWIN_JOBS] = (jd_job){.run = finish, .data = heap, .barrier = true};
 }

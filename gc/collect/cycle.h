@@ -10,7 +10,7 @@
 #include "os/sync.h"
 #include "policy/policy.h"
 
-enum { JDI_SWEEP_JOBS = 16 };
+enum { JDI_TWIN_JOBS = 16 }; /* a job runs on one thread, so work that all can share has several */
 
 /* Unless a field is atomic, it belongs to pauses and barrier jobs, which exclude each other. */
 struct jdi_cycle {
@@ -37,7 +37,7 @@ struct jdi_cycle {
 
     AO_t unreleased; /* atomic; a list that outside.c keeps */
 
-    jd_job root_job, dry_job, clear_jobs[3], sweep_jobs[JDI_SWEEP_JOBS + 1];
+    jd_job root_jobs[JDI_TWIN_JOBS], dry_job, clear_jobs[3], sweep_jobs[JDI_TWIN_JOBS + 1];
     struct jdi_paging paging;
 
     /* All atomic. */

@@ -58,9 +58,10 @@ static jd_heap *name_parts(struct whole_heap *whole)
                             .finalizers = &whole->finalizers,
                             .idle = &whole->idle,
                             .long_traces = &whole->long_traces};
-    pthread_mutex_t *locks[] = {&whole->world.lock,       &whole->roots.lock,
-                                &whole->fibers.lock,      &whole->shortage.lock,
-                                &whole->weaks.table_lock, &whole->long_traces.lock};
+    pthread_mutex_t *locks[] = {&whole->world.lock,      &whole->roots.lock,
+                                &whole->fibers.lock,     &whole->fibers.recent_lock,
+                                &whole->shortage.lock,   &whole->weaks.table_lock,
+                                &whole->long_traces.lock};
     for (size_t i = 0; i < sizeof locks / sizeof *locks; i++)
         pthread_mutex_init(locks[i], NULL);
     pthread_cond_init(&whole->long_traces.changed, NULL);

@@ -1,7 +1,11 @@
 /* The registry of fibers, and switching between them.
  *
  * Marking walks the registry downwards. A fiber only ever moves down, into the place of one that is
- * freed, so the walk misses none and ends whatever the program does. */
+ * freed, so the walk misses none and ends whatever the program does.
+ *
+ * A mutex goes to whoever asks first, so a marker that took one again after each slice would keep a
+ * sleeping thread from it for the whole walk. It therefore scans under the fiber's own lock only.
+ */
 #include "mutator/thread.h"
 
 #include <stdlib.h>
@@ -30,11 +34,13 @@ jd_fiber *jdi_fiber_new(struct jdi_fibers *fibers, void *stack, size_t bytes)
     *fiber =
         (jd_fiber){.low = stack, .high = (char *)stack + bytes, .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_lock(&fibers->lock);
+    pthread_mutex_lock(&fibers->recent_lock);
     fiber->index = fibers->recent.count = fibers->all.count;
     bool added = jdi_vector_add(&fibers->recent, sizeof(void *)) &&
                  jdi_vector_add(&fibers->all, sizeof(void *));
     if (added)
         list(&fibers->all)[fiber->index] = fiber;
+    pthread_mutex_unlock(&fibers->recent_lock);
     pthread_mutex_unlock(&fibers->lock);
     if (added)
         return fiber;
@@ -44,15 +50,21 @@ jd_fiber *jdi_fiber_new(struct jdi_fibers *fibers, void *stack, size_t bytes)
 
 void jdi_fiber_free(struct jdi_fibers *fibers, jd_fiber *fiber)
 {
-    pthread_mutex_lock(&fibers->lock); /* which the marker holds while it scans one */
+    pthread_mutex_lock(&fibers->recent_lock);
     if (fiber->recent) {
         jd_fiber *last = list(&fibers->recent)[--fibers->recent_count];
         list(&fibers->recent)[last->recent_index = fiber->recent_index] = last;
     }
+    pthread_mutex_unlock(&fibers->recent_lock);
+
+    pthread_mutex_lock(&fibers->lock);
     jd_fiber *last = list(&fibers->all)[--fibers->all.count];
     list(&fibers->all)[last->index = fiber->index] = last;
     fibers->unscanned = JDI_MIN(fibers->unscanned, fibers->all.count);
     pthread_mutex_unlock(&fibers->lock);
+
+    pthread_mutex_lock(&fiber->lock); /* the marker may be scanning it */
+    pthread_mutex_unlock(&fiber->lock);
     free(fiber);
 }
 
@@ -66,11 +78,11 @@ void jdi_fibers_destroy(struct jdi_fibers *fibers)
 
 static void make_recent(struct jdi_fibers *fibers, jd_fiber *fiber)
 {
-    pthread_mutex_lock(&fibers->lock);
+    pthread_mutex_lock(&fibers->recent_lock);
     fiber->recent = true;
     fiber->recent_index = fibers->recent_count++;
     list(&fibers->recent)[fiber->recent_index] = fiber;
-    pthread_mutex_unlock(&fibers->lock);
+    pthread_mutex_unlock(&fibers->recent_lock);
 }
 
 struct transfer {
@@ -134,17 +146,26 @@ void jdi_fibers_trace_all(const struct jdi_fibers *fibers, jdi_range_fn *trace, 
         jdi_fiber_trace(list(&fibers->all)[i], trace, tracer);
 }
 
-bool jdi_fibers_mark_some(struct jdi_fibers *fibers, jdi_range_fn *trace, jd_tracer *tracer)
+/* Returns it locked; NULL if none is left. */
+static jd_fiber *take_unscanned(struct jdi_fibers *fibers)
 {
     pthread_mutex_lock(&fibers->lock);
-    for (size_t bytes = 0; fibers->unscanned > 0 && bytes < SLICE_BYTES;) {
-        jd_fiber *fiber = list(&fibers->all)[--fibers->unscanned];
+    jd_fiber *fiber = fibers->unscanned > 0 ? list(&fibers->all)[--fibers->unscanned] : NULL;
+    if (fiber)
         pthread_mutex_lock(&fiber->lock);
+    if (fibers->unscanned > 0) /* so that the next hold is short */
+        __builtin_prefetch(&list(&fibers->all)[fibers->unscanned - 1]->lock, 1);
+    pthread_mutex_unlock(&fibers->lock);
+    return fiber;
+}
+
+bool jdi_fibers_mark_some(struct jdi_fibers *fibers, jdi_range_fn *trace, jd_tracer *tracer)
+{
+    size_t bytes = 0;
+    for (jd_fiber *fiber; bytes < SLICE_BYTES && (fiber = take_unscanned(fibers));) {
         jdi_fiber_trace(fiber, trace, tracer);
         bytes += scan_cost(fiber);
         pthread_mutex_unlock(&fiber->lock);
     }
-    bool more = fibers->unscanned > 0;
-    pthread_mutex_unlock(&fibers->lock);
-    return more;
+    return bytes >= SLICE_BYTES;
 }

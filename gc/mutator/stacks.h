@@ -7,6 +7,7 @@
 
 #include <jackdaw.h>
 
+#include "os/check.h"
 #include "os/memory.h"
 #include "os/sync.h"
 
@@ -24,7 +25,7 @@ struct jd_fiber {
     struct jdi_frame frame; /* while it is suspended */
     jd_thread *host;        /* that resumed it last */
 
-    /* Under the registry's lock. Its thread may read `recent` without. */
+    /* Under the locks of the registry's lists. Its thread may read `recent` without. */
     size_t index, recent_index;
     bool recent; /* it ran since the last pause */
 };
@@ -37,11 +38,13 @@ struct jdi_stacks {
 
 /* All of a heap's fibers. */
 struct jdi_fibers {
-    pthread_mutex_t lock;     /* taken before a fiber's */
-    struct jdi_vector all;    /* of jd_fiber * */
-    struct jdi_vector recent; /* likewise; as long as `all`, so that a switch need not grow it */
+    pthread_mutex_t lock;  /* guards the next two; taken before `recent_lock` and a fiber's */
+    struct jdi_vector all; /* of jd_fiber * */
+    size_t unscanned;      /* this cycle's marking has yet to scan those of `all` below it */
+
+    _Alignas(JDI_CACHE_LINE) pthread_mutex_t recent_lock; /* which the marker never takes */
+    struct jdi_vector recent; /* as long as `all`, so that a switch need not grow it */
     size_t recent_count;
-    size_t unscanned; /* this cycle's marking has yet to scan those of `all` below it */
 };
 
 /* Takes each aligned word as a possible pointer. The layer above supplies it. */

@@ -16,13 +16,13 @@ static size_t small_heap_headroom(size_t total_allocated)
 static size_t headroom_for(const struct jdi_settings *settings, const struct jdi_cycle_cost *cost,
                            size_t base, double per_cycle)
 {
-    size_t usual = (base + cost->external_bytes) / 5 + cost->root_bytes / 3;
+    /* What a cycle scans beyond the heap's own objects is the stacks of fibers. */
+    size_t scanned = JDI_MIN(cost->scanned_bytes, base), stacks = cost->scanned_bytes - scanned;
+    size_t usual = (base + cost->external_bytes) / 5 + cost->root_bytes / 3 + stacks / 16;
     size_t small = small_heap_headroom(cost->total_allocated);
-    /* In a large heap the fixed costs in memory, such as the nursery, no longer count. What a cycle
-     * scans beyond the heap's own objects is the stacks of fibers. */
-    size_t scanned = JDI_MIN(cost->scanned_bytes, base);
+    /* In a large heap the fixed costs in memory, such as the nursery, no longer count. */
     size_t most = usual + small + scanned / 20 * 9 + (scanned - JDI_MIN(scanned, LARGE_HEAP)) / 5 +
-                  (cost->scanned_bytes - scanned) / 8;
+                  stacks / 16;
     if (settings->recorder != JDI_BY_BARRIER) /* a cycle then costs far more than its work */
         return most;
     /* A small heap's share costs little memory, so it is given sooner than the rest. */
