@@ -116,6 +116,19 @@ START_TEST(blocks_are_taken_lowest_first_up_to_the_limit)
 }
 END_TEST
 
+/* Or each large object would cost time in proportion to the heap, under the lock. */
+START_TEST(the_search_for_a_long_run_starts_above_what_is_full)
+{
+    enum { FULL = LIMIT_BLOCKS / 2, LONG = JDI_REGION_BLOCKS + 1 };
+    ck_assert_uint_eq(jdi_blocks_take(&space, FULL, false), 1);
+    for (int i = 0; i < 2; i++) {
+        ck_assert_uint_eq(jdi_blocks_take(&space, LONG, false), 1 + FULL);
+        free_blocks(1 + FULL, LONG);
+    }
+    ck_assert_uint_ge(space.search[JDI_REGION_BLOCKS], FULL / JDI_REGION_BLOCKS - 1);
+}
+END_TEST
+
 /* Whether or not the kernel has had the blocks back, and however its pages straddle them. */
 START_TEST(a_large_object_is_zeroed_and_its_neighbours_are_not)
 {
@@ -177,6 +190,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_inline_allocator_uses_the_same_classes);
     tcase_add_test(tests, every_granule_leads_to_its_cell);
     tcase_add_test(tests, blocks_are_taken_lowest_first_up_to_the_limit);
+    tcase_add_test(tests, the_search_for_a_long_run_starts_above_what_is_full);
     tcase_add_loop_test(tests, a_large_object_is_zeroed_and_its_neighbours_are_not, 0, 2);
     tcase_add_test(tests, a_block_has_one_owner_and_is_not_trimmed_under_it);
     suite_add_tcase(suite, tests);

@@ -58,6 +58,8 @@ static size_t find_run(struct jdi_space *space, size_t count)
     for (size_t length = 1; space->lowest_freed != SIZE_MAX && length <= 64; length++)
         space->search[length] = (unsigned)JDI_MIN(space->search[length], space->lowest_freed);
     space->lowest_freed = SIZE_MAX;
+    if (count > 64 && !find_run(space, 64)) /* so that the next search, too, skips what is full */
+        return 0;
 
     size_t first = 0, carried = 0; /* free blocks at the end of the regions before this one */
     for (size_t region = space->search[JDI_MIN(count, 64)]; !first; region++) {
