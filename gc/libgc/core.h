@@ -24,8 +24,6 @@ void gc_core_default_options(void);
 bool gc_core_set_option(const char *text, const char *source);
 bool gc_core_open(struct gc_outline *outline);
 
-bool gc_core_in_pause(void);
-
 /* Names the source of written pages, for the statistics and the log. NULL: there is none, ever. */
 void gc_core_note_source(const char *source);
 
@@ -81,7 +79,7 @@ bool gc_core_born_old(const jd_thread *thread, jd_kind kind, size_t bytes);
 void gc_core_make_young(const void *object);
 bool gc_core_may_be_young(const void *object); /* now, or in that pause */
 
-/* The start of the object, young or old, that covers `address`; else NULL. */
+/* The start of the object, young or old, that covers `address`; else NULL. For any thread. */
 void *gc_core_find(const void *address);
 
 unsigned gc_core_class_of(size_t bytes);

@@ -14,27 +14,10 @@ int GC_is_heap_ptr(const void *pointer)
     return gc_core_cell(pointer).start != NULL;
 }
 
+/* Takes no lock, so a signal's handler may call it. */
 void *GC_base(void *pointer)
 {
-    if (!GC_is_heap_ptr(pointer))
-        return NULL;
-    /* A pause between reading the mark and the watermark would hide a young object. */
-    struct gc_thread *self = gc_self;
-    bool quick = self && !self->busy && gc_core_running(self->thread) && !gc_core_in_pause();
-    /* A pause may be waiting for one of its own threads, and for no other. */
-    bool takes_part = gc_core_in_pause() && (gc_marker.tracer || (self && self->busy));
-    bool locks = !quick && !takes_part;
-    if (quick)
-        gc_begin_busy(self);
-    if (locks)
-        GC_alloc_lock();
-    void *base = gc_core_find(pointer);
-    jd_keep_alive(base); /* a pause from here on must find more than its offset */
-    if (quick)
-        gc_end_busy(self, false);
-    if (locks)
-        GC_alloc_unlock();
-    return base;
+    return gc_core_find(pointer);
 }
 
 size_t GC_size(const void *object)
@@ -90,7 +73,9 @@ void GC_free(void *object)
     struct gc_cell cell = gc_core_cell(object);
     if (!cell.start)
         return;
-    struct gc_thread *self = gc_self;
+    /* A hook that the collector calls must leave the thread busy. What it frees waits for a cycle.
+     */
+    struct gc_thread *self = gc_self && !gc_self->busy ? gc_self : NULL;
     count_freed(self, cell.bytes);
     if (gc_kinds[cell.kind].disclaim)
         gc_disclaim_forget(cell.start);

@@ -43,6 +43,27 @@ static void a_disclaim_procedure_decides(void)
     CHECK(calls >= MOST && calls <= COUNT && alive->stamp == 0);
 }
 
+static void *volatile spare;
+
+static int free_spare(void *object)
+{
+    (void)object;
+    if (calls++ == 0)
+        GC_FREE(spare);
+    return 0;
+}
+
+/* The thread is in the middle of an allocation there, and its lists must stay as they are. */
+static void what_a_disclaim_procedure_frees_is_left_to_a_cycle(void)
+{
+    int kind = (int)GC_new_kind(GC_new_free_list(), GC_DS_LENGTH, 1, 1);
+    GC_register_disclaim_proc(kind, free_spare, 1);
+    spare = GC_MALLOC(200);
+    while (!calls)
+        CHECK(GC_generic_malloc(200, kind));
+    CHECK(GC_MALLOC(200) != spare);
+}
+
 static void free_buffer(void *object, void *data)
 {
     CHECK(data == &calls);
@@ -258,9 +279,9 @@ static void the_abort_hook_hears_of_a_failed_check(void)
     CHECK(!"the check passed");
 }
 
-MAIN(TEST(a_disclaim_procedure_decides), TEST(finalized_objects_are_finalized_once),
-     TEST(gcj_objects_follow_their_types), TEST(any_kind_can_be_uncollectable),
-     TEST(toggle_references_are_strong_then_weak),
+MAIN(TEST(a_disclaim_procedure_decides), TEST(what_a_disclaim_procedure_frees_is_left_to_a_cycle),
+     TEST(finalized_objects_are_finalized_once), TEST(gcj_objects_follow_their_types),
+     TEST(any_kind_can_be_uncollectable), TEST(toggle_references_are_strong_then_weak),
      TEST(finalizers_are_announced_and_can_all_be_run),
      TEST(a_suspended_thread_stands_still_through_collections), TEST(the_program_stops_the_world),
      TEST(the_process_ends_with_its_last_thread), TEST(the_abort_hook_hears_of_a_failed_check))

@@ -2,7 +2,6 @@
 #define _GNU_SOURCE 1
 #include "client.h"
 
-#include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <link.h>
 #include <sched.h>
@@ -177,13 +176,12 @@ static void a_child_forked_beside_collections_collects(void)
     CHECK(pthread_join(id, NULL) == 0);
 }
 
-static _Atomic int asker_status = -1, may_ask, answered;
+static _Atomic int asker_ready, may_ask, answered;
 
 static void *ask_for_base(void *object)
 {
     GC_unregister_my_thread();
-    asker_status = open("/proc/thread-self/stat", O_RDONLY);
-    CHECK(asker_status >= 0);
+    asker_ready = 1;
     while (!may_ask)
         sched_yield();
     CHECK(GC_base(object) == object);
@@ -191,34 +189,52 @@ static void *ask_for_base(void *object)
     return NULL;
 }
 
-static int asker_sleeps(void)
-{
-    char text[128] = "";
-    return pread(asker_status, text, sizeof text - 1, 0) > 0 && strstr(text, ") S ");
-}
-
 static void let_ask_in_pause(GC_EventType event)
 {
-    if (event != GC_EVENT_MARK_START || may_ask)
-        return;
-    may_ask = 1;
-    while (!answered && !asker_sleeps())
+    may_ask |= event == GC_EVENT_MARK_START;
+    while (may_ask && !answered)
         sched_yield();
-    CHECK(!answered);
 }
 
-/* While a pause changes an object's age, the object may read as free. */
-static void the_base_is_not_sought_beside_a_pause(void)
+/* A profiler's signal handler may ask, on a thread that the pause is waiting for. */
+static void seeking_the_base_waits_for_no_pause(void)
 {
     pthread_t id;
     CHECK(pthread_create(&id, NULL, ask_for_base, GC_MALLOC_UNCOLLECTABLE(MIB)) == 0);
-    while (asker_status < 0)
+    while (!asker_ready)
         sched_yield();
     GC_set_on_collection_event(let_ask_in_pause);
     GC_gcollect();
     CHECK(pthread_join(id, NULL) == 0 && answered);
 }
 
+static _Atomic int objects_made, pauses_made;
+
+static void *ask_until_old(void *unused)
+{
+    while (!collected) {
+        char *object = GC_MALLOC(32);
+        for (int number = ++objects_made; pauses_made < number && !collected;)
+            CHECK(GC_base(object + 8) == object);
+    }
+    return unused;
+}
+
+/* The signal that stops the thread comes at any instruction of GC_base. */
+static void the_base_is_found_while_an_object_grows_old(void)
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, ask_until_old, NULL) == 0);
+    for (; pauses_made < 200; pauses_made++) {
+        while (objects_made <= pauses_made)
+            sched_yield();
+        GC_gcollect();
+    }
+    collected = 1;
+    CHECK(pthread_join(id, NULL) == 0);
+}
+
 MAIN(TEST(early_fork_handlers_allocate), TEST(a_thread_allocates_under_the_loaders_lock),
      TEST(a_pause_passes_dlopen_and_pthread_create), TEST(the_first_pause_passes_dlopen),
-     TEST(a_child_forked_beside_collections_collects), TEST(the_base_is_not_sought_beside_a_pause))
+     TEST(a_child_forked_beside_collections_collects), TEST(seeking_the_base_waits_for_no_pause),
+     TEST(the_base_is_found_while_an_object_grows_old))

@@ -15,11 +15,6 @@
 
 enum { PRESUMED_SHARE = 8 }; /* of a nursery, that is presumed to survive */
 
-bool gc_core_in_pause(void)
-{
-    return gc_heap->pause->active;
-}
-
 void gc_core_count_tracking(uint64_t ns)
 {
     gc_heap->pause->cost.recording_ns += ns;

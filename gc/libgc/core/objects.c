@@ -73,8 +73,8 @@ void gc_core_make_young(const void *object)
     size_t bytes = jdi_cell_bytes(space, block);
     space->spans[head].old_cells = 0;
     AO_fetch_and_add(&space->old_bytes, -bytes);
-    AO_char_store(jdi_mark_at(space, start), 0);
     jdi_space_set_watermarks(space, start, start + bytes);
+    AO_char_store_release(jdi_mark_at(space, start), 0); /* pairs with gc_core_find */
     jdi_allocator_add(space, &gc_heap->world->heir->allocator, head);
     gc_heap->pause->cost.allocated_bytes += bytes;
 }
@@ -87,10 +87,21 @@ bool gc_core_may_be_young(const void *object)
            jdi_born_old(space, block.kind, jdi_cell_bytes(space, block));
 }
 
+/* A pause may come at any point. It gives an object a mark before it takes the watermark away, and
+ * the other way round when it makes one young again. So one of the three looks finds it. */
 void *gc_core_find(const void *address)
 {
-    size_t offset = jdi_space_find(gc_heap->space, (uintptr_t)address);
-    return offset ? address_of(offset) : NULL;
+    char *start = gc_core_cell(address).start;
+    if (!start)
+        return NULL;
+    const unsigned char *mark = jdi_mark_at(gc_heap->space, offset_of(start));
+    bool found =
+        AO_char_load_acquire(mark) || jdi_below_watermark(gc_heap->space, offset_of(address));
+    AO_nop_read();
+    char *object = found || AO_char_load(mark) ? start : NULL;
+    jd_keep_alive(object);
+    jd_keep_alive(address); /* a pause up to here must find more than its offset */
+    return object;
 }
 
 unsigned gc_core_class_of(size_t bytes)
