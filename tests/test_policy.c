@@ -184,6 +184,18 @@ START_TEST(nobody_allocates_past_the_goal_before_a_cycle_has_begun)
 }
 END_TEST
 
+START_TEST(nobody_allocates_far_past_a_large_nursery)
+{
+    begin(JDI_BY_BARRIER, (struct program){.live_bytes = 4 * MIB, .survival = 0.01, .threads = 8});
+    settle();
+    ck_assert_uint_ge(sim.pause.nursery_bytes, 8 * MIB);
+    struct jdi_demand demand = {.young_bytes = sim.pause.nursery_bytes + MIB / 2};
+    ck_assert(!jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand).overdue);
+    demand.young_bytes = sim.pause.nursery_bytes / 4 * 5;
+    ck_assert(jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand).overdue);
+}
+END_TEST
+
 START_TEST(a_tight_limit_costs_cycles_in_proportion_and_no_shortage)
 {
     for (size_t room = 64 * MIB; room >= 16 * MIB; room /= 2) {
@@ -389,6 +401,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tcase, huge_requests_are_braked_by_their_size, 0, RECORDERS);
     tcase_add_loop_test(tcase, nobody_allocates_past_the_goal_before_a_cycle_has_begun, 0,
                         RECORDERS);
+    tcase_add_test(tcase, nobody_allocates_far_past_a_large_nursery);
     tcase_add_loop_test(tcase, a_tight_limit_costs_cycles_in_proportion_and_no_shortage, 0,
                         RECORDERS);
     tcase_add_loop_test(tcase, no_cycle_starts_below_min_heap, 0, RECORDERS);

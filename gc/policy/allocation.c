@@ -114,8 +114,10 @@ struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jd
         order.cycle = order.pause;
     if (order.cycle && !order.pause)
         order.pause = "cycle due";
+    /* Others run on while a pause is prepared, but its leader may have lost its CPU to them. */
+    size_t grace = JDI_MAX(pause->nursery_bytes / 8, JDI_MIN(pause->nursery_bytes, JDI_MIB));
     /* [bounded]: there is no brake until a cycle has begun. */
-    order.overdue = demand->young_bytes / 2 > pause->nursery_bytes ||
+    order.overdue = demand->young_bytes > pause->nursery_bytes + grace ||
                     (order.cycle && demand->old_bytes + demand->old_request >= cycle.goal);
     if (demand->phase != JDI_PHASE_IDLE)
         order_help(settings, pause, cycle, demand, &order);
