@@ -58,6 +58,18 @@ static void freeing_bounds_a_heap_that_never_collects(void)
     CHECK(GC_get_gc_no() > collections);
 }
 
+static void freeing_the_oldest_of_many_buffers_bounds_it_too(void)
+{
+    enum { BUFFERS = 200, BYTES = 64 << 10 };
+    static void *buffers[BUFFERS];
+    GC_disable();
+    for (size_t i = 0; i < 10 * BUFFERS; i++) {
+        GC_FREE(buffers[i % BUFFERS]);
+        CHECK((buffers[i % BUFFERS] = GC_MALLOC(BYTES)));
+    }
+    CHECK(GC_get_heap_size() < 2 * BUFFERS * BYTES);
+}
+
 static jmp_buf exhausted;
 
 static void *jump_out(size_t bytes)
@@ -188,7 +200,8 @@ static void small_steps_seldom_move_a_large_object(void)
 }
 
 MAIN(TEST(objects_are_zeroed_and_found), TEST(resizing_keeps_and_zeroes),
-     TEST(freeing_bounds_a_heap_that_never_collects), TEST(exhaustion_reaches_the_hook),
+     TEST(freeing_bounds_a_heap_that_never_collects),
+     TEST(freeing_the_oldest_of_many_buffers_bounds_it_too), TEST(exhaustion_reaches_the_hook),
      TEST(statistics_follow_allocation), TEST(large_objects_count_in_the_total),
      TEST(batches_are_linked_and_zeroed), TEST(typed_objects_hide_other_words),
      TEST(mark_procedures_see_memory_outside_the_heap),

@@ -5,7 +5,8 @@
 #include "collect/pause.h"
 #include "mutator/thread.h"
 
-enum { RECENT_SPANS = 64 };
+/* The search for a young object in its thread's list may cost about as much as filling it did. */
+enum { RECENT_SPANS = 64, BYTES_PER_SPAN_SEARCHED = 256 };
 
 _Static_assert(GC_GRANULE == (int)JDI_GRANULE && GC_MEDIUM_MAX == (int)JDI_MEDIUM_MAX &&
                    GC_LARGE == (int)JDI_LARGE && GC_FIRST_OWN_KIND == (int)JDI_FIRST_CUSTOM_KIND,
@@ -33,7 +34,7 @@ unsigned char *gc_core_pin_of(const void *cell)
     return &gc_heap->space->client_bytes[offset_of(cell) / JDI_GRANULE];
 }
 
-/* Nobody else looks at a large object that is old, between cycles, or young and just allocated by
+/* Nobody else looks at a large object that is old, between cycles, or young and lately allocated by
  * this thread. Then its blocks can go at once. */
 size_t gc_core_free_large(jd_thread *thread, const void *object)
 {
@@ -43,7 +44,8 @@ size_t gc_core_free_large(jd_thread *thread, const void *object)
     unsigned *link = &thread->allocator.spans;
     if (AO_load(&space->spans[head].finalizers))
         return 0;
-    for (int left = RECENT_SPANS; left > 0 && *link && *link != head; left--)
+    for (size_t left = RECENT_SPANS + bytes / BYTES_PER_SPAN_SEARCHED;
+         left > 0 && *link && *link != head; left--)
         link = &space->spans[*link].next;
     if (*link == head) { /* the thread gets its share of the nursery back */
         *link = space->spans[head].next;
