@@ -34,7 +34,7 @@ static inline uintptr_t take_freed(struct gc_thread *self, jd_kind kind, size_t 
 JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size_t size_class)
 {
     jd_abi_thread *abi = (jd_abi_thread *)self->thread;
-    if (JDI_UNLIKELY(__atomic_load_n(&abi->stop, __ATOMIC_RELAXED)))
+    if (JDI_UNLIKELY(gc_is_poked(self)))
         return 0;
     if (has_freed(self, kind, size_class))
         return take_freed(self, kind, size_class);

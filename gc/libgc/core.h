@@ -66,6 +66,14 @@ struct gc_cell {
 /* The cell that covers `address`, in use or free. All 0 if none does, or there is no heap. */
 struct gc_cell gc_core_cell(const void *address);
 
+/* Quicker, for an address at which a cell of up to GC_MEDIUM_MAX starts. Otherwise `bytes` is 0, as
+ * it may also be where another thread has only just made the heap grow. */
+struct gc_shape {
+    uint32_t bytes;
+    uint16_t kind, size_class;
+};
+struct gc_shape gc_core_shape(const void *object);
+
 /* A byte beside each cell, which says that it holds an uncollectable object. */
 unsigned char *gc_core_pin_of(const void *cell);
 

@@ -68,14 +68,20 @@ void gc_drop_freed(void)
     AO_store(&gc_freed_bytes, 0);
 }
 
-void GC_free(void *object)
+/* The thread is busy and running. */
+static void list_as_freed(struct gc_thread *self, void *cell, jd_kind kind, unsigned size_class)
+{
+    void **list = &self->freed[kind][size_class];
+    *(uintptr_t *)cell = ~(uintptr_t)*list; /* hidden from markers */
+    *list = cell;
+    self->has_freed = true;
+}
+
+static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
 {
     struct gc_cell cell = gc_core_cell(object);
     if (!cell.start)
         return;
-    /* A hook that the collector calls must leave the thread busy. What it frees waits for a cycle.
-     */
-    struct gc_thread *self = gc_self && !gc_self->busy ? gc_self : NULL;
     count_freed(self, cell.bytes);
     if (gc_kinds[cell.kind].disclaim)
         gc_disclaim_forget(cell.start);
@@ -95,12 +101,25 @@ void GC_free(void *object)
 
     gc_begin_busy(self);
     jd_keep_alive(object); /* a pause up to here must find more than its offset */
-    if (gc_core_running(self->thread)) {
-        void **list = &self->freed[cell.kind][cell.size_class];
-        *(uintptr_t *)cell.start = ~(uintptr_t)*list; /* hidden from markers */
-        *list = cell.start;
-        self->has_freed = true;
+    if (gc_core_running(self->thread))
+        list_as_freed(self, cell.start, cell.kind, cell.size_class);
+    gc_end_busy(self, false);
+}
+
+void GC_free(void *object)
+{
+    /* A hook that the collector calls must leave the thread busy. What it frees waits for a cycle.
+     */
+    struct gc_thread *self = gc_self && !gc_self->busy ? gc_self : NULL;
+    struct gc_shape shape = self ? gc_core_shape(object) : (struct gc_shape){0};
+    if (!shape.bytes || shape.kind >= GC_FREED_KINDS || gc_kinds[shape.kind].disclaim ||
+        gc_kinds[shape.kind].some_pinned || gc_is_poked(self)) {
+        free_any(self, object);
+        return;
     }
+    count_freed(self, shape.bytes);
+    gc_begin_busy(self);
+    list_as_freed(self, object, shape.kind, shape.size_class);
     gc_end_busy(self, false);
 }
 GC_ALIAS(GC_debug_free, GC_free);

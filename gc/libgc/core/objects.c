@@ -29,6 +29,18 @@ struct gc_cell gc_core_cell(const void *address)
     return (struct gc_cell){start, jdi_cell_bytes(space, block), block.kind, block.size_class};
 }
 
+struct gc_shape gc_core_shape(const void *object)
+{
+    const struct jdi_space *space = gc_heap->space;
+    size_t offset = offset_of(object);
+    if (offset >= jdi_space_mapped(space))
+        return (struct gc_shape){0};
+    jdi_block block = jdi_block_at(space, offset);
+    if (jdi_cell_start(space, block, offset) != offset)
+        return (struct gc_shape){0};
+    return (struct gc_shape){block.granules * JDI_GRANULE, block.kind, block.size_class};
+}
+
 unsigned char *gc_core_pin_of(const void *cell)
 {
     return &gc_heap->space->client_bytes[offset_of(cell) / JDI_GRANULE];
