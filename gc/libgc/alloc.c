@@ -54,8 +54,13 @@ JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size
 
 JDI_ALWAYS_INLINE void zero_cell(uintptr_t cell, size_t size_class)
 {
-    if (size_class > 3) {
-        memset((void *)cell, 0, (size_class + 1) * GC_GRANULE);
+    if (size_class > 3) { /* one memset would become "rep stos", which is slow to start */
+        const uintptr_t last = cell + (size_class + 1) * GC_GRANULE - JDI_CACHE_LINE;
+        for (; cell < last; cell += JDI_CACHE_LINE) {
+            __builtin_memset((void *)cell, 0, JDI_CACHE_LINE);
+            __asm__("" : "+r"(cell)); /* keeps the loop a loop */
+        }
+        __builtin_memset((void *)last, 0, JDI_CACHE_LINE);
         return;
     }
     /* Overlapping stores, and no branch on the size. */
