@@ -119,6 +119,72 @@ START_TEST(a_pause_hands_the_workers_full_sections)
 }
 END_TEST
 
+enum { ARRAY_BYTES = 1 << 20, ARRAYS = 16 };
+
+static JDI_NOINLINE void drop_arrays(jd_thread *thread)
+{
+    for (size_t i = 0; i < ARRAYS; i++)
+        must_alloc(thread, JD_REFS, ARRAY_BYTES);
+}
+
+static JDI_NOINLINE void put_pair(jd_thread *thread, void **slot)
+{
+    jd_store(thread, slot, pair_new(thread, 7));
+}
+
+static JDI_NOINLINE void move(jd_thread *thread, void **to, void **from)
+{
+    jd_store(thread, to, *from);
+    jd_store(thread, from, NULL);
+}
+
+/* The pool is stopped, so that the cycle marks for as long as the test likes. */
+static void begin_stopped_cycle(jd_thread *thread)
+{
+    jd_pool_stop(heap->pool);
+    scrub_stack();
+    begin_cycle(thread);
+}
+
+static void end_cycle(jd_thread *thread)
+{
+    ck_assert_int_eq(jdi_phase(heap), JDI_PHASE_MARKING);
+    jd_pool_go(heap->pool);
+    scrub_stack();
+    jdi_cycle_await(thread, jdi_cycles_started(heap));
+}
+
+START_TEST(a_cycle_frees_large_arrays_that_were_made_and_dropped_while_it_marked)
+{
+    jd_thread *thread = open_heap("workers=0,min-heap=256M");
+    begin_stopped_cycle(thread);
+    drop_arrays(thread);
+    end_cycle(thread);
+    ck_assert_uint_le(heap->cycle->facts.live_bytes, (size_t)ARRAYS / 2 * ARRAY_BYTES);
+}
+END_TEST
+
+/* If this cycle scanned them, a program could keep it from ending. */
+START_TEST(one_that_is_kept_is_scanned_from_the_next_cycle_on)
+{
+    jd_thread *thread = open_heap("workers=0,min-heap=256M");
+    void **holder = must_alloc(thread, JD_REFS, sizeof *holder);
+    put_pair(thread, holder);
+    jd_collect(thread);
+    begin_stopped_cycle(thread);
+    void **array = must_alloc(thread, JD_REFS, ARRAY_BYTES);
+    move(thread, &array[1000], holder);
+    end_cycle(thread);
+    ck_assert_uint_lt(heap->cycle->last_scanned_bytes, ARRAY_BYTES);
+    for (int i = 0; i < 2; i++) {
+        scrub_stack();
+        jd_collect(thread);
+    }
+    ck_assert_uint_ge(heap->cycle->last_scanned_bytes, ARRAY_BYTES);
+    ck_assert(pair_is(thread, array[1000], 7));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("marking");
@@ -127,5 +193,7 @@ Suite *test_suite(void)
     tcase_add_test(group, freeing_a_fiber_waits_for_its_scan);
     tcase_add_test(group, a_thread_that_assists_can_scan_fibers_beside_a_worker);
     tcase_add_test(group, a_pause_hands_the_workers_full_sections);
+    tcase_add_test(group, a_cycle_frees_large_arrays_that_were_made_and_dropped_while_it_marked);
+    tcase_add_test(group, one_that_is_kept_is_scanned_from_the_next_cycle_on);
     return suite;
 }

@@ -103,6 +103,7 @@ void jdi_cycle_begin(jd_heap *heap)
     cycle->start_pressure = jdi_pacer_pressure(heap);
     cycle->start_external = AO_load(&heap->pacer->external);
     cycle->failed_finishes = 0;
+    cycle->floating_bytes = 0;
     cycle->whole = heap->pause->mode == JDI_WHOLE;
     AO_store(&cycle->scanned_bytes, 0);
     AO_store(&cycle->revived_bytes, 0);
@@ -264,13 +265,12 @@ static struct jdi_cycle_cost measure(jd_heap *heap)
     uint64_t running_ns = facts->marked_ns - heap->created_ns - heap->pause->total_ns;
     struct jdi_cycle_plan last = jdi_pacer_cycle_plan(heap);
     size_t promoted = cycle->marked_old_bytes - JDI_MIN(last.live_bytes, cycle->marked_old_bytes);
-    size_t floating = cycle->whole ? 0 : cycle->marked_old_bytes - facts->before_bytes;
     double elapsed = (double)(int64_t)(running_ns - cycle->running_ns);
     cycle->running_ns = running_ns;
     facts->live_bytes = cycle->marked_old_bytes - AO_load(&cycle->died_bytes);
     return (struct jdi_cycle_cost){
         .live_bytes = facts->live_bytes,
-        .doubtful_bytes = floating + AO_load(&cycle->revived_bytes),
+        .doubtful_bytes = cycle->floating_bytes + AO_load(&cycle->revived_bytes),
         .scanned_bytes = cycle->last_scanned_bytes,
         .stranded_bytes = AO_load(&cycle->stranded_bytes),
         .external_bytes = cycle->start_external,

@@ -25,6 +25,7 @@ struct jdi_cycle {
 
     size_t last_scanned_bytes; /* by the latest cycle to have marked */
     uint64_t work_ns;          /* of the last cycle, on all threads together */
+    size_t floating_bytes;     /* promoted while it marked, and so kept whether dead or alive */
     unsigned failed_finishes;
     bool whole; /* one pause marked all of it */
     size_t marked_old_bytes, start_external, rescan_cursor;

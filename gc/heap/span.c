@@ -161,14 +161,20 @@ void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kin
     set_armed(space, head, blocks, jdi_born_old(space, kind, blocks * JDI_BLOCK));
 }
 
+/* Under a barrier, an object that is born old while a cycle marks starts stale, so that this cycle
+ * frees it if nothing reaches it. All that it comes to hold passes the barrier, so marking need not
+ * scan it, and must not if it is to end. It therefore has no route until it is swept. */
 void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind)
 {
     size_t start = head * JDI_BLOCK, bytes = blocks * JDI_BLOCK;
     describe(space, head, blocks, kind, JDI_LARGE);
     if (jdi_born_old(space, kind, bytes)) {
+        bool stale = space->marking && !space->config.unarmed;
+        if (stale)
+            AO_and(&space->blocks[head], ~(jdi_block){.route = UINT8_MAX}.bits);
         space->spans[head].old_cells = 1;
         AO_fetch_and_add(&space->old_bytes, bytes);
-        AO_char_store_release(jdi_mark_at(space, start), space->colour);
+        AO_char_store_release(jdi_mark_at(space, start), stale ? jdi_stale(space) : space->colour);
     } else {
         jdi_space_set_watermarks(space, start, start + bytes);
     }
@@ -342,6 +348,8 @@ struct jdi_swept jdi_spans_sweep(struct jdi_space *space, size_t first, size_t e
             retire(space, &batch, block);
             continue;
         }
+        if (block.route == JDI_ROUTE_NONE && has_references(space, block.kind)) /* born stale */
+            describe(space, head, span->blocks, block.kind, JDI_LARGE);
         bool reusable = jdi_span_reusable(space, block);
         usable = reusable ? jdi_span_cells(space, block) : usable;
         swept.stranded_bytes += (size_t)span->blocks * JDI_BLOCK - usable * cell_bytes;
