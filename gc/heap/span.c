@@ -349,7 +349,7 @@ struct jdi_swept jdi_spans_sweep(struct jdi_space *space, size_t first, size_t e
             continue;
         }
         if (block.route == JDI_ROUTE_NONE && has_references(space, block.kind)) /* born stale */
-            describe(space, head, span->blocks, block.kind, JDI_LARGE);
+            AO_or(&space->blocks[head], (jdi_block){.route = JDI_ROUTE_GENERAL}.bits);
         bool reusable = jdi_span_reusable(space, block);
         usable = reusable ? jdi_span_cells(space, block) : usable;
         swept.stranded_bytes += (size_t)span->blocks * JDI_BLOCK - usable * cell_bytes;

@@ -34,7 +34,7 @@ static inline uintptr_t take_freed(struct gc_thread *self, jd_kind kind, size_t 
 JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size_t size_class)
 {
     jd_abi_thread *abi = (jd_abi_thread *)self->thread;
-    if (JDI_UNLIKELY(gc_is_poked(self)))
+    if (JDI_UNLIKELY(__atomic_load_n(&abi->stop, __ATOMIC_RELAXED)))
         return 0;
     if (has_freed(self, kind, size_class))
         return take_freed(self, kind, size_class);
@@ -55,12 +55,13 @@ JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size
 JDI_ALWAYS_INLINE void zero_cell(uintptr_t cell, size_t size_class)
 {
     if (size_class > 3) { /* one memset would become "rep stos", which is slow to start */
-        const uintptr_t last = cell + (size_class + 1) * GC_GRANULE - JDI_CACHE_LINE;
-        for (; cell < last; cell += JDI_CACHE_LINE) {
-            __builtin_memset((void *)cell, 0, JDI_CACHE_LINE);
+        enum { STEP = 4 * GC_GRANULE };
+        const uintptr_t last = cell + (size_class + 1) * GC_GRANULE - STEP;
+        for (; cell < last; cell += STEP) {
+            __builtin_memset((void *)cell, 0, STEP);
             __asm__("" : "+r"(cell)); /* keeps the loop a loop */
         }
-        __builtin_memset((void *)last, 0, JDI_CACHE_LINE);
+        __builtin_memset((void *)last, 0, STEP);
         return;
     }
     /* Overlapping stores, and no branch on the size. */

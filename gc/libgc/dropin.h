@@ -158,12 +158,6 @@ void gc_leave(struct gc_thread *self);
 void *gc_in_collector(gc_call_fn *call, void *argument);
 void *gc_in_collector_only(gc_call_fn *call, void *argument); /* runs no finalizers */
 
-/* Always true of a thread that is blocked. The quick paths then give way to the general ones. */
-static inline bool gc_is_poked(const struct gc_thread *self)
-{
-    return __atomic_load_n(&((const jd_abi_thread *)self->thread)->stop, __ATOMIC_RELAXED);
-}
-
 /* Around a few instructions that no pause may interrupt. */
 static inline void gc_begin_busy(struct gc_thread *self)
 {

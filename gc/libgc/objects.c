@@ -108,12 +108,11 @@ static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
 
 void GC_free(void *object)
 {
-    /* A hook that the collector calls must leave the thread busy. What it frees waits for a cycle.
-     */
+    /* A hook that we call must leave the thread busy, so what it frees waits for a cycle. */
     struct gc_thread *self = gc_self && !gc_self->busy ? gc_self : NULL;
     struct gc_shape shape = self ? gc_core_shape(object) : (struct gc_shape){0};
     if (!shape.bytes || shape.kind >= GC_FREED_KINDS || gc_kinds[shape.kind].disclaim ||
-        gc_kinds[shape.kind].some_pinned || gc_is_poked(self)) {
+        gc_kinds[shape.kind].some_pinned || !gc_core_running(self->thread)) {
         free_any(self, object);
         return;
     }

@@ -64,6 +64,50 @@ static void what_a_disclaim_procedure_frees_is_left_to_a_cycle(void)
     CHECK(GC_MALLOC(200) != spare);
 }
 
+static _Thread_local volatile bool helps, has_freed;
+static atomic_bool helper_done;
+
+static struct GC_ms_entry *mark_and_free(GC_word *object, struct GC_ms_entry *top,
+                                         struct GC_ms_entry *limit, GC_word environment)
+{
+    (void)object;
+    (void)limit;
+    (void)environment;
+    for (volatile int i = 0; i < 300; i++) /* so that the pause calls for help */
+        continue;
+    if (helps && !has_freed)
+        GC_FREE(spare);
+    has_freed = helps;
+    return top;
+}
+
+static void *allocate_after_freeing(void *unused)
+{
+    for (helps = true; !has_freed && !helper_done;)
+        continue;
+    CHECK(GC_MALLOC(200) != spare);
+    helper_done = true;
+    return unused;
+}
+
+/* A thread that a signal has stopped helps the pause, whose sweep may free the cell's span. With
+ * one CPU it never helps. */
+static void what_a_mark_procedure_frees_is_left_to_a_cycle(void)
+{
+    static void *volatile objects[4000];
+    unsigned procedure = GC_new_proc(mark_and_free);
+    int kind = (int)GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(procedure, 0), 0, 1);
+    for (size_t i = 0; i < sizeof objects / sizeof *objects; i++)
+        objects[i] = GC_generic_malloc(32, kind);
+    spare = GC_MALLOC(200);
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, allocate_after_freeing, NULL) == 0);
+    for (int i = 0; i < 20 && !helper_done; i++)
+        GC_gcollect();
+    helper_done = true;
+    CHECK(pthread_join(id, NULL) == 0);
+}
+
 static void free_buffer(void *object, void *data)
 {
     CHECK(data == &calls);
@@ -279,7 +323,8 @@ static void the_abort_hook_hears_of_a_failed_check(void)
     CHECK(!"the check passed");
 }
 
-MAIN(TEST(a_disclaim_procedure_decides), TEST(what_a_disclaim_procedure_frees_is_left_to_a_cycle),
+MAIN(TEST(a_disclaim_procedure_decides), TEST(what_a_mark_procedure_frees_is_left_to_a_cycle),
+     TEST(what_a_disclaim_procedure_frees_is_left_to_a_cycle),
      TEST(finalized_objects_are_finalized_once), TEST(gcj_objects_follow_their_types),
      TEST(any_kind_can_be_uncollectable), TEST(toggle_references_are_strong_then_weak),
      TEST(finalizers_are_announced_and_can_all_be_run),
