@@ -221,6 +221,13 @@ static void bits_that_outlast_a_closed_descriptor_are_dropped(void)
     CHECK(written(PIECE) == PIECE);
 }
 
+/* The kernel is slow to enlarge that table, and a pause would wait for it. */
+static void descriptors_fit_the_first_table(void)
+{
+    closed_descriptors_lose_the_record();
+    CHECK(record.pagemap.number > 32 && record.pagemap.number < 64 && record.faults.number < 64);
+}
+
 static void a_shortage_of_descriptors_passes(void)
 {
     enum { LIMIT = 64 };
@@ -289,6 +296,7 @@ static const struct {
     CASE(clearing_by_someone_else_hides_nothing),
     CASE(closed_descriptors_lose_the_record),
     CASE(bits_that_outlast_a_closed_descriptor_are_dropped),
+    CASE(descriptors_fit_the_first_table),
     CASE(a_shortage_of_descriptors_passes),
     CASE(a_running_thread_is_not_missed_in_silence),
 };

@@ -11,8 +11,10 @@
 #include "os/sync.h"
 
 enum {
-    HIGH_NUMBER = 200, /* out of the way of programs that count on the low descriptors */
-    FENCED_PAGES = 3,  /* a page between two others, so that its mapping merges with no new one */
+    /* Out of the way of programs that count on the low descriptors, yet among the 64 that a process
+     * starts with: to enlarge the table of one that has threads, the kernel waits some 10 ms. */
+    HIGH_NUMBER = 56,
+    FENCED_PAGES = 3, /* a page between two others, so that its mapping merges with no new one */
 };
 
 enum jdi_dirty_opening jdi_dirty_failure(void)
