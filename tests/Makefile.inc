@@ -31,6 +31,7 @@ unit_tests = \
 	tests/test_sgen_faults \
 	tests/test_space \
 	tests/test_state \
+	tests/test_stores \
 	tests/test_table \
 	tests/test_team \
 	tests/test_window

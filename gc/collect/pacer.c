@@ -70,6 +70,7 @@ static struct jdi_order decide(jd_heap *heap, struct jdi_demand demand)
     struct jdi_settings settings = jdi_pacer_settings(heap);
     AO_t stage = AO_load_acquire(&cycle->stage);
     demand.young_bytes = AO_load(&heap->world->nursery_used);
+    demand.barrier_calls = AO_load(&heap->world->barrier_calls);
     demand.finalizers = AO_load(&pacer->finalizers);
     demand.old_bytes = jdi_pacer_pressure(heap);
     demand.allocated_since_cycle = pacer->total_allocated - pacer->allocated_at_cycle;
@@ -169,6 +170,7 @@ void jdi_pacer_consider_cycle(jd_heap *heap, size_t allocated_bytes)
     if (jdi_phase(heap) != JDI_PHASE_IDLE)
         pacer->allocated_at_cycle = pacer->total_allocated;
     AO_store(&heap->world->nursery_used, 0);
+    AO_store(&heap->world->barrier_calls, 0);
     AO_store(&pacer->finalizers, 0);
     decide(heap, (struct jdi_demand){0});
 }

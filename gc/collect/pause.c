@@ -27,6 +27,7 @@ static size_t close_threads(jd_heap *heap, struct jdi_pause_cost *cost)
 {
     size_t born_old = 0;
     cost->claimed_bytes = AO_load(&heap->world->nursery_used);
+    cost->barrier_calls = AO_load(&heap->world->barrier_calls);
     for (jd_thread *thread = heap->world->threads; thread; thread = thread->next) {
         struct jdi_allocator *allocator = &thread->allocator;
         jdi_allocator_close(heap->space, allocator, &thread->abi);

@@ -13,6 +13,7 @@ enum {
     ENTRY_WEIGHT = 32,   /* bytes of nursery that cost a pause as much as one entry */
     CHANGED_SHARE = 16,  /* a pause spares no scan of a changed object, so one weighs little */
     KEPT_CAPACITY = 256, /* a larger table of those is not worth clearing */
+    CALLS_PER_REPORT = 1 << 16,
 };
 
 /* `holder` is an offset into the object that must be scanned if the log has no room. */
@@ -73,6 +74,12 @@ static JDI_NOINLINE void log_if_boxed(jd_thread *thread, uintptr_t slot, uintptr
 void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
 {
     const struct jdi_space *space = thread->space;
+    /* A thread that only stores must come to the pacer too, which may end a marking or turn the
+     * barrier off. */
+    if (JDI_UNLIKELY(++thread->barrier_calls % CALLS_PER_REPORT == 0)) {
+        AO_fetch_and_add(&thread->world->barrier_calls, CALLS_PER_REPORT);
+        jdi_thread_poke(thread, true);
+    }
     /* Stores complete in order, and some CPUs fetch a line only when its store's turn has come. */
     __builtin_prefetch(slot, 1);
     if (word - space->start < space->bytes) {

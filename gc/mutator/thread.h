@@ -34,6 +34,7 @@ struct jd_thread {
     struct jdi_stacks stacks;
     AO_t ignored_stops; /* bits of `stopping` that do not stop it just now */
     struct jdi_stack log;
+    size_t barrier_calls;     /* ever; the world hears of them in batches */
     struct jdi_table changed; /* the objects that jd_changed has put into the log */
     size_t claimed, credit;   /* bytes of the nursery since the last pause, and of those unopened */
     size_t old_bytes;         /* in objects that were born old since then */
@@ -73,6 +74,7 @@ struct jdi_world {
      * weight sends itself to the slow path at its next safepoint. */
     _Alignas(JDI_CACHE_LINE) AO_t nursery_used;
     AO_t nursery_limit;
+    AO_t barrier_calls; /* since the last pause */
 };
 
 static inline bool jdi_thread_polled(const jd_thread *thread)

@@ -39,6 +39,9 @@ enum { HURRIED_PAUSES = 32 };
 enum { RETRACED_BYTES = 1024 };
 /* With less room than this share of what a cycle scans, hurried cycles follow without a break. */
 enum { TIGHT_SHARE = 4, TRY_MINOR_EVERY = 16 };
+/* A call of the barrier costs at least as much as promoting so many bytes. Fewer calls than many
+ * are not worth a pause. */
+enum { BYTES_PER_CALL = 4, MANY_CALLS = 1 << 19 };
 enum { LOSSES_TO_PROMOTE = 2, SOLO_LEAST = 32, SOLO_MOST = 1024, GRANULE = 16 };
 
 uint64_t jdi_pause_goal(const struct jdi_settings *settings)
@@ -50,6 +53,11 @@ uint64_t jdi_pause_goal(const struct jdi_settings *settings)
 bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi_pause_plan *plan)
 {
     return settings->recorder == JDI_BY_PAGES && plan->losses >= LOSSES_TO_PROMOTE;
+}
+
+bool jdi_barrier_is_a_loss(const struct jdi_settings *settings, size_t calls, size_t young_bytes)
+{
+    return !settings->always_trace && calls >= MANY_CALLS && calls * BYTES_PER_CALL > young_bytes;
 }
 
 /* The most that is worth tracing at once. A program that has allocated little stays small. */
@@ -210,6 +218,11 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
         if (cost->allocated_bytes > cost->claimed_bytes / 8) /* else it was full of logs */
             plan.losses = count_losses(settings, &plan, cost);
         plan.untraced_bytes = untraced_stretch(settings, plan.losses, cost->old_bytes);
+    }
+    if (jdi_barrier_is_a_loss(settings, cost->barrier_calls, cost->claimed_bytes)) {
+        plan.losses = JDI_MAX(last->losses + 1, LOSSES_TO_PROMOTE);
+        plan.untraced_bytes =
+            JDI_MAX(untraced_stretch(settings, plan.losses, cost->old_bytes), JDI_MIB);
     }
     plan.retraced = last->mode == JDI_MINOR ? cost->retraced : plan.retraced;
     size_t whole_most = last->too_large_to_stop ? WHOLE_MOST / 2 : WHOLE_MOST;

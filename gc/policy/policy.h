@@ -97,7 +97,7 @@ struct jdi_pause_cost {
     size_t unfilled_bytes; /* of those, in windows that threads held and did not fill */
     size_t allocated_bytes, survived_bytes;
     size_t early_bytes; /* survivors among the first half of what each thread allocated */
-    size_t root_bytes, finalizers;
+    size_t root_bytes, finalizers, barrier_calls;
     size_t retraced;  /* old objects that any minor pause traces, as no record covers them */
     unsigned threads; /* that allocated */
 
@@ -147,14 +147,17 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
 /* Does recording slow the program so much that a cycle's marking is best got over with? */
 bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi_pause_plan *plan);
 
+/* Has the barrier cost more than it would to promote these bytes without tracing? */
+bool jdi_barrier_is_a_loss(const struct jdi_settings *settings, size_t calls, size_t young_bytes);
+
 /* ---- Allocation ---- */
 
 struct jdi_demand {
     size_t young_request, old_request; /* bytes that are about to be added */
     size_t debt;                       /* work that this thread still owes the cycle, in bytes */
 
-    size_t young_bytes, finalizers; /* since the last pause */
-    size_t old_bytes;               /* and the growth of external memory */
+    size_t young_bytes, finalizers, barrier_calls; /* since the last pause */
+    size_t old_bytes;                              /* and the growth of external memory */
     size_t allocated_since_cycle;
     enum jdi_phase phase;
     bool cycle_requested, marking_ran_dry;

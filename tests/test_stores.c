@@ -1,0 +1,91 @@
+/* Programs that move old references about and hardly allocate, as a sort does. */
+#include "harness.h"
+#include "heaps.h"
+
+enum { SLOTS = 64, STORES = 4 << 20 };
+
+static struct link **old_array(jd_thread *thread)
+{
+    struct link **array = must_alloc(thread, JD_REFS, SLOTS * sizeof(struct link *));
+    for (size_t i = 0; i < SLOTS; i++)
+        jd_store(thread, &array[i], pair_new(thread, i));
+    jd_collect(thread);
+    return array;
+}
+
+static void store_all_again(jd_thread *thread, struct link **array)
+{
+    for (size_t i = 0; i < SLOTS; i++)
+        jd_store(thread, &array[i], array[i]);
+    jd_safepoint(thread);
+}
+
+START_TEST(the_barrier_is_turned_off_and_what_is_stored_meanwhile_lives)
+{
+    jd_thread *thread = open_heap("workers=0");
+    struct link **array = old_array(thread);
+    for (size_t i = 0; i < STORES / SLOTS; i++)
+        store_all_again(thread, array);
+    ck_assert_uint_lt(thread->barrier_calls, STORES / 4);
+
+    for (size_t i = 0; i < SLOTS; i++)
+        jd_store(thread, &array[i], pair_new(thread, SLOTS + i));
+    scrub_stack();
+    for (size_t i = 0; i < 64 * JDI_KIB; i++)
+        must_alloc(thread, JD_DATA, JDI_KIB);
+    for (size_t i = 0; i < SLOTS; i++)
+        ck_assert(pair_is(thread, array[i], SLOTS + i));
+    ck_assert_uint_lt(heap_stats().promoted_bytes, 16 * JDI_MIB); /* it has come on again */
+}
+END_TEST
+
+START_TEST(it_stays_on_for_a_program_that_also_makes_much_garbage)
+{
+    jd_thread *thread = open_heap("workers=0");
+    struct link **array = old_array(thread);
+    for (size_t i = 0; i < STORES / SLOTS; i++) {
+        store_all_again(thread, array);
+        must_alloc(thread, JD_DATA, 8 * (size_t)SLOTS);
+    }
+    ck_assert_uint_ge(thread->barrier_calls, STORES);
+}
+END_TEST
+
+START_TEST(it_stays_on_for_the_verifier_and_brings_no_pause)
+{
+    jd_thread *thread = open_heap("workers=0,verify");
+    struct link **array = old_array(thread);
+    uint64_t pauses = heap_stats().pauses;
+    for (size_t i = 0; i < STORES / SLOTS; i++)
+        store_all_again(thread, array);
+    ck_assert_uint_ge(thread->barrier_calls, STORES);
+    ck_assert_uint_eq(heap_stats().pauses, pauses);
+}
+END_TEST
+
+/* The barrier is slower until then. */
+START_TEST(a_marking_that_has_run_dry_is_ended)
+{
+    jd_thread *thread = open_heap("workers=0");
+    struct link **array = old_array(thread);
+    jdi_cycle_request(heap, "test");
+    jdi_pause(thread, (struct jdi_pause_request){.cause = "test"});
+    while (jdi_assist(heap))
+        continue;
+    ck_assert(heap->space->marking);
+    for (size_t i = 0; i < STORES / SLOTS / 16; i++)
+        store_all_again(thread, array);
+    ck_assert(!heap->space->marking);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("stores");
+    TCase *group = add_case(suite, "barrier");
+    tcase_add_test(group, the_barrier_is_turned_off_and_what_is_stored_meanwhile_lives);
+    tcase_add_test(group, it_stays_on_for_a_program_that_also_makes_much_garbage);
+    tcase_add_test(group, it_stays_on_for_the_verifier_and_brings_no_pause);
+    tcase_add_test(group, a_marking_that_has_run_dry_is_ended);
+    return suite;
+}
