@@ -202,6 +202,39 @@ START_TEST(each_refusal_is_survived)
 }
 END_TEST
 
+static struct link *visited;
+
+static void *visit_once(void *number)
+{
+    jd_thread *thread = attach();
+    EXPECT(!thread->credit && !thread->allocator.spans && !thread->client);
+    visited = link_new(thread, (size_t)number, visited);
+    jd_thread_detach(thread);
+    return NULL;
+}
+
+static void *start_visitor(void *number)
+{
+    pthread_t id;
+    EXPECT(pthread_create(&id, NULL, visit_once, number) == 0 && pthread_join(id, NULL) == 0);
+    return NULL;
+}
+
+START_TEST(threads_that_come_and_go_map_no_record_each)
+{
+    enum { VISITS = 200 };
+    jd_thread *thread = open_heap("workers=0");
+    EXPECT(jd_root_add(heap, &visited, sizeof(void *)) == 0);
+    size_t before = AO_load(&scratch_bytes);
+    for (size_t i = 0; i < VISITS; i++)
+        jd_blocking(thread, start_visitor, (void *)i);
+    ck_assert_uint_lt(AO_load(&scratch_bytes) - before, VISITS / 10 * sizeof *thread);
+    jd_collect(thread);
+    for (size_t i = VISITS; i-- > 0; visited = visited->next)
+        EXPECT(link_is(thread, visited, i));
+}
+END_TEST
+
 START_TEST(a_long_list_needs_no_gray_stack)
 {
     size_t length = scaled(50000000, 200000);
@@ -422,6 +455,7 @@ Suite *test_suite(void)
     TCase *tests = tcase_create("faults");
     tcase_set_timeout(tests, 120);
     tcase_add_loop_test(tests, each_refusal_is_survived, 0, 2 * CALLS);
+    tcase_add_test(tests, threads_that_come_and_go_map_no_record_each);
     tcase_add_test(tests, a_long_list_needs_no_gray_stack);
     tcase_add_loop_test(tests, a_wide_graph_needs_little_gray_stack, 0, 3);
     tcase_add_test(tests, a_weak_read_is_safe_after_every_step_of_a_cycle);

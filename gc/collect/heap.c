@@ -214,6 +214,7 @@ void jdi_heap_free(jd_heap *heap)
 
     jdi_outside_release(heap);
     jdi_thread_free(heap->controller_thread);
+    jdi_world_free_spares(heap->world);
     jdi_team_destroy(heap->team);
     jdi_roots_destroy(heap->roots);
     jdi_fibers_destroy(heap->fibers);

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdlib.h>
 
 _Thread_local struct gc_thread *gc_self;
 static pthread_key_t exit_key;
@@ -17,7 +18,7 @@ static void unblock_stop_signal(void)
 
 struct gc_thread *gc_register(void *bottom)
 {
-    struct gc_thread *self = jdi_map(sizeof *self);
+    struct gc_thread *self = calloc(1, sizeof *self);
     if (!self || pthread_setspecific(exit_key, &exit_key) != 0)
         gc_die("the system refused memory to register a thread");
     self->busy = true;
@@ -59,7 +60,7 @@ GC_EXPORT int GC_unregister_my_thread(void)
         gc_self = NULL;
         AO_compiler_barrier();
         jdi_vector_free(&self->born_old);
-        jdi_unmap(self, sizeof *self);
+        free(self);
         gc_core_thread_has_left();
     }
     return GC_SUCCESS;

@@ -1,12 +1,26 @@
 /* Thread records, and the world's list of them. */
 #include "mutator/thread.h"
 
+#include <string.h>
+
 #include "os/memory.h"
+
+/* Takes a spare record if `thread` is NULL, and else leaves that one. Returns what the caller then
+ * has. The swap orders one owner's use before the next one's. */
+static jd_thread *trade_spare(struct jdi_world *world, jd_thread *thread)
+{
+    for (size_t i = 0; i < JDI_SPARE_RECORDS; i++) {
+        AO_t spare = AO_load(&world->spares[i]);
+        if (!spare != !thread && AO_compare_and_swap_full(&world->spares[i], spare, (AO_t)thread))
+            return (jd_thread *)spare;
+    }
+    return thread;
+}
 
 jd_thread *jdi_thread_new(jd_heap *heap, struct jdi_world *world, struct jdi_space *space)
 {
-    jd_thread *thread = jdi_map(sizeof *thread);
-    if (!thread)
+    jd_thread *thread = trade_spare(world, NULL);
+    if (!thread && !(thread = jdi_map(sizeof *thread)))
         return NULL;
     thread->abi.heap_start = space->start;
     thread->abi.armed = space->armed;
@@ -22,9 +36,21 @@ jd_thread *jdi_thread_new(jd_heap *heap, struct jdi_world *world, struct jdi_spa
 
 void jdi_thread_free(jd_thread *thread)
 {
-    if (thread)
-        jdi_table_free(&thread->changed);
-    jdi_unmap(thread, sizeof *thread);
+    if (!thread)
+        return;
+    struct jdi_world *world = thread->world;
+    JDI_CHECK(!thread->allocator.open); /* so its runs and cursors are zero already */
+    jdi_table_free(&thread->changed);
+    thread->abi.heap_bytes = 0;
+    memset((char *)thread + sizeof thread->abi, 0,
+           offsetof(jd_thread, allocator.small) - sizeof thread->abi);
+    jdi_unmap(trade_spare(world, thread), sizeof *thread);
+}
+
+void jdi_world_free_spares(struct jdi_world *world)
+{
+    for (size_t i = 0; i < JDI_SPARE_RECORDS; i++)
+        jdi_unmap((void *)world->spares[i], sizeof(jd_thread));
 }
 
 void jdi_world_add(struct jdi_world *world, jd_thread *thread)

@@ -48,6 +48,8 @@ struct jd_thread {
     struct jdi_allocator allocator;
 };
 
+enum { JDI_SPARE_RECORDS = 16 };
+
 struct jdi_world {
     /* Held by a pause from before it parks the workers until it has ended, and to change the list.
      * A running thread never waits for it except through jdi_world_lock. */
@@ -55,6 +57,9 @@ struct jdi_world {
     jd_thread *threads;
     AO_t thread_count;    /* may be read without the lock */
     size_t barrier_bytes; /* every thread's abi.heap_bytes */
+
+    /* Atomic; zeroed records, or 0. Mapping a new one costs as much as starting a thread. */
+    AO_t spares[JDI_SPARE_RECORDS];
 
     /* Constant. */
     jd_thread *heir; /* a record that never allocates, and takes over from threads that detach */
@@ -96,6 +101,7 @@ static inline bool jdi_thread_running(const jd_thread *thread)
 /* thread.c. A new record is blocked, has no stack, and is in no list. */
 jd_thread *jdi_thread_new(jd_heap *heap, struct jdi_world *world, struct jdi_space *space);
 void jdi_thread_free(jd_thread *thread);
+void jdi_world_free_spares(struct jdi_world *world); /* last of all */
 
 /* Under the world's lock. Removing hands the thread's log and spans to the next pause. */
 void jdi_world_add(struct jdi_world *world, jd_thread *thread);
