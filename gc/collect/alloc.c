@@ -119,7 +119,7 @@ static bool open_window(jd_thread *thread, jd_kind kind, unsigned size_class,
     return true;
 }
 
-void *jdi_alloc_cell(jd_thread *thread, jd_kind kind, unsigned size_class)
+static JDI_NOINLINE void *alloc_cell(jd_thread *thread, jd_kind kind, unsigned size_class)
 {
     struct jdi_cursor *cursor = jdi_cursor_of(&thread->allocator, kind, size_class);
     jd_abi_run *run = size_class < JD_ABI_RUNS ? &thread->abi.runs[kind][size_class] : NULL;
@@ -132,6 +132,15 @@ void *jdi_alloc_cell(jd_thread *thread, jd_kind kind, unsigned size_class)
         return (void *)jdi_cursor_pop(cursor);
     run->cursor += cursor->cell_bytes;
     return (void *)(run->cursor - cursor->cell_bytes);
+}
+
+/* The stack is wiped where a pause may come: a word that an earlier call has left in a gap of the
+ * frames below could keep a large structure for many cycles. */
+void *jdi_alloc_cell(jd_thread *thread, jd_kind kind, unsigned size_class)
+{
+    if (jdi_thread_polled(thread) || thread->credit < thread->space->classes[size_class].cell_bytes)
+        jdi_stack_wipe();
+    return alloc_cell(thread, kind, size_class);
 }
 
 static void *clear_large(void *argument)
@@ -148,7 +157,7 @@ static void cover_with_barrier(jd_thread *thread, size_t end)
         jdi_pause(thread, (struct jdi_pause_request){.cause = "heap mapped", .forced = true});
 }
 
-void *jdi_alloc_large(jd_thread *thread, jd_kind kind, size_t bytes)
+static JDI_NOINLINE void *alloc_large(jd_thread *thread, jd_kind kind, size_t bytes)
 {
     struct jdi_space *space = thread->space;
     if (bytes > jdi_space_limit(space)) {
@@ -186,4 +195,10 @@ void *jdi_alloc_large(jd_thread *thread, jd_kind kind, size_t bytes)
         count_opened(thread, whole);
     }
     return (void *)(space->start + need.head * JDI_BLOCK);
+}
+
+void *jdi_alloc_large(jd_thread *thread, jd_kind kind, size_t bytes)
+{
+    jdi_stack_wipe();
+    return alloc_large(thread, kind, bytes);
 }

@@ -47,6 +47,32 @@ START_TEST(many_kinds_and_sizes_take_little_each)
 }
 END_TEST
 
+static void *dropped;
+
+/* As a deep call does that has worked on the list. */
+APART void litter_the_stack(void)
+{
+    void *volatile words[1024];
+    dropped = make_list(MIB / 32, 32);
+    for (size_t i = 0; i < LENGTH(words); i++)
+        words[i] = dropped;
+}
+
+START_TEST(what_an_ended_call_left_on_the_stack_keeps_nothing)
+{
+    static const size_t sizes[] = {256, 4 * KIB, 64 * KIB};
+    open_heap("workers=0");
+    for (size_t i = 0; i < LENGTH(sizes); i++) {
+        uint64_t enough = stats().cycles + 4;
+        litter_the_stack();
+        for (size_t done = 0; done < GIB; done += sizes[i])
+            REQUIRE(jd_alloc(self, JD_DATA, sizes[i]));
+        ck_assert_uint_ge(stats().cycles, enough);
+        ck_assert_msg(stats().live_bytes < MIB / 2, "kept by requests of %zu bytes", sizes[i]);
+    }
+}
+END_TEST
+
 enum { CONNECTIONS = 200, MOST_CONNECTIONS = 1000 };
 static pthread_barrier_t all_served;
 
@@ -209,7 +235,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("footprint");
     ANYWHERE(suite, the_room_between_survivors_serves_other_sizes,
              many_kinds_and_sizes_take_little_each);
-    NATIVE(suite, many_threads_take_little_each,
+    NATIVE(suite, what_an_ended_call_left_on_the_stack_keeps_nothing, many_threads_take_little_each,
            the_spans_that_many_threads_begin_bring_the_pause_nearer,
            the_untouched_part_of_a_buffer_is_not_resident,
            finalizers_take_a_few_words_each_and_little_at_once,
