@@ -81,7 +81,7 @@ static void end_cycle(struct simulation *sim)
         .promoted_per_ns = (double)(sim->marked_old_bytes - sim->cycle.live_bytes) / elapsed,
         .work_ns = cycle_work_ns(sim),
         .workers = beside ? program->workers : 0,
-        .last_goal = sim->cycle.goal,
+        .last_goal = sim->cycle.lasting_goal,
         .last_goal_age_ns = (uint64_t)elapsed,
     };
     sim->facts.old_bytes -= sim->marked_old_bytes - live;

@@ -185,6 +185,19 @@ START_TEST(one_that_is_kept_is_scanned_from_the_next_cycle_on)
 }
 END_TEST
 
+START_TEST(one_that_is_kept_does_not_raise_the_lasting_goal)
+{
+    enum { BYTES = 64 << 20 };
+    jd_thread *thread = open_heap("workers=0,auto-collect=off");
+    begin_stopped_cycle(thread);
+    void *array = must_alloc(thread, JD_REFS, BYTES);
+    end_cycle(thread);
+    ck_assert_uint_gt(jdi_pacer_cycle_plan(heap).goal, BYTES);
+    ck_assert_uint_lt(heap->pacer->lasting_goal, BYTES / 2);
+    jd_keep_alive(array);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("marking");
@@ -195,5 +208,6 @@ Suite *test_suite(void)
     tcase_add_test(group, a_pause_hands_the_workers_full_sections);
     tcase_add_test(group, a_cycle_frees_large_arrays_that_were_made_and_dropped_while_it_marked);
     tcase_add_test(group, one_that_is_kept_is_scanned_from_the_next_cycle_on);
+    tcase_add_test(group, one_that_is_kept_does_not_raise_the_lasting_goal);
     return suite;
 }

@@ -96,6 +96,22 @@ START_TEST(the_goal_follows_a_heap_down_and_up_again)
 }
 END_TEST
 
+/* If it stayed, more garbage would float in the next cycle, and raise the goal again. */
+START_TEST(the_room_that_floating_garbage_needed_is_gone_with_it)
+{
+    begin(JDI_BY_BARRIER, (struct program){0});
+    struct jdi_cycle_cost cost = {.live_bytes = 100 * MIB, .scanned_bytes = 100 * MIB};
+    const struct jdi_cycle_cost usual = cost;
+    size_t usual_goal = jdi_plan_cycle(&sim.settings, &usual).goal;
+    cost.live_bytes += cost.doubtful_bytes = 100 * MIB;
+    struct jdi_cycle_plan swollen = jdi_plan_cycle(&sim.settings, &cost);
+    ck_assert_uint_gt(swollen.goal, 200 * MIB);
+    cost = usual;
+    cost.last_goal = swollen.lasting_goal;
+    ck_assert_uint_eq(jdi_plan_cycle(&sim.settings, &cost).goal, usual_goal);
+}
+END_TEST
+
 START_TEST(dead_old_objects_are_found_though_nothing_is_promoted)
 {
     begin(_i, (struct program){.live_bytes = 256 * MIB, .survival = 1, .workers = 1});
@@ -411,6 +427,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, with_pages_a_heap_that_is_small_beside_its_roots_is_marked_in_one_pause);
     tcase_add_test(tcase, with_pages_a_tight_heap_is_marked_in_one_pause_while_all_survives);
     tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
+    tcase_add_test(tcase, the_room_that_floating_garbage_needed_is_gone_with_it);
     tcase_add_test(tcase, pages_are_tracked_only_where_the_program_gains);
     tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);
     return suite;

@@ -103,7 +103,7 @@ void jdi_cycle_begin(jd_heap *heap)
     cycle->start_pressure = jdi_pacer_pressure(heap);
     cycle->start_external = AO_load(&heap->pacer->external);
     cycle->failed_finishes = 0;
-    cycle->floating_bytes = 0;
+    AO_store(&cycle->floating_bytes, 0);
     cycle->whole = heap->pause->mode == JDI_WHOLE;
     AO_store(&cycle->scanned_bytes, 0);
     AO_store(&cycle->revived_bytes, 0);
@@ -244,6 +244,7 @@ static int sweep(jd_job *job, jd_worker *worker)
         return JD_JOB_DONE;
     struct jdi_swept swept = jdi_spans_sweep(heap->space, first, end);
     AO_fetch_and_add(&heap->cycle->died_bytes, swept.died_bytes);
+    AO_fetch_and_add(&heap->cycle->floating_bytes, swept.newborn_bytes);
     AO_fetch_and_add(&heap->cycle->stranded_bytes, swept.stranded_bytes);
     jdi_observe(heap->observer, JDI_SWEEPING, start, jdi_now(), end - first);
     return after_slice(heap, end < frontier);
@@ -270,13 +271,13 @@ static struct jdi_cycle_cost measure(jd_heap *heap)
     facts->live_bytes = cycle->marked_old_bytes - AO_load(&cycle->died_bytes);
     return (struct jdi_cycle_cost){
         .live_bytes = facts->live_bytes,
-        .doubtful_bytes = cycle->floating_bytes + AO_load(&cycle->revived_bytes),
+        .doubtful_bytes = AO_load(&cycle->floating_bytes) + AO_load(&cycle->revived_bytes),
         .scanned_bytes = cycle->last_scanned_bytes,
         .stranded_bytes = AO_load(&cycle->stranded_bytes),
         .external_bytes = cycle->start_external,
         .promoted_per_ns = (double)promoted / JDI_MAX(elapsed, 1e3),
         .work_ns = cycle->work_ns,
-        .last_goal = facts->number <= AO_load(&cycle->shrinking) ? 0 : AO_load(&heap->pacer->goal),
+        .last_goal = facts->number <= AO_load(&cycle->shrinking) ? 0 : heap->pacer->lasting_goal,
         .last_goal_age_ns = jdi_now() - facts->end_ns,
     };
 }

@@ -25,7 +25,6 @@ struct jdi_cycle {
 
     size_t last_scanned_bytes; /* by the latest cycle to have marked */
     uint64_t work_ns;          /* of the last cycle, on all threads together */
-    size_t floating_bytes;     /* promoted while it marked, and so kept whether dead or alive */
     unsigned failed_finishes;
     bool whole; /* one pause marked all of it */
     size_t marked_old_bytes, start_external, rescan_cursor;
@@ -45,6 +44,7 @@ struct jdi_cycle {
     _Alignas(JDI_CACHE_LINE) AO_t scanned_bytes; /* in this cycle */
     AO_t progress;                   /* of all cycles, as the bytes it equals scanning */
     AO_t worker_bytes, assist_bytes; /* scanned outside pauses, ever */
+    AO_t floating_bytes; /* became old while it marked, and so kept whether dead or alive */
     AO_t sweep_cursor, died_bytes, stranded_bytes, revived_bytes;
 };
 

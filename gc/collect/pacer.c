@@ -217,6 +217,7 @@ void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost)
     AO_store(&pacer->live_bytes, plan.live_bytes);
     AO_store(&pacer->trigger, plan.trigger);
     AO_store(&pacer->goal, plan.goal);
+    pacer->lasting_goal = plan.lasting_goal;
     AO_store(&heap->space->use_every_cell, plan.short_of_room);
     keep_for_next_cycle(heap);
 }

@@ -13,6 +13,8 @@ struct jdi_pacer {
     size_t total_allocated, allocated_at_cycle; /* ever, and until a cycle was last under way */
     size_t root_bytes;
 
+    size_t lasting_goal; /* of the cycle's plan; only the job that ends a cycle uses it */
+
     /* The rest is atomic. */
     AO_t live_bytes, trigger, goal; /* the cycle's plan; jdi_pacer_cycle_plan reads it */
     AO_t min_heap, pause_goal_ns, stress_every, on_request_only, recorder, headroom_percent;

@@ -73,7 +73,7 @@ static void collect(jd_heap *heap, struct jdi_pause_facts *facts)
         jdi_cycle_begin(heap);
     facts->threads = jdi_teamwork_collect(heap);
     if (pause->mode == JDI_MINOR && jdi_phase(heap) == JDI_PHASE_MARKING)
-        heap->cycle->floating_bytes += cost->survived_bytes;
+        AO_fetch_and_add(&heap->cycle->floating_bytes, cost->survived_bytes);
     if (pause->marked)
         jdi_cycle_end_marking(heap);
     jdi_pacer_consider_cycle(heap, facts->allocated_bytes);

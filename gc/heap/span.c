@@ -348,8 +348,10 @@ struct jdi_swept jdi_spans_sweep(struct jdi_space *space, size_t first, size_t e
             retire(space, &batch, block);
             continue;
         }
-        if (block.route == JDI_ROUTE_NONE && has_references(space, block.kind)) /* born stale */
+        if (block.route == JDI_ROUTE_NONE && has_references(space, block.kind)) { /* born stale */
             AO_or(&space->blocks[head], (jdi_block){.route = JDI_ROUTE_GENERAL}.bits);
+            swept.newborn_bytes += cell_bytes;
+        }
         bool reusable = jdi_span_reusable(space, block);
         usable = reusable ? jdi_span_cells(space, block) : usable;
         swept.stranded_bytes += (size_t)span->blocks * JDI_BLOCK - usable * cell_bytes;

@@ -67,6 +67,7 @@ void jdi_spans_begin_sweep(struct jdi_space *space);
 
 struct jdi_swept {
     size_t died_bytes;
+    size_t newborn_bytes;  /* kept, in objects that were born old while it marked */
     size_t stranded_bytes; /* in spans that are kept, and neither live nor on offer */
 };
 

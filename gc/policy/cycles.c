@@ -39,12 +39,13 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
     size_t headroom =
         jdi_clamp(settings->headroom_scale * (double)headroom_for(settings, cost, base, per_cycle),
                   JDI_MIB / 4, SIZE_MAX / 2);
-    size_t goal = JDI_MAX(base + headroom, live + headroom / 2);
 
     /* A live size that fell may soon rise again, and the memory is there. So the goal falls slowly,
      * which spares a heap that swings many cycles and page faults, and raises no peak. */
     double lapsed = (double)cost->last_goal_age_ns / GOAL_LAPSE_NS;
-    goal = jdi_clamp((double)cost->last_goal * (1 - lapsed), goal, SIZE_MAX);
+    size_t lasting = jdi_clamp((double)cost->last_goal * (1 - lapsed), base + headroom, SIZE_MAX);
+    /* Room above what is doubtful is for one cycle: more of it would let more garbage float. */
+    size_t goal = JDI_MAX(lasting, live + headroom / 2);
 
     size_t room = settings->max_heap - JDI_MIN(live + cost->stranded_bytes, settings->max_heap);
     bool short_of_room = goal - live > room / 4 * 3;
@@ -59,7 +60,8 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
     return (struct jdi_cycle_plan){.live_bytes = live,
                                    .trigger = live + JDI_MAX(growth - runway, 1),
                                    .goal = live + growth,
-                                   .short_of_room = short_of_room};
+                                   .short_of_room = short_of_room,
+                                   .lasting_goal = JDI_MIN(lasting, live + growth)};
 }
 
 struct jdi_cycle_plan jdi_plan_within(const struct jdi_settings *settings,

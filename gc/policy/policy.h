@@ -52,7 +52,7 @@ uint64_t jdi_pause_goal(const struct jdi_settings *settings);
 
 struct jdi_cycle_cost {
     size_t live_bytes;      /* left after its sweep */
-    size_t doubtful_bytes;  /* of those, promoted while it marked or revived for a finalizer */
+    size_t doubtful_bytes;  /* of those, became old while it marked, or was revived */
     size_t scanned_bytes;   /* objects without references cost marking almost nothing */
     size_t stranded_bytes;  /* free, but in spans that are not allocated in */
     size_t root_bytes;      /* that each pause scans */
@@ -61,14 +61,15 @@ struct jdi_cycle_cost {
     double promoted_per_ns; /* of the program's running time */
     uint64_t work_ns;       /* marking and sweeping, on all threads together */
     unsigned workers;       /* that can run beside the program */
-    size_t last_goal;       /* 0 if it is to be forgotten */
+    size_t last_goal;       /* the lasting one; 0 if it is to be forgotten */
     uint64_t last_goal_age_ns;
 };
 
 /* The next cycle starts when the old objects reach `trigger`, and should end by `goal`. */
 struct jdi_cycle_plan {
     size_t live_bytes, trigger, goal;
-    bool short_of_room; /* max-heap set the goal */
+    bool short_of_room;  /* max-heap set the goal */
+    size_t lasting_goal; /* without the room for what is doubtful; the next plan's last goal */
 };
 
 struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
