@@ -105,14 +105,18 @@ bool gc_core_may_be_young(const void *object)
  * the other way round when it makes one young again. So one of the three looks finds it. */
 void *gc_core_find(const void *address)
 {
-    char *start = gc_core_cell(address).start;
-    if (!start)
+    if (!gc_heap)
         return NULL;
-    const unsigned char *mark = jdi_mark_at(gc_heap->space, offset_of(start));
-    bool found =
-        AO_char_load_acquire(mark) || jdi_below_watermark(gc_heap->space, offset_of(address));
+    const struct jdi_space *space = gc_heap->space;
+    size_t offset = offset_of(address);
+    if (JDI_UNLIKELY(offset >= jdi_space_mapped(space)) &&
+        !jdi_space_contains(space, (uintptr_t)address))
+        return NULL;
+    size_t cell = jdi_cell_start(space, jdi_block_at(space, offset), offset);
+    const unsigned char *mark = jdi_mark_at(space, cell);
+    bool found = AO_char_load_acquire(mark) || jdi_below_watermark(space, offset);
     AO_nop_read();
-    char *object = found || AO_char_load(mark) ? start : NULL;
+    char *object = cell && (found || AO_char_load(mark)) ? (char *)space->start + cell : NULL;
     jd_keep_alive(object);
     jd_keep_alive(address); /* a pause up to here must find more than its offset */
     return object;
