@@ -63,6 +63,49 @@ START_TEST(it_stays_on_for_the_verifier_and_brings_no_pause)
 }
 END_TEST
 
+static size_t registered, finalized;
+
+static void count_call(jd_thread *thread, void *object, void *data)
+{
+    (void)thread, (void)object, (void)data;
+    finalized++;
+}
+
+static void drop_finalizable(jd_thread *thread, size_t count)
+{
+    for (; count > 0; count--, registered++)
+        JDI_CHECK(jd_finalizer_add(thread, must_alloc(thread, JD_DATA, 16), count_call, NULL) == 0);
+    jd_finalizers_run(thread);
+}
+
+START_TEST(finalizable_garbage_does_not_pile_up_between_bursts_of_stores)
+{
+    jd_thread *thread = open_heap("workers=0");
+    struct link **array = old_array(thread);
+    for (size_t round = 0; round < 8; round++) {
+        for (size_t i = 0; i < STORES / SLOTS / 4; i++)
+            store_all_again(thread, array);
+        drop_finalizable(thread, 257);
+        for (size_t i = 0; i < 2; i++) /* the second sees no finalizer */
+            jdi_pause(thread, (struct jdi_pause_request){.cause = "test", .forced = true});
+    }
+    ck_assert_uint_lt(registered - finalized, 600);
+}
+END_TEST
+
+START_TEST(stores_bring_no_more_pauses_once_finalizers_have_kept_the_barrier_on)
+{
+    jd_thread *thread = open_heap("workers=0");
+    struct link **array = old_array(thread);
+    uint64_t pauses = heap_stats().pauses;
+    for (size_t i = 0; i < STORES / SLOTS; i++) {
+        store_all_again(thread, array);
+        drop_finalizable(thread, i % 1024 == 0);
+    }
+    ck_assert_uint_le(heap_stats().pauses - pauses, 1);
+}
+END_TEST
+
 /* The barrier is slower until then. */
 START_TEST(a_marking_that_has_run_dry_is_ended)
 {
@@ -86,6 +129,8 @@ Suite *test_suite(void)
     tcase_add_test(group, the_barrier_is_turned_off_and_what_is_stored_meanwhile_lives);
     tcase_add_test(group, it_stays_on_for_a_program_that_also_makes_much_garbage);
     tcase_add_test(group, it_stays_on_for_the_verifier_and_brings_no_pause);
+    tcase_add_test(group, finalizable_garbage_does_not_pile_up_between_bursts_of_stores);
+    tcase_add_test(group, stores_bring_no_more_pauses_once_finalizers_have_kept_the_barrier_on);
     tcase_add_test(group, a_marking_that_has_run_dry_is_ended);
     return suite;
 }

@@ -49,8 +49,7 @@ static bool finalizers_press(const struct jdi_pause_plan *pause, const struct jd
            demand->young_bytes + demand->finalizers * FINALIZER_BYTES >= pause->finalizer_bytes;
 }
 
-static const char *pause_cause(const struct jdi_settings *settings,
-                               const struct jdi_pause_plan *pause, struct jdi_cycle_plan cycle,
+static const char *pause_cause(const struct jdi_pause_plan *pause, struct jdi_cycle_plan cycle,
                                const struct jdi_demand *demand)
 {
     if (demand->young_bytes >= pause->nursery_bytes)
@@ -60,7 +59,7 @@ static const char *pause_cause(const struct jdi_settings *settings,
     if (finalizers_press(pause, demand))
         return "many finalizers";
     if (demand->phase != JDI_PHASE_MARKING && /* which needs the barrier */
-        jdi_barrier_is_a_loss(settings, demand->barrier_calls, demand->young_bytes))
+        jdi_barrier_is_a_loss(pause, demand->barrier_calls, demand->young_bytes))
         return "many stores";
     /* Until the sweep has ended, the old objects' size includes the dead. */
     bool headroom_used = demand->young_bytes >= cycle.goal - cycle.live_bytes;
@@ -110,7 +109,7 @@ static void order_help(const struct jdi_settings *settings, const struct jdi_pau
 struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jdi_pause_plan *pause,
                             struct jdi_cycle_plan cycle, const struct jdi_demand *demand)
 {
-    struct jdi_order order = {.pause = pause_cause(settings, pause, cycle, demand),
+    struct jdi_order order = {.pause = pause_cause(pause, cycle, demand),
                               .cycle = cycle_cause(settings, pause->mode, cycle, demand)};
     /* Only a barrier lets a minor pause find finalizable garbage. */
     if (!order.cycle && demand->phase == JDI_PHASE_IDLE && settings->recorder != JDI_BY_BARRIER &&

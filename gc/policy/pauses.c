@@ -55,9 +55,9 @@ bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi
     return settings->recorder == JDI_BY_PAGES && plan->losses >= LOSSES_TO_PROMOTE;
 }
 
-bool jdi_barrier_is_a_loss(const struct jdi_settings *settings, size_t calls, size_t young_bytes)
+bool jdi_barrier_is_a_loss(const struct jdi_pause_plan *plan, size_t calls, size_t young_bytes)
 {
-    return !settings->always_trace && calls >= MANY_CALLS && calls * BYTES_PER_CALL > young_bytes;
+    return !plan->needs_barrier && calls >= MANY_CALLS && calls * BYTES_PER_CALL > young_bytes;
 }
 
 /* The most that is worth tracing at once. A program that has allocated little stays small. */
@@ -150,6 +150,22 @@ static size_t untraced_stretch(const struct jdi_settings *settings, unsigned los
     return old_bytes < 12 * JDI_MIB ? 0 : JDI_MIN(JDI_MIB << JDI_MIN(losses, 6), old_bytes / 2);
 }
 
+/* Finalizers need minor pauses. Those that a promotion has hidden from them wait for a cycle, and
+ * until then no more may join them. */
+static void judge_barrier(const struct jdi_settings *settings, struct jdi_pause_plan *plan,
+                          const struct jdi_pause_plan *last, const struct jdi_pause_cost *cost)
+{
+    plan->hid_finalizers |= last->mode == JDI_PROMOTE && cost->finalizers > 0;
+    plan->hid_finalizers &= !cost->marking;
+    plan->needs_barrier = settings->recorder == JDI_BY_BARRIER &&
+                          (settings->always_trace || cost->finalizers > 0 || plan->hid_finalizers);
+    if (!jdi_barrier_is_a_loss(plan, cost->barrier_calls, cost->claimed_bytes))
+        return;
+    plan->losses = JDI_MAX(last->losses + 1, LOSSES_TO_PROMOTE);
+    plan->untraced_bytes =
+        JDI_MAX(untraced_stretch(settings, plan->losses, cost->old_bytes), JDI_MIB);
+}
+
 static enum jdi_mode choose_mode(const struct jdi_settings *settings,
                                  const struct jdi_pause_plan *plan, enum jdi_mode last_mode,
                                  const struct jdi_pause_cost *cost)
@@ -172,8 +188,7 @@ static enum jdi_mode choose_mode(const struct jdi_settings *settings,
     /* To start tracking costs so much that another try waits for a cycle, which needs it anyway. */
     if (last_mode == JDI_PROMOTE && jdi_marking_is_urgent(settings, plan))
         return JDI_PROMOTE;
-    bool finalizers_wait = cost->finalizers > 0 && settings->recorder == JDI_BY_BARRIER;
-    return plan->untraced_bytes > 0 && !finalizers_wait ? JDI_PROMOTE : JDI_MINOR;
+    return plan->untraced_bytes > 0 && !plan->needs_barrier ? JDI_PROMOTE : JDI_MINOR;
 }
 
 static size_t choose_nursery(const struct jdi_settings *settings, const struct jdi_pause_plan *plan,
@@ -219,11 +234,7 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
             plan.losses = count_losses(settings, &plan, cost);
         plan.untraced_bytes = untraced_stretch(settings, plan.losses, cost->old_bytes);
     }
-    if (jdi_barrier_is_a_loss(settings, cost->barrier_calls, cost->claimed_bytes)) {
-        plan.losses = JDI_MAX(last->losses + 1, LOSSES_TO_PROMOTE);
-        plan.untraced_bytes =
-            JDI_MAX(untraced_stretch(settings, plan.losses, cost->old_bytes), JDI_MIB);
-    }
+    judge_barrier(settings, &plan, last, cost);
     plan.retraced = last->mode == JDI_MINOR ? cost->retraced : plan.retraced;
     size_t whole_most = last->too_large_to_stop ? WHOLE_MOST / 2 : WHOLE_MOST;
     /* A cycle beside the program would have two pauses or more, each with all of this to do. */

@@ -123,6 +123,7 @@ struct jdi_pause_plan {
     size_t claim_bytes;     /* what a thread claims of the nursery at once */
     size_t finalizer_bytes; /* from this much of it on, many new finalizers bring the pause on */
     unsigned solo_pauses;   /* that the leader does alone, since helpers kept it waiting */
+    bool needs_barrier;     /* however much that costs */
 
     /* What the next decision starts from. */
     size_t traced_bytes;   /* the nursery of a minor pause, less what stays unfilled */
@@ -130,6 +131,7 @@ struct jdi_pause_plan {
     double in_hand_bytes;  /* survivors that any pause would have: what threads are working on */
     unsigned losses;       /* minor pauses in a row that cost more than they saved */
     size_t untraced_bytes; /* left to promote before survival is measured again */
+    bool hid_finalizers;   /* some were promoted without tracing since a cycle last marked */
     size_t retraced;       /* by the latest minor pause */
     bool serves;     /* far more threads allocate than can run, so they mostly wait for requests */
     double load;     /* the share of the CPUs that a service has lately used, outside marking */
@@ -149,7 +151,7 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
 bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi_pause_plan *plan);
 
 /* Has the barrier cost more than it would to promote these bytes without tracing? */
-bool jdi_barrier_is_a_loss(const struct jdi_settings *settings, size_t calls, size_t young_bytes);
+bool jdi_barrier_is_a_loss(const struct jdi_pause_plan *plan, size_t calls, size_t young_bytes);
 
 /* ---- Allocation ---- */
 
