@@ -235,6 +235,22 @@ START_TEST(threads_that_come_and_go_map_no_record_each)
 }
 END_TEST
 
+static void destroy_heap(void)
+{
+    jd_heap_destroy(heap);
+}
+
+START_TEST(destroying_a_heap_waits_for_the_last_thread_to_let_go)
+{
+    jd_thread_detach(open_heap("workers=0"));
+    pthread_mutex_lock(&heap->world->lock); /* as that thread has it, when it is off the list */
+    struct waiter waiter;
+    start_waiter(&waiter, destroy_heap);
+    pthread_mutex_unlock(&heap->world->lock);
+    pthread_join(waiter.thread, NULL);
+}
+END_TEST
+
 START_TEST(a_long_list_needs_no_gray_stack)
 {
     size_t length = scaled(50000000, 200000);
@@ -456,6 +472,7 @@ Suite *test_suite(void)
     tcase_set_timeout(tests, 120);
     tcase_add_loop_test(tests, each_refusal_is_survived, 0, 2 * CALLS);
     tcase_add_test(tests, threads_that_come_and_go_map_no_record_each);
+    tcase_add_test(tests, destroying_a_heap_waits_for_the_last_thread_to_let_go);
     tcase_add_test(tests, a_long_list_needs_no_gray_stack);
     tcase_add_loop_test(tests, a_wide_graph_needs_little_gray_stack, 0, 3);
     tcase_add_test(tests, a_weak_read_is_safe_after_every_step_of_a_cycle);

@@ -227,6 +227,8 @@ static void *close_heap(void *argument)
     pthread_mutex_unlock(&list_lock);
 
     if (closes) {
+        pthread_mutex_lock(&heap->world->lock); /* the last thread to detach may have it still */
+        pthread_mutex_unlock(&heap->world->lock);
         jdi_watch_finish(heap);
         free_heap(heap);
         return NULL;

@@ -129,12 +129,14 @@ static void block_without_roots(jd_thread *thread)
 static void *remove_record(void *argument)
 {
     jd_thread *thread = argument;
-    pthread_mutex_lock(&thread->world->lock);
+    struct jdi_world *world = thread->world;
+    pthread_mutex_lock(&world->lock);
     jdi_handles_give_back(thread);
     jdi_idle_note_activity(thread->heap, false);
     jdi_pacer_note_detach(thread);
-    jdi_world_remove(thread->world, thread);
-    pthread_mutex_unlock(&thread->world->lock);
+    jdi_world_remove(world, thread);
+    jdi_thread_free(thread); /* after the lock, the heap may be destroyed */
+    pthread_mutex_unlock(&world->lock);
     return NULL;
 }
 
@@ -142,9 +144,8 @@ void jdi_detach(jd_thread *thread)
 {
     if (jdi_thread_running(thread))
         block_without_roots(thread);
-    remove_record(thread);
     disown(own_host, thread);
-    jdi_thread_free(thread);
+    remove_record(thread);
 }
 
 /* Atomic: a list of records whose threads could not wait for a pause as they ended. */
@@ -166,10 +167,8 @@ void jdi_detach_abandoned(void)
         return;
     pthread_mutex_lock(&lock);
     for (jd_thread *thread; (thread = (jd_thread *)AO_load_acquire(&abandoned));) {
-        if (AO_compare_and_swap(&abandoned, (AO_t)thread, (AO_t)thread->next_attachment)) {
+        if (AO_compare_and_swap(&abandoned, (AO_t)thread, (AO_t)thread->next_attachment))
             remove_record(thread);
-            jdi_thread_free(thread);
-        }
     }
     pthread_mutex_unlock(&lock);
 }
@@ -241,7 +240,6 @@ void jd_thread_detach(jd_thread *thread)
 {
     if (thread && !is_own(thread) && jdi_outside_heaps(jdi_find_record, thread) && claim(thread)) {
         jdi_outside_heaps(remove_record, thread);
-        jdi_thread_free(thread);
     } else if (thread && jdi_thread_usable(thread, "jd_thread_detach", true)) {
         jdi_detach(thread);
     }

@@ -290,6 +290,7 @@ void jdi_heap_resume_in_child(jd_heap *heap, const jd_thread *self)
             jdi_thread_free(thread);
         }
     }
+    jdi_world_free_spares(world); /* a thread may have been in the middle of closing its windows */
     AO_store(&heap->controller_thread->state, JDI_BLOCKED);
     world->arrived = world->called = (struct jdi_event){0};
     jdi_shortage_after_fork(heap->shortage);

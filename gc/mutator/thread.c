@@ -50,7 +50,7 @@ void jdi_thread_free(jd_thread *thread)
 void jdi_world_free_spares(struct jdi_world *world)
 {
     for (size_t i = 0; i < JDI_SPARE_RECORDS; i++)
-        jdi_unmap((void *)world->spares[i], sizeof(jd_thread));
+        jdi_unmap(trade_spare(world, NULL), sizeof(jd_thread));
 }
 
 void jdi_world_add(struct jdi_world *world, jd_thread *thread)

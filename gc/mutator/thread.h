@@ -101,7 +101,7 @@ static inline bool jdi_thread_running(const jd_thread *thread)
 /* thread.c. A new record is blocked, has no stack, and is in no list. */
 jd_thread *jdi_thread_new(jd_heap *heap, struct jdi_world *world, struct jdi_space *space);
 void jdi_thread_free(jd_thread *thread);
-void jdi_world_free_spares(struct jdi_world *world); /* last of all */
+void jdi_world_free_spares(struct jdi_world *world);
 
 /* Under the world's lock. Removing hands the thread's log and spans to the next pause. */
 void jdi_world_add(struct jdi_world *world, jd_thread *thread);
