@@ -77,6 +77,9 @@ static void copy(jd_thread *thread, jd_kind kind, struct copying copying)
 static void *move(jd_thread *thread, void *object, jd_kind kind, size_t has, size_t bytes)
 {
     jd_heap *heap = thread->heap;
+    /* The sizes of cells lie so close that a buffer which grows by steps would be copied often. */
+    if (has > JD_SMALL_MAX && has <= JDI_MEDIUM_MAX)
+        bytes = JDI_MAX(bytes, has + has / 3);
     thread->allocator.wants_room = bytes > LONG_BYTES;
     void *larger = jd_abi_alloc(thread, kind, bytes);
     thread->allocator.wants_room = false;

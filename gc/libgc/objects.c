@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { FREED_BYTES_HELD = 65536 };
+enum { FREED_BYTES_HELD = 65536, PAGE_ROUNDED_FROM = 2048 };
 
 int GC_is_heap_ptr(const void *pointer)
 {
@@ -140,8 +140,8 @@ GC_EXPORT void *GC_realloc(void *object, size_t bytes)
             memset((char *)object + bytes, 0, room - bytes);
         return object;
     }
-    /* The rest of its last page spares a large object a copy for each small step. */
-    void *moved = gc_alloc(cell.kind, bytes > GC_MEDIUM_MAX ? bytes | 4095 : bytes);
+    /* The rest of its last page spares a buffer a copy for each small step. */
+    void *moved = gc_alloc(cell.kind, bytes > PAGE_ROUNDED_FROM ? bytes | 4095 : bytes);
     if (moved) {
         if (gc_kinds[cell.kind].some_pinned && gc_is_pinned(object))
             gc_pin(moved);

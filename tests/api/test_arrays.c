@@ -69,6 +69,21 @@ START_TEST(objects_that_grow_in_turns_leave_each_other_room)
 }
 END_TEST
 
+START_TEST(small_steps_seldom_move_a_buffer)
+{
+    open_heap(NULL);
+    void *buffer = allocate(JD_DATA, 2 * KIB);
+    size_t moves = 0;
+    for (size_t bytes = 2 * KIB; bytes < 16 * KIB; bytes += 8) {
+        void *grown = jd_grow(self, buffer, bytes);
+        REQUIRE(grown && jd_size(self, grown) >= bytes && jd_size(self, grown) < bytes / 2 * 3);
+        moves += grown != buffer;
+        buffer = grown;
+    }
+    ck_assert_uint_le(moves, 8);
+}
+END_TEST
+
 START_TEST(the_original_stays_valid_while_it_is_held)
 {
     open_heap("verify");
@@ -275,7 +290,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("arrays");
     TCase *group =
         ANYWHERE(suite, the_original_stays_valid_while_it_is_held, what_cannot_grow_is_named,
-                 objects_that_grow_in_turns_leave_each_other_room,
+                 objects_that_grow_in_turns_leave_each_other_room, small_steps_seldom_move_a_buffer,
                  a_function_that_runs_in_pauses_sees_no_half_copy,
                  new_room_is_no_part_of_an_object_before_the_pause_that_adds_it,
                  an_array_is_not_released_while_a_worker_traces_it);

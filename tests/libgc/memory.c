@@ -199,10 +199,23 @@ static void small_steps_seldom_move_a_large_object(void)
     CHECK(moves <= 3);
 }
 
+static void small_steps_seldom_move_a_buffer(void)
+{
+    char *text = GC_MALLOC_ATOMIC(2048);
+    size_t moves = 0;
+    for (size_t bytes = 2048; bytes < 16000; bytes += 8) {
+        char *grown = GC_REALLOC(text, bytes);
+        moves += grown != text;
+        text = grown;
+    }
+    CHECK(moves <= 4);
+}
+
 MAIN(TEST(objects_are_zeroed_and_found), TEST(resizing_keeps_and_zeroes),
      TEST(freeing_bounds_a_heap_that_never_collects),
      TEST(freeing_the_oldest_of_many_buffers_bounds_it_too), TEST(exhaustion_reaches_the_hook),
      TEST(statistics_follow_allocation), TEST(large_objects_count_in_the_total),
      TEST(batches_are_linked_and_zeroed), TEST(typed_objects_hide_other_words),
      TEST(mark_procedures_see_memory_outside_the_heap),
-     TEST(mark_procedures_see_freed_objects_as_empty), TEST(small_steps_seldom_move_a_large_object))
+     TEST(mark_procedures_see_freed_objects_as_empty), TEST(small_steps_seldom_move_a_large_object),
+     TEST(small_steps_seldom_move_a_buffer))
