@@ -38,7 +38,8 @@ unit_tests = \
 
 tests_test_policy_SOURCES = tests/test_policy.c tests/simulation.c tests/simulation.h
 tests_test_marking_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jd_trace_range
-tests_test_paging_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jdi_fault_huge,--wrap=jdi_has_huge_pages
+tests_test_paging_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jdi_fault_huge,--wrap=jdi_has_huge_pages \
+	-Wl,--wrap=jdi_discard
 tests_test_faults_SOURCES = tests/test_faults.c tests/refuse_mremap.c
 tests_test_faults_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mmap,--wrap=munmap \
 	-Wl,--wrap=mremap \

@@ -1,5 +1,5 @@
-/* Huge pages whose faults take as long as the test likes. The linker puts the two functions below
- * in place of the system's. */
+/* Huge pages whose faults take as long as the test likes. The linker puts the __wrap_ functions
+ * below in place of the system's. */
 #include <stdatomic.h>
 
 #include "harness.h"
@@ -74,6 +74,39 @@ START_TEST(a_huge_page_of_marks_has_several_chances)
 }
 END_TEST
 
+enum { HOLE_BLOCKS = 8 };
+static bool takes_meanwhile;
+
+bool __real_jdi_discard(void *start, size_t bytes);
+bool __wrap_jdi_discard(void *start, size_t bytes);
+
+bool __wrap_jdi_discard(void *start, size_t bytes)
+{
+    if (takes_meanwhile) { /* as another thread might */
+        takes_meanwhile = false;
+        ck_assert(jdi_blocks_take(heap->space, 2 * (size_t)HOLE_BLOCKS, false));
+    }
+    return __real_jdi_discard(start, bytes);
+}
+
+START_TEST(the_peak_stays_within_the_limit_while_two_threads_swap_memory)
+{
+    open_heap("workers=0,max-heap=16M");
+    struct jdi_space *space = heap->space;
+    struct jdi_blockset holes = {0};
+    size_t first = jdi_blocks_take(space, 16 * JDI_MIB / JDI_BLOCK, false);
+    ck_assert(first);
+    for (size_t block = 0; block < 16 * JDI_MIB / JDI_BLOCK; block += 2 * (size_t)HOLE_BLOCKS)
+        jdi_blocks_retire(space, &holes, first + block, HOLE_BLOCKS);
+    jdi_blockset_free(space, &holes);
+
+    AO_store(&space->keep_bytes, 16 * JDI_MIB);
+    takes_meanwhile = true;
+    ck_assert(jdi_blocks_take(space, JDI_MIB / JDI_BLOCK, false) && !takes_meanwhile);
+    ck_assert_uint_eq(heap_stats().peak_resident_bytes, 16 * JDI_MIB);
+}
+END_TEST
+
 enum { SLICES = 100 };
 static int slices_run;
 static atomic_int slices_before_errand = -1;
@@ -115,6 +148,7 @@ Suite *test_suite(void)
     tcase_set_timeout(group, 60);
     tcase_add_loop_test(group, a_slow_page_fault_holds_no_cycle_up, 0, 2);
     tcase_add_test(group, a_huge_page_of_marks_has_several_chances);
+    tcase_add_test(group, the_peak_stays_within_the_limit_while_two_threads_swap_memory);
     tcase_add_test(group, jobs_come_before_the_errand);
     suite_add_tcase(suite, group);
     return suite;

@@ -92,6 +92,7 @@ static size_t claim(struct jdi_space *space, size_t index, uint64_t bits)
     jdi_count(&space->resident_blocks, fresh);
     AO_store_release(&space->frontier, JDI_MAX(AO_load(&space->frontier), end));
     fresh += region->prepared ? JDI_REGION_BLOCKS : 0;
+    space->unswapped_blocks += fresh;
     region->taken |= bits;
     region->resident |= bits;
     region->prepared = false;
@@ -124,16 +125,21 @@ static void mark_free(struct jdi_space *space, size_t index, uint64_t bits)
 }
 
 /* The heap has just grown by `fresh` blocks. If that leaves more than `bytes` resident while some
- * are free, those did not fit or lie higher: swap them. */
+ * are free, those did not fit or lie higher: swap them. Only then are the fresh ones handed out, so
+ * until then they are no part of the peak that another thread records. */
 static void stay_within(struct jdi_space *space, size_t bytes, size_t fresh)
 {
+    if (!fresh)
+        return;
     for (size_t owed = fresh * JDI_BLOCK, trimmed;
          owed && jdi_space_resident(space) > bytes && (trimmed = jdi_blocks_trim(space));)
         owed -= JDI_MIN(owed, trimmed);
-    AO_t peak, resident = AO_load(&space->resident_blocks);
-    while ((peak = AO_load(&space->peak_resident_blocks)) < resident &&
-           !AO_compare_and_swap(&space->peak_resident_blocks, peak, resident))
-        continue;
+    pthread_mutex_lock(&space->lock);
+    space->unswapped_blocks -= fresh;
+    size_t resident = AO_load(&space->resident_blocks);
+    if (resident > AO_load(&space->peak_resident_blocks) + space->unswapped_blocks)
+        AO_store(&space->peak_resident_blocks, resident - space->unswapped_blocks);
+    pthread_mutex_unlock(&space->lock);
 }
 
 static void give_back(struct jdi_space *space, struct jdi_blockset *set)
@@ -162,8 +168,7 @@ bool jdi_blockset_refill(struct jdi_space *space, struct jdi_blockset *set, size
         note_growth(space, first, fresh, sparse);
     }
     pthread_mutex_unlock(&space->lock);
-    if (fresh)
-        stay_within(space, jdi_space_limit(space), fresh);
+    stay_within(space, jdi_space_limit(space), fresh);
     return first;
 }
 
@@ -293,6 +298,7 @@ bool jdi_blocks_prepare(struct jdi_space *space, size_t ahead)
         mark_free(space, index, UINT64_MAX);
     }
     jdi_count(&space->resident_blocks, HUGE_BLOCKS);
+    space->unswapped_blocks += HUGE_BLOCKS;
     pthread_mutex_unlock(&space->lock);
     stay_within(space, jdi_space_limit(space), HUGE_BLOCKS);
     return true;

@@ -135,6 +135,7 @@ struct jdi_space {
     size_t lowest_freed;                  /* a region; `search` has yet to be lowered to it */
     size_t trim_from;                     /* no free resident block lies at or above it */
     size_t new_blocks, new_sparse_blocks; /* lately used for the first time; see blocks.c */
+    size_t unswapped_blocks;              /* fresh ones, for which others may yet be returned */
     AO_t growing_at;                      /* a huge page after which to prepare more, or 0 */
     AO_t refusal;                         /* static text: why the range last failed to grow */
     /* In blocks; none beyond it was ever taken. Acquiring it shows the tables mapped that far. */
