@@ -312,7 +312,7 @@ static unsigned count_tracked_pauses(uint64_t ns_per_mib, unsigned threads)
                                       .marking = promoted >= 200 * MIB,
                                       .old_bytes = 300 * MIB + promoted,
                                       .total_allocated = 10 * GIB,
-                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false},
+                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false, 0},
                                       .cycle_scanned_bytes = 300 * MIB,
                                       .cycle_work_ns = 400 * JDI_MILLISECOND};
         promoted = cost.marking ? 0 : promoted;
@@ -354,7 +354,7 @@ static unsigned count_whole_pauses(struct jdi_pause_plan *plan, double load, dou
                                       .marking = plan->mode == JDI_PROMOTE && i % 4 == 0,
                                       .old_bytes = 400 * MIB,
                                       .total_allocated = 10 * GIB,
-                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false},
+                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false, 0},
                                       .cycle_scanned_bytes = 300 * MIB,
                                       .cycle_work_ns = sim.settings.cpus * 100 * JDI_MILLISECOND};
         wholes += plan->mode == JDI_WHOLE;
