@@ -235,6 +235,56 @@ START_TEST(threads_that_come_and_go_map_no_record_each)
 }
 END_TEST
 
+static struct gate in_call;
+static AO_t helps;
+
+static void count_help(void *unused)
+{
+    (void)unused;
+    AO_fetch_and_add1(&helps);
+}
+
+static void never_interrupt(jd_thread *thread)
+{
+    jdi_die("thread %d was blocked, and needed no interrupt", thread->tid);
+}
+
+static void *wait_in_call(void *unused)
+{
+    gate_pass(&in_call);
+    return unused;
+}
+
+static void *block_once(void *unused)
+{
+    jd_thread *thread = attach();
+    jd_blocking(thread, wait_in_call, NULL);
+    jd_thread_detach(thread);
+    return unused;
+}
+
+/* The next pause's interrupt could find it in this one's team still, and make it join again. */
+START_TEST(a_thread_that_may_be_interrupted_does_not_help_as_it_unblocks)
+{
+    const bool interrupts = _i;
+    jd_thread *thread = open_heap("workers=0");
+    struct jdi_world *world = heap->world;
+    world->help = count_help;
+    world->interrupt = interrupts ? never_interrupt : NULL;
+    pthread_t other = start(block_once, 0);
+    gate_await(&in_call, 1);
+
+    pthread_mutex_lock(&world->lock);
+    jdi_world_stop(world, thread, JDI_NEVER);
+    gate_open(&in_call);
+    AWAIT(AO_int_load(&world->called.sleepers) > 0);
+    ck_assert_uint_eq(AO_load(&helps), !interrupts);
+    jdi_world_resume(world);
+    pthread_mutex_unlock(&world->lock);
+    pthread_join(other, NULL);
+}
+END_TEST
+
 static void destroy_heap(void)
 {
     jd_heap_destroy(heap);
@@ -473,6 +523,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, each_refusal_is_survived, 0, 2 * CALLS);
     tcase_add_test(tests, threads_that_come_and_go_map_no_record_each);
     tcase_add_test(tests, destroying_a_heap_waits_for_the_last_thread_to_let_go);
+    tcase_add_loop_test(tests, a_thread_that_may_be_interrupted_does_not_help_as_it_unblocks, 0, 2);
     tcase_add_test(tests, a_long_list_needs_no_gray_stack);
     tcase_add_loop_test(tests, a_wide_graph_needs_little_gray_stack, 0, 3);
     tcase_add_test(tests, a_weak_read_is_safe_after_every_step_of_a_cycle);

@@ -47,8 +47,12 @@ static bool try_running(jd_thread *thread)
 }
 
 /* The thread's stacks are recorded. Returns once it may run. Only one that the pause has taken off
- * a CPU spins. */
-static void park(jd_thread *thread, bool may_spin)
+ * a CPU spins.
+ *
+ * A helper may be set RUNNING before it has left the team's last meeting. If the next pause could
+ * interrupt it there, it would join that team too, from the handler. A poll is guarded against
+ * interrupts, but the end of a blocking call need not be, as in a fork handler. */
+static void park(jd_thread *thread, bool polled)
 {
     struct jdi_world *world = thread->world;
     stop_running(thread, JDI_PARKED);
@@ -61,9 +65,9 @@ static void park(jd_thread *thread, bool may_spin)
             return;
         }
         if (AO_load_acquire(&world->stopping) & ~thread->ignored_stops) {
-            world->help(world->context);
-            jdi_event_wait(&world->called, seen, may_spin ? AO_load(&world->spin_ns) : 0,
-                           JDI_NEVER);
+            if (polled || !world->interrupt)
+                world->help(world->context);
+            jdi_event_wait(&world->called, seen, polled ? AO_load(&world->spin_ns) : 0, JDI_NEVER);
         } else if (try_running(thread)) {
             return;
         } else {
