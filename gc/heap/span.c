@@ -50,8 +50,9 @@ static void offer(struct jdi_space *space, struct chain *chain, jdi_block block)
     }
 }
 
-/* Spans that are reused lie all over the heap. */
-static void prefetch_span(const struct jdi_space *space, size_t head)
+/* Spans that are reused lie all over the heap. Inline, because gcc takes a function that only
+ * prefetches for one without effect, and drops the calls. */
+JDI_ALWAYS_INLINE void prefetch_span(const struct jdi_space *space, size_t head)
 {
     __builtin_prefetch(&space->spans[head], 1);
     __builtin_prefetch(&space->blocks[head]);
