@@ -88,6 +88,25 @@ START_TEST(a_full_stack_in_marking_loses_no_old_object)
 }
 END_TEST
 
+/* Nothing is taken off while the roots are shaded, and a push that is refused is slow. */
+START_TEST(the_stacks_of_a_cycle_have_room_for_all_that_roots_reach)
+{
+    enum { ROOTS = 1 << 20 };
+    static void *roots[ROOTS];
+    jd_thread *thread = open_heap("workers=0");
+    ck_assert_int_eq(jd_root_add(heap, roots, sizeof roots), 0);
+    for (size_t i = 0; i < ROOTS; i++)
+        roots[i] = must_alloc(thread, JD_REFS, sizeof(void *));
+    jdi_cycle_await(thread, jdi_cycle_request(heap, "test"));
+
+    jdi_cycle_request(heap, "test");
+    force_pause(thread);
+    ck_assert_int_eq(jdi_phase(heap), JDI_PHASE_MARKING);
+    ck_assert(!AO_load(&heap->space->rescans[JDI_RESCAN_IN_MARKING]));
+    close_heap(thread);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("gray overflow");
@@ -97,6 +116,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_full_log_loses_no_store, 0, variants);
     tcase_add_loop_test(tests, a_full_stack_in_a_pause_loses_no_young_object, 0, variants);
     tcase_add_loop_test(tests, a_full_stack_in_marking_loses_no_old_object, 0, variants);
+    tcase_add_test(tests, the_stacks_of_a_cycle_have_room_for_all_that_roots_reach);
     suite_add_tcase(suite, tests);
     return suite;
 }

@@ -107,7 +107,9 @@ void jdi_cycle_begin(jd_heap *heap)
     cycle->whole = heap->pause->mode == JDI_WHOLE;
     AO_store(&cycle->scanned_bytes, 0);
     AO_store(&cycle->revived_bytes, 0);
-    jdi_supply_limit(&heap->pool->grays.supply, 4 * JDI_MIB + old / GRAY_SHARE);
+    /* Each word of the roots may add an entry before the first is taken off. */
+    jdi_supply_limit(&heap->pool->grays.supply,
+                     4 * JDI_MIB + old / GRAY_SHARE + heap->pacer->root_bytes);
 
     heap->space->colour ^= JDI_COLOUR_FLIP;
     heap->space->marking = true;
