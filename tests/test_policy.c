@@ -212,6 +212,23 @@ START_TEST(nobody_allocates_far_past_a_large_nursery)
 }
 END_TEST
 
+START_TEST(threads_that_leave_the_workers_no_cpu_share_the_sweep)
+{
+    begin(_i, (struct program){.live_bytes = 50 * MIB, .survival = 0.01, .workers = 1});
+    settle();
+    struct jdi_demand demand = {.young_request = MIB / 16,
+                                .old_bytes = sim.cycle.live_bytes,
+                                .phase = JDI_PHASE_SWEEPING,
+                                .workers = 1,
+                                .threads = sim.settings.cpus - 1};
+    ck_assert_uint_eq(jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand).debt, 0);
+    demand.threads++;
+    struct jdi_order order = jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand);
+    ck_assert_uint_ge(order.debt, demand.young_request);
+    ck_assert(order.help_ns > 0 && !order.brake);
+}
+END_TEST
+
 START_TEST(a_tight_limit_costs_cycles_in_proportion_and_no_shortage)
 {
     for (size_t room = 64 * MIB; room >= 16 * MIB; room /= 2) {
@@ -418,6 +435,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tcase, nobody_allocates_past_the_goal_before_a_cycle_has_begun, 0,
                         RECORDERS);
     tcase_add_test(tcase, nobody_allocates_far_past_a_large_nursery);
+    tcase_add_loop_test(tcase, threads_that_leave_the_workers_no_cpu_share_the_sweep, 0, RECORDERS);
     tcase_add_loop_test(tcase, a_tight_limit_costs_cycles_in_proportion_and_no_shortage, 0,
                         RECORDERS);
     tcase_add_loop_test(tcase, no_cycle_starts_below_min_heap, 0, RECORDERS);

@@ -89,6 +89,10 @@ static void order_help(const struct jdi_settings *settings, const struct jdi_pau
     double rate = demand->workers == 0 || (marking && settings->stress) ? UNAIDED_RATE : 0;
     if (marking && jdi_marking_is_urgent(settings, pause))
         rate = URGENT_RATE;
+    /* Until a span is swept its free cells lie idle, and threads begin new spans, of which a few
+     * survivors then keep most. So a sweep must not wait for a worker that has no CPU. */
+    if (demand->phase == JDI_PHASE_SWEEPING && demand->threads >= settings->cpus)
+        rate = JDI_MAX(rate, LEAST_RATE);
     order->brake = now >= cycle.goal;
     if (order->brake)
         rate += LEAST_RATE + 4 * work * demand->threads /
