@@ -15,6 +15,7 @@ LDADD = tests/libharness.la $(thin_ldadd) libjackdaw-internal.la $(CHECK_LIBS)
 
 unit_tests = \
 	tests/test_barrier \
+	tests/test_clearing \
 	tests/test_controller \
 	tests/test_faults \
 	tests/test_gray \
@@ -34,7 +35,8 @@ unit_tests = \
 	tests/test_stores \
 	tests/test_table \
 	tests/test_team \
-	tests/test_window
+	tests/test_window \
+	tests/test_world
 
 tests_test_policy_SOURCES = tests/test_policy.c tests/simulation.c tests/simulation.h
 tests_test_marking_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jd_trace_range

@@ -1,9 +1,7 @@
-/* The system refuses each of the collector's requests in turn, and graphs are as awkward as can be.
+/* What the collector asks of the system: how little it needs, and that it survives each refusal.
  * The linker sends the library's calls to the __wrap_ functions here. */
 #include <errno.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "heaps.h"
 
@@ -235,72 +233,6 @@ START_TEST(threads_that_come_and_go_map_no_record_each)
 }
 END_TEST
 
-static struct gate in_call;
-static AO_t helps;
-
-static void count_help(void *unused)
-{
-    (void)unused;
-    AO_fetch_and_add1(&helps);
-}
-
-static void never_interrupt(jd_thread *thread)
-{
-    jdi_die("thread %d was blocked, and needed no interrupt", thread->tid);
-}
-
-static void *wait_in_call(void *unused)
-{
-    gate_pass(&in_call);
-    return unused;
-}
-
-static void *block_once(void *unused)
-{
-    jd_thread *thread = attach();
-    jd_blocking(thread, wait_in_call, NULL);
-    jd_thread_detach(thread);
-    return unused;
-}
-
-/* The next pause's interrupt could find it in this one's team still, and make it join again. */
-START_TEST(a_thread_that_may_be_interrupted_does_not_help_as_it_unblocks)
-{
-    const bool interrupts = _i;
-    jd_thread *thread = open_heap("workers=0");
-    struct jdi_world *world = heap->world;
-    world->help = count_help;
-    world->interrupt = interrupts ? never_interrupt : NULL;
-    pthread_t other = start(block_once, 0);
-    gate_await(&in_call, 1);
-
-    pthread_mutex_lock(&world->lock);
-    jdi_world_stop(world, thread, JDI_NEVER);
-    gate_open(&in_call);
-    AWAIT(AO_int_load(&world->called.sleepers) > 0);
-    ck_assert_uint_eq(AO_load(&helps), !interrupts);
-    jdi_world_resume(world);
-    pthread_mutex_unlock(&world->lock);
-    pthread_join(other, NULL);
-}
-END_TEST
-
-static void destroy_heap(void)
-{
-    jd_heap_destroy(heap);
-}
-
-START_TEST(destroying_a_heap_waits_for_the_last_thread_to_let_go)
-{
-    jd_thread_detach(open_heap("workers=0"));
-    pthread_mutex_lock(&heap->world->lock); /* as that thread has it, when it is off the list */
-    struct waiter waiter;
-    start_waiter(&waiter, destroy_heap);
-    pthread_mutex_unlock(&heap->world->lock);
-    pthread_join(waiter.thread, NULL);
-}
-END_TEST
-
 START_TEST(a_long_list_needs_no_gray_stack)
 {
     size_t length = scaled(50000000, 200000);
@@ -343,178 +275,6 @@ START_TEST(a_wide_graph_needs_little_gray_stack)
 }
 END_TEST
 
-enum { TARGETS = 2048, RACERS = 3 };
-
-static struct {
-    jd_weak **weak;
-    struct link **strong;
-} table; /* a root */
-
-static void open_table(jd_thread *thread, size_t targets)
-{
-    ck_assert_int_eq(jd_root_add(heap, &table, sizeof table), 0);
-    table.weak = must_alloc(thread, JD_REFS, targets * sizeof(void *));
-    table.strong = must_alloc(thread, JD_REFS, targets * sizeof(void *));
-}
-
-static JDI_NOINLINE void new_target(jd_thread *thread, size_t number)
-{
-    jd_store(thread, &table.weak[number], jd_weak_new(thread, pair_new(thread, number)));
-}
-
-/* Makes a target that only its weak reference knows strong again, behind the marker's back. */
-static JDI_NOINLINE bool rescue(jd_thread *thread, size_t number)
-{
-    struct link *target = jd_weak_get(thread, table.weak[number]);
-    JDI_CHECK(!target || pair_is(thread, target, number));
-    jd_store(thread, &table.strong[number], target);
-    return target;
-}
-
-/* Without workers the test takes each step of the cycle itself, and rescues one target after each.
- */
-START_TEST(a_weak_read_is_safe_after_every_step_of_a_cycle)
-{
-    jd_thread *thread = open_heap("workers=0,verify");
-    open_table(thread, TARGETS);
-    for (size_t i = 0; i < TARGETS; i++) { /* they grow old first, or a minor pause would do */
-        new_target(thread, i);
-        rescue(thread, i);
-    }
-    jd_collect(thread);
-    jd_fill(thread, table.strong, 0, TARGETS);
-    size_t steps = 0, rescued_when_dry = 0, refused_when_clearing = 0;
-    for (size_t cycle = jdi_cycle_request(heap, "test"); jdi_cycles_done(heap) < cycle; steps++) {
-        scrub_stack();
-        jdi_cycle_step(thread, cycle, 0);
-        bool rescued = rescue(thread, steps + 1);
-        rescued_when_dry += rescued && AO_load(&heap->cycle->ran_dry);
-        refused_when_clearing += !rescued && jdi_phase(heap) == JDI_PHASE_CLEARING;
-    }
-    ck_assert_uint_gt(rescued_when_dry, 0);
-    ck_assert_uint_gt(refused_when_clearing, 0);
-    for (size_t i = 1; i <= steps; i++) {
-        ck_assert_ptr_eq(jd_weak_get(thread, table.weak[i]), table.strong[i]);
-        ck_assert(!table.strong[i] || pair_is(thread, table.strong[i], i));
-    }
-    close_heap(thread);
-}
-END_TEST
-
-static AO_t rescues, deaths;
-
-static void *race(void *argument)
-{
-    jd_thread *thread = attach();
-    uint64_t random = (uintptr_t)argument;
-    while (jdi_cycles_done(heap) < scaled(100, 10) || !AO_load(&deaths)) {
-        size_t number = random_below(&random, TARGETS) * RACERS + (uintptr_t)argument;
-        struct link *target = table.strong[number];
-        if (target) {
-            JDI_CHECK(pair_is(thread, target, number));
-            JDI_CHECK(jd_weak_get(thread, table.weak[number]) == target);
-            jd_store(thread, &table.strong[number], NULL);
-        } else if (rescue(thread, number)) {
-            AO_fetch_and_add1(&rescues);
-        } else {
-            AO_fetch_and_add1(&deaths);
-            new_target(thread, number);
-        }
-        if (random_below(&random, 256) == 0)
-            jd_collect_hint(heap);
-        must_alloc(thread, JD_DATA, 256);
-    }
-    jd_thread_detach(thread);
-    return NULL;
-}
-
-/* The verifier marks again in the pause that ends each marking, and aborts if it finds more. */
-START_TEST(stores_and_weak_reads_race_with_the_end_of_marking)
-{
-    jd_thread *thread = open_heap("workers=2,verify,pause-goal=50us");
-    open_table(thread, (size_t)TARGETS * RACERS);
-    for (size_t i = 0; i < (size_t)TARGETS * RACERS; i++)
-        new_target(thread, i);
-    run_beside(thread, RACERS, race);
-    ck_assert_uint_gt(rescues, 0);
-    close_heap(thread);
-}
-END_TEST
-
-static void do_nothing(jd_thread *thread, void *object, void *data)
-{
-    (void)thread;
-    (void)object;
-    (void)data;
-}
-
-static volatile size_t doomed_offset; /* no root */
-
-static JDI_NOINLINE void doom_a_long_list(jd_thread *thread)
-{
-    struct link *list = NULL;
-    for (size_t i = 0; i < 200000; i++)
-        list = link_new(thread, i, list);
-    ck_assert_int_eq(jd_finalizer_add(thread, list, do_nothing, NULL), 0);
-    jd_collect(thread);
-    doomed_offset = (uintptr_t)list - heap->space->start;
-}
-
-START_TEST(the_verifier_excuses_a_stale_word_for_an_object_being_revived)
-{
-    jd_thread *thread = open_heap("workers=0,verify");
-    doom_a_long_list(thread);
-    size_t cycle = jdi_cycle_request(heap, "test");
-    do {
-        scrub_stack();
-        jdi_cycle_step(thread, cycle, 0);
-    } while (jdi_mark(heap->space, doomed_offset) != heap->space->colour);
-    ck_assert_int_eq(jdi_phase(heap), JDI_PHASE_CLEARING);
-
-    volatile uintptr_t stale = heap->space->start + doomed_offset;
-    heap->pause->verify_ns = 0; /* so that it is due */
-    jdi_pause(thread, (struct jdi_pause_request){.cause = "test", .forced = true});
-    jdi_cycle_await(thread, cycle);
-    ck_assert(link_is(thread, (struct link *)stale, 200000 - 1));
-    close_heap(thread);
-}
-END_TEST
-
-static AO_t rooting, forks_done;
-
-static void *root_in_other_heap(void *other)
-{
-    jd_thread *thread = attach();
-    while (!AO_load(&forks_done)) {
-        JDI_CHECK(jd_root_add(other, &table, sizeof table) == 0);
-        JDI_CHECK(jd_root_remove(other, &table) == 0);
-        AO_store(&rooting, true);
-        jd_safepoint(thread);
-    }
-    jd_thread_detach(thread);
-    return NULL;
-}
-
-START_TEST(a_fork_lets_a_thread_finish_with_another_heaps_lock)
-{
-    heap = jd_heap_create(NULL);
-    jd_heap *other = jd_heap_create(NULL);
-    pthread_t rooter = start(root_in_other_heap, (uintptr_t)other);
-    AWAIT(AO_load(&rooting));
-    for (size_t i = 0; i < 100; i++) {
-        int status;
-        pid_t child = fork();
-        if (child == 0)
-            _exit(jd_root_add(other, &forks_done, sizeof forks_done));
-        ck_assert(waitpid(child, &status, 0) == child && status == 0);
-    }
-    AO_store(&forks_done, true);
-    pthread_join(rooter, NULL);
-    jd_heap_destroy(other);
-    jd_heap_destroy(heap);
-}
-END_TEST
-
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("faults");
@@ -522,19 +282,8 @@ Suite *test_suite(void)
     tcase_set_timeout(tests, 120);
     tcase_add_loop_test(tests, each_refusal_is_survived, 0, 2 * CALLS);
     tcase_add_test(tests, threads_that_come_and_go_map_no_record_each);
-    tcase_add_test(tests, destroying_a_heap_waits_for_the_last_thread_to_let_go);
-    tcase_add_loop_test(tests, a_thread_that_may_be_interrupted_does_not_help_as_it_unblocks, 0, 2);
     tcase_add_test(tests, a_long_list_needs_no_gray_stack);
     tcase_add_loop_test(tests, a_wide_graph_needs_little_gray_stack, 0, 3);
-    tcase_add_test(tests, a_weak_read_is_safe_after_every_step_of_a_cycle);
-    tcase_add_test(tests, stores_and_weak_reads_race_with_the_end_of_marking);
-    tcase_add_test(tests, the_verifier_excuses_a_stale_word_for_an_object_being_revived);
-
-    TCase *forks = tcase_create("forks");
-    tcase_set_tags(forks, "native"); /* sanitizers and qemu do not support forks with threads */
-    tcase_set_timeout(forks, 60);
-    tcase_add_test(forks, a_fork_lets_a_thread_finish_with_another_heaps_lock);
-    suite_add_tcase(suite, forks);
     suite_add_tcase(suite, tests);
     return suite;
 }
