@@ -11,7 +11,7 @@ from .results import CaseResult, Measurement
 from .suites import STOCK, Case, Suite, Variant
 
 HUNGRY_FACTOR = 1.5  # the peak RSS of Go and SGen over libgc's, on big heaps
-WARMED_MIB = 768  # before each run, unless the case needs more
+USUAL_MIB = 768  # what a run is taken to use, unless the case needs more
 LOGGED_EVERY = 3  # turns: so often stock libgc has one more run, to log its pauses
 
 
@@ -57,8 +57,8 @@ def measure(builder: Builder, runner: Runner, suite: Suite, case: Case,
     for turn in range(suite.runs):
         order = list(runs)
         for variant in order if turn % 2 == 0 else reversed(order):
-            if suite.warmed:
-                machine.warm_memory(max(case.needs_mib, WARMED_MIB))
+            ready_memory = machine.rest if case.rested else machine.warm_memory
+            ready_memory(max(case.needs_mib, USUAL_MIB))
             try:
                 run = runner.run(commands[variant], variant, suite)
                 checksum = run.checksum if checksum is None else checksum

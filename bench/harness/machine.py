@@ -7,7 +7,13 @@ import platform
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
+
+# Linux reports free memory to a virtual machine's host in passes, so far apart and each for so
+# small a share of what is free.
+REPORT_EVERY_S = 2
+REPORT_SHARE = 16
 
 
 def memory_mib(field: str) -> int:
@@ -23,6 +29,13 @@ def warm_memory(mib: int) -> None:
         with contextlib.suppress(OSError):  # a kernel without huge pages
             memory.madvise(mmap.MADV_HUGEPAGE)
         memory[::mmap.PAGESIZE] = bytes(size // mmap.PAGESIZE)
+
+
+def rest(freed_mib: float) -> None:
+    """Waits until the host can have taken back what was just freed. It stops a CPU for tens of
+    milliseconds at a time to do so, which the next program would see as its own stalls."""
+    passes = 1 + int(freed_mib * REPORT_SHARE / memory_mib("MemFree"))
+    time.sleep((passes + 1) * REPORT_EVERY_S)
 
 
 def first_line(argv: list[str]) -> str:

@@ -29,6 +29,7 @@ class Case:
     folder: str = ""  # of bench/, where the name alone does not find the program
     peers: tuple[str, ...] = ()  # if only some can run it
     native_limits: tuple[tuple[str, float], ...] = ()  # figure and most, in place of the allowance
+    rested: bool = False  # runs on a quiet machine, for true stalls; else on warm memory, for time
 
     @property
     def program(self) -> str:
@@ -47,7 +48,6 @@ class Suite:
     baseline: str = ""  # the variant that ratios are over; without one, every figure is listed
     allowance_mib: int = 0  # added to the baseline's peak RSS in the memory ratio
     pinned: bool = False
-    warmed: bool = True  # whether free memory is touched just before each run
     runs: int = 9
     timeout_s: int = 600  # for each run
     judged: bool = False  # whether a figure past its allowance over the baseline's is a failure
@@ -85,11 +85,11 @@ SHAPES = tuple(replace(case, folder="shapes") for case in (
     Case("buffers"),
     Case("connections"),
     Case("coroutines", peers=NATIVE_API, native_limits=(("wall_ms", 200),)),
-    Case("ephemerons", peers=NATIVE_API, native_limits=SHORT_STALL),
+    Case("ephemerons", peers=NATIVE_API, native_limits=SHORT_STALL, rested=True),
     Case("fibers_at_random", peers=NATIVE_API, native_limits=(("rss_mib", 110),)),
-    Case("fibers_in_turn", peers=NATIVE_API, native_limits=SHORT_STALL),
+    Case("fibers_in_turn", peers=NATIVE_API, native_limits=SHORT_STALL, rested=True),
     Case("finalizable"),
-    Case("finalizers", native_limits=SHORT_STALL),
+    Case("finalizers", native_limits=SHORT_STALL, rested=True),
     Case("freed", peers=LIBGC_API),
     Case("kinds"),
     Case("phases"),
@@ -99,11 +99,15 @@ SHAPES = tuple(replace(case, folder="shapes") for case in (
     Case("scratch"),
     Case("shuffle"),
     Case("tight"),
-    Case("traced", peers=NATIVE_API, native_limits=SHORT_STALL)))
+    Case("traced", peers=NATIVE_API, native_limits=SHORT_STALL, rested=True)))
 
 
 def growing(first: Case, *others: Case) -> tuple[Case, ...]:
     return (first, *(replace(case, reference=first.name) for case in others))
+
+
+def rested(*cases: Case) -> tuple[Case, ...]:
+    return tuple(replace(case, rested=True) for case in cases)
 
 
 def against_libgc(title: str, cases: tuple[Case, ...], variants: tuple[Variant, ...]) -> Suite:
@@ -117,16 +121,16 @@ SUITES = {
     "server": replace(against_libgc("A service, by threads and requests a second", SERVERS,
                                     EVERY_PEER), runs=5),
     "pinned": replace(against_libgc("Pinned to one CPU", STANDARD, (JACKDAW, LIBGC)), pinned=True),
-    "cold": replace(against_libgc("Without warming memory first",
-                                  (WINDOW, LIVEHEAP_100, LIVEHEAP_1000), (JACKDAW, LIBGC)),
-                    warmed=False),
+    "cold": against_libgc("Without warming memory first",
+                          rested(WINDOW, LIVEHEAP_100, LIVEHEAP_1000), (JACKDAW, LIBGC)),
     "fullgc-workers": Suite(
         "One full collection, by number of workers", FULLGC[:1],
         tuple(Variant("jackdaw", f"workers={count}") for count in (0, 1, 8, 64)), "workers=1"),
     "liveheap": against_libgc(
         "The same churn over a growing live heap",
-        growing(LIVEHEAP_100, Case("liveheap 300"), LIVEHEAP_1000,
-                Case("liveheap 3000", needs_mib=8000), Case("liveheap 8192", needs_mib=18000)),
+        growing(*rested(LIVEHEAP_100, Case("liveheap 300"), LIVEHEAP_1000,
+                        Case("liveheap 3000", needs_mib=8000),
+                        Case("liveheap 8192", needs_mib=18000))),
         (JACKDAW, LIBGC, GO)),
     "tenfold": against_libgc(
         "Ten times the work",
