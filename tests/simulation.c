@@ -128,6 +128,7 @@ static struct jdi_pause_cost collect_young(struct simulation *sim, enum jdi_mode
         .root_bytes = program->root_bytes,
         .finalizers = sim->facts.finalizers,
         .threads = program->threads,
+        .running = program->threads,
         .mutator_ns = (uint64_t)(sim->now_ns - sim->pause_end_ns),
         .fixed_ns = (uint64_t)STOPPING_NS,
     };

@@ -392,6 +392,31 @@ START_TEST(with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overload
 }
 END_TEST
 
+/* The share of the headroom that is left when a cycle starts, for a program of 32 threads. */
+static double runway_share(unsigned running)
+{
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&sim.settings);
+    for (int i = 0; i < 100; i++)
+        plan = jdi_plan_pause(&sim.settings, &plan,
+                              &(struct jdi_pause_cost){.threads = 32, .running = running});
+    const struct jdi_cycle_cost cost = {.live_bytes = 200 * MIB,
+                                        .scanned_bytes = 200 * MIB,
+                                        .promoted_per_ns = 0.25,
+                                        .work_ns = 120 * JDI_MILLISECOND,
+                                        .workers = 1,
+                                        .has_idle_time = plan.has_idle_time};
+    struct jdi_cycle_plan cycle = jdi_plan_cycle(&sim.settings, &cost);
+    return (double)(cycle.goal - cycle.trigger) / (double)(cycle.goal - cycle.live_bytes);
+}
+
+/* Threads that are all busy would only float more garbage for it. */
+START_TEST(a_service_with_idle_time_starts_its_cycles_earlier)
+{
+    begin(JDI_BY_BARRIER, (struct program){0});
+    ck_assert_double_gt(runway_share(2), 1.5 * runway_share(32));
+}
+END_TEST
+
 /* The program wakes each second for a day. An idle collection frees `freed` of what is held. */
 static size_t count_idle_collections(double freed)
 {
@@ -445,6 +470,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, with_pages_a_heap_that_is_small_beside_its_roots_is_marked_in_one_pause);
     tcase_add_test(tcase, with_pages_a_tight_heap_is_marked_in_one_pause_while_all_survives);
     tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
+    tcase_add_test(tcase, a_service_with_idle_time_starts_its_cycles_earlier);
     tcase_add_test(tcase, the_room_that_floating_garbage_needed_is_gone_with_it);
     tcase_add_test(tcase, pages_are_tracked_only_where_the_program_gains);
     tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);

@@ -53,7 +53,9 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
 
     /* Where the program must do most of the marking anyway, a late start floats less garbage. */
     double needed = cost->workers ? per_cycle / cost->workers : 0;
-    double wanted = JDI_MAX(1.25 * needed, JDI_MIN(4 * needed, (double)growth / 4));
+    /* A service's workers give way to its requests, and each assist would hold one up. */
+    double margin = cost->has_idle_time ? 2.25 : 1.25;
+    double wanted = JDI_MAX(margin * needed, JDI_MIN(4 * needed, (double)growth / 4));
     size_t runway = short_of_room && wanted > (double)growth
                         ? growth / 4
                         : jdi_clamp(wanted, growth / 8, growth / 8 * 7);

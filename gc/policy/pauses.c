@@ -127,6 +127,8 @@ static void judge_service(const struct jdi_settings *settings, struct jdi_pause_
 {
     bool had_time = plan->serves && !plan->overloaded;
     plan->serves = cost->threads > (plan->serves ? 1 : SERVICE_THREADS_PER_CPU * settings->cpus);
+    plan->running += 0.125 * (cost->running - 1.0 - plan->running);
+    plan->has_idle_time = plan->serves && plan->running < settings->cpus;
     double elapsed = (double)(cost->mutator_ns + cost->fixed_ns + cost->trace_ns);
     if (!plan->serves)
         plan->load = 0;

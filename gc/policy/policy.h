@@ -61,6 +61,7 @@ struct jdi_cycle_cost {
     double promoted_per_ns; /* of the program's running time */
     uint64_t work_ns;       /* marking and sweeping, on all threads together */
     unsigned workers;       /* that can run beside the program */
+    bool has_idle_time;     /* see the pause's plan */
     size_t last_goal;       /* the lasting one; 0 if it is to be forgotten */
     uint64_t last_goal_age_ns;
 };
@@ -101,6 +102,7 @@ struct jdi_pause_cost {
     size_t root_bytes, finalizers, barrier_calls;
     size_t retraced;  /* old objects that any minor pause traces, as no record covers them */
     unsigned threads; /* that allocated */
+    unsigned running; /* threads that it had to stop, the leader among them */
 
     uint64_t mutator_ns;   /* since the previous pause */
     uint64_t fixed_ns;     /* stopping and roots, which a smaller nursery would not shorten */
@@ -124,6 +126,7 @@ struct jdi_pause_plan {
     size_t finalizer_bytes; /* from this much of it on, many new finalizers bring the pause on */
     unsigned solo_pauses;   /* that the leader does alone, since helpers kept it waiting */
     bool needs_barrier;     /* however much that costs */
+    bool has_idle_time;     /* the program is a service, and its threads seldom wait for a CPU */
 
     /* What the next decision starts from. */
     size_t traced_bytes;   /* the nursery of a minor pause, less what stays unfilled */
@@ -134,6 +137,7 @@ struct jdi_pause_plan {
     bool hid_finalizers;   /* some were promoted without tracing since a cycle last marked */
     size_t retraced;       /* by the latest minor pause */
     bool serves;     /* far more threads allocate than can run, so they mostly wait for requests */
+    double running;  /* threads that pauses have lately had to stop, besides the leader */
     double load;     /* the share of the CPUs that a service has lately used, outside marking */
     bool overloaded; /* it has no idle time to pay for tracking with */
     uint64_t minor_ns;      /* what its latest full minor pause cost it */
