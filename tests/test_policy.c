@@ -307,6 +307,32 @@ START_TEST(with_pages_a_tight_heap_is_marked_in_one_pause_while_all_survives)
 }
 END_TEST
 
+/* The plan for a program that loses by tracking, and whose cycles take so much work. */
+static struct jdi_pause_plan plan_without_tracking(unsigned work_ms)
+{
+    begin(JDI_BY_PAGES, (struct program){0});
+    const struct jdi_pause_plan last = {.mode = JDI_PROMOTE, .losses = 8};
+    const struct jdi_pause_cost cost = {.cycle = {15 * MIB, 25 * MIB, 30 * MIB, false, 0},
+                                        .cycle_scanned_bytes = 15 * MIB,
+                                        .cycle_work_ns = work_ms * JDI_MILLISECOND};
+    return jdi_plan_pause(&sim.settings, &last, &cost);
+}
+
+START_TEST(with_pages_a_heap_that_is_quick_to_mark_is_not_worth_a_hurried_cycle)
+{
+    ck_assert_int_eq(plan_without_tracking(6).mode, JDI_WHOLE);
+    ck_assert_int_eq(plan_without_tracking(30).mode, JDI_PROMOTE);
+}
+END_TEST
+
+/* The program waits for either. */
+START_TEST(finalizers_bring_a_hurried_cycle_on_no_sooner_than_a_whole_pause)
+{
+    ck_assert_uint_eq(plan_without_tracking(30).finalizer_bytes,
+                      plan_without_tracking(6).finalizer_bytes);
+}
+END_TEST
+
 /* How many of 1,000 pauses are minor, when a fifth survives and each MiB costs so much to track. A
  * cycle costs 100 ms on each CPU, comes after 200 MiB of promotion, and marks for one pause. */
 static unsigned count_tracked_pauses(uint64_t ns_per_mib, unsigned threads)
@@ -469,6 +495,8 @@ Suite *test_suite(void)
     tcase_add_test(tcase, with_pages_only_a_small_heap_is_marked_in_one_pause);
     tcase_add_test(tcase, with_pages_a_heap_that_is_small_beside_its_roots_is_marked_in_one_pause);
     tcase_add_test(tcase, with_pages_a_tight_heap_is_marked_in_one_pause_while_all_survives);
+    tcase_add_test(tcase, with_pages_a_heap_that_is_quick_to_mark_is_not_worth_a_hurried_cycle);
+    tcase_add_test(tcase, finalizers_bring_a_hurried_cycle_on_no_sooner_than_a_whole_pause);
     tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
     tcase_add_test(tcase, a_service_with_idle_time_starts_its_cycles_earlier);
     tcase_add_test(tcase, the_room_that_floating_garbage_needed_is_gone_with_it);

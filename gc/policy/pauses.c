@@ -185,7 +185,9 @@ static enum jdi_mode choose_mode(const struct jdi_settings *settings,
     bool tight = room < cost->cycle_scanned_bytes / TIGHT_SHARE;
     bool falls_behind =
         plan->overloaded && HURRIED_PAUSES * plan->minor_ns > cost->cycle_work_ns / settings->cpus;
-    if ((tight || falls_behind) && jdi_marking_is_urgent(settings, plan))
+    /* So is one whose marking takes no longer than a hurried cycle's two pauses may. */
+    bool quick = cost->cycle_work_ns < 2 * jdi_pause_goal(settings);
+    if ((tight || falls_behind || quick) && jdi_marking_is_urgent(settings, plan))
         return plan->number % TRY_MINOR_EVERY ? JDI_WHOLE : JDI_MINOR;
     /* To start tracking costs so much that another try waits for a cycle, which needs it anyway. */
     if (last_mode == JDI_PROMOTE && jdi_marking_is_urgent(settings, plan))
@@ -256,7 +258,7 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
     /* Finalizers may hold what is scarcer than memory, so they get pauses as often as is cheap. */
     bool by_minors = settings->recorder == JDI_BY_BARRIER; /* they end a stretch of promotion */
     plan.finalizer_bytes = (cost->root_bytes + (by_minors ? 0 : cost->cycle_scanned_bytes)) / 3;
-    if (plan.mode == JDI_WHOLE) /* the program waits for all of that */
+    if (plan.mode == JDI_WHOLE || jdi_marking_is_urgent(settings, &plan)) /* the program waits */
         plan.finalizer_bytes += JDI_MIN(cost->cycle_scanned_bytes, WHOLE_MOST / 2) / 3 * 2;
 
     bool kept_waiting = cost->waited_ns > 2 * jdi_pause_goal(settings) + cost->trace_ns / 8 &&
