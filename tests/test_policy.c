@@ -325,6 +325,38 @@ START_TEST(with_pages_a_heap_that_is_quick_to_mark_is_not_worth_a_hurried_cycle)
 }
 END_TEST
 
+/* How many of 100 cycles are whole, if one with tracking has pauses of `paused_ms` in all. */
+static unsigned count_whole_cycles(unsigned work_ms, unsigned paused_ms, unsigned period_ms,
+                                   bool freed_little)
+{
+    begin(JDI_BY_PAGES, (struct program){0});
+    sim.settings.cpus = 2;
+    struct jdi_pause_plan plan = {.mode = JDI_MINOR};
+    struct jdi_pause_cost cost = {.cycle = {50 * MIB, 80 * MIB, 90 * MIB, false, 0},
+                                  .cycle_scanned_bytes = 50 * MIB,
+                                  .cycle_work_ns = work_ms * JDI_MILLISECOND,
+                                  .cycle_period_ns = period_ms * JDI_MILLISECOND,
+                                  .cycle_freed_little = freed_little};
+    unsigned wholes = 0;
+    for (int i = 0; i < 100; i++) {
+        cost.cycle_paused_ns = plan.mode == JDI_WHOLE ? 0 : paused_ms * JDI_MILLISECOND;
+        plan = jdi_plan_pause(&sim.settings, &plan, &cost);
+        wholes += plan.mode == JDI_WHOLE;
+    }
+    return wholes;
+}
+
+START_TEST(with_pages_cycles_are_whole_while_tracking_them_is_futile)
+{
+    ck_assert_uint_gt(count_whole_cycles(30, 10, 20, false), 90);
+    ck_assert_uint_lt(count_whole_cycles(30, 10, 20, false), 100); /* it is tried again */
+    ck_assert_uint_eq(count_whole_cycles(30, 3, 20, false), 0);
+    ck_assert_uint_eq(count_whole_cycles(30, 10, 200, false), 0);
+    ck_assert_uint_eq(count_whole_cycles(300, 100, 200, false), 0);
+    ck_assert_uint_eq(count_whole_cycles(30, 10, 20, true), 0);
+}
+END_TEST
+
 /* The program waits for either. */
 START_TEST(finalizers_bring_a_hurried_cycle_on_no_sooner_than_a_whole_pause)
 {
@@ -496,6 +528,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, with_pages_a_heap_that_is_small_beside_its_roots_is_marked_in_one_pause);
     tcase_add_test(tcase, with_pages_a_tight_heap_is_marked_in_one_pause_while_all_survives);
     tcase_add_test(tcase, with_pages_a_heap_that_is_quick_to_mark_is_not_worth_a_hurried_cycle);
+    tcase_add_test(tcase, with_pages_cycles_are_whole_while_tracking_them_is_futile);
     tcase_add_test(tcase, finalizers_bring_a_hurried_cycle_on_no_sooner_than_a_whole_pause);
     tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
     tcase_add_test(tcase, a_service_with_idle_time_starts_its_cycles_earlier);

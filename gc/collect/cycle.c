@@ -102,6 +102,7 @@ void jdi_cycle_begin(jd_heap *heap)
     cycle->expected_scan = cycle->last_scanned_bytes + (old - JDI_MIN(live, old)) / 2;
     cycle->start_pressure = jdi_pacer_pressure(heap);
     cycle->start_external = AO_load(&heap->pacer->external);
+    cycle->paused_before_ns = heap->pause->total_ns;
     cycle->failed_finishes = 0;
     AO_store(&cycle->floating_bytes, 0);
     cycle->whole = heap->pause->mode == JDI_WHOLE;
@@ -264,12 +265,16 @@ static struct jdi_cycle_cost measure(jd_heap *heap)
     cycle->assist_ns = totals.assist_ns;
     cycle->work_ns = facts->worker_ns + facts->assist_ns +
                      (cycle->whole ? (facts->marked_ns - facts->start_ns) * heap->cpus : 0);
+    cycle->paused_ns = cycle->whole ? 0 : heap->pause->total_ns - cycle->paused_before_ns;
 
     uint64_t running_ns = facts->marked_ns - heap->created_ns - heap->pause->total_ns;
     struct jdi_cycle_plan last = jdi_pacer_cycle_plan(heap);
     size_t promoted = cycle->marked_old_bytes - JDI_MIN(last.live_bytes, cycle->marked_old_bytes);
     double elapsed = (double)(int64_t)(running_ns - cycle->running_ns);
     cycle->running_ns = running_ns;
+    cycle->period_ns = (uint64_t)JDI_MAX(elapsed, 1e3);
+    cycle->freed_little =
+        AO_load(&cycle->died_bytes) < JDI_MAX(promoted, (last.goal - last.live_bytes) / 4) / 2;
     facts->live_bytes = cycle->marked_old_bytes - AO_load(&cycle->died_bytes);
     return (struct jdi_cycle_cost){
         .live_bytes = facts->live_bytes,
@@ -277,7 +282,7 @@ static struct jdi_cycle_cost measure(jd_heap *heap)
         .scanned_bytes = cycle->last_scanned_bytes,
         .stranded_bytes = AO_load(&cycle->stranded_bytes),
         .external_bytes = cycle->start_external,
-        .promoted_per_ns = (double)promoted / JDI_MAX(elapsed, 1e3),
+        .promoted_per_ns = (double)promoted / (double)cycle->period_ns,
         .work_ns = cycle->work_ns,
         .last_goal = facts->number <= AO_load(&cycle->shrinking) ? 0 : heap->pacer->lasting_goal,
         .last_goal_age_ns = jdi_now() - facts->end_ns,

@@ -196,6 +196,9 @@ void jdi_pacer_after_pause(jd_heap *heap, struct jdi_pause_cost *cost)
     cost->cycle = read_plan(heap, &settings);
     cost->cycle_scanned_bytes = heap->cycle->last_scanned_bytes;
     cost->cycle_work_ns = heap->cycle->work_ns;
+    cost->cycle_period_ns = heap->cycle->period_ns;
+    cost->cycle_paused_ns = heap->cycle->paused_ns;
+    cost->cycle_freed_little = heap->cycle->freed_little;
     pacer->pause = jdi_plan_pause(&settings, &pacer->pause, cost);
     AO_store(&heap->world->nursery_limit, pacer->pause.nursery_bytes);
     keep_for_next_cycle(heap);

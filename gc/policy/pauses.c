@@ -39,6 +39,9 @@ enum { HURRIED_PAUSES = 32 };
 enum { RETRACED_BYTES = 1024 };
 /* With less room than this share of what a cycle scans, hurried cycles follow without a break. */
 enum { TIGHT_SHARE = 4, TRY_MINOR_EVERY = 16 };
+/* A cycle of more work is not made whole just to save time. */
+#define FUTILE_MOST_NS (80 * JDI_MILLISECOND)
+enum { FUTILE_CYCLES = 32 }; /* after which tracking gets another try */
 /* A call of the barrier costs at least as much as promoting so many bytes. Fewer calls than many
  * are not worth a pause. */
 enum { BYTES_PER_CALL = 4, MANY_CALLS = 1 << 19 };
@@ -168,6 +171,31 @@ static void judge_barrier(const struct jdi_settings *settings, struct jdi_pause_
         JDI_MAX(untraced_stretch(settings, plan->losses, cost->old_bytes), JDI_MIB);
 }
 
+/* Is a whole pause better than a hurried cycle? It is if it takes no longer than that one's two
+ * pauses may, or if the program would wait for the marking most of the time. */
+static bool better_off_stopped(const struct jdi_settings *settings,
+                               const struct jdi_pause_plan *plan, const struct jdi_pause_cost *cost)
+{
+    uint64_t whole_ns = cost->cycle_work_ns / settings->cpus;
+    bool quick = !cost->cycle_freed_little && cost->cycle_work_ns < 2 * jdi_pause_goal(settings);
+    bool tight =
+        cost->cycle.goal - cost->cycle.live_bytes < cost->cycle_scanned_bytes / TIGHT_SHARE;
+    bool falls_behind = plan->overloaded && HURRIED_PAUSES * plan->minor_ns > whole_ns;
+    return quick || tight || falls_behind;
+}
+
+/* Tracking is futile where cycles take much of the time, and their pauses add up to half of a whole
+ * one. A cycle that freed little says nothing of the next: the heap grows, or it was asked for. */
+static unsigned futile_cycles(const struct jdi_settings *settings, unsigned left,
+                              const struct jdi_pause_cost *cost)
+{
+    uint64_t whole_ns = cost->cycle_work_ns / settings->cpus;
+    if (cost->cycle_freed_little || cost->cycle_work_ns > FUTILE_MOST_NS ||
+        2 * (whole_ns + cost->cycle_paused_ns) < cost->cycle_period_ns)
+        return 0;
+    return 2 * cost->cycle_paused_ns > whole_ns ? FUTILE_CYCLES : left - (left > 0);
+}
+
 static enum jdi_mode choose_mode(const struct jdi_settings *settings,
                                  const struct jdi_pause_plan *plan, enum jdi_mode last_mode,
                                  const struct jdi_pause_cost *cost)
@@ -178,16 +206,9 @@ static enum jdi_mode choose_mode(const struct jdi_settings *settings,
         return JDI_WHOLE;
     if (settings->stress && settings->recorder == JDI_BY_PAGES) /* takes turns, to try each */
         return plan->number % 16 > 2 ? JDI_MINOR : JDI_PROMOTE;
-    if (settings->recorder == JDI_BY_PAGES && !plan->too_large_to_stop)
+    if (settings->recorder == JDI_BY_PAGES && (!plan->too_large_to_stop || plan->futile_cycles))
         return JDI_WHOLE;
-    /* A program that would wait for the marking most of the time is better off stopped. */
-    size_t room = cost->cycle.goal - cost->cycle.live_bytes;
-    bool tight = room < cost->cycle_scanned_bytes / TIGHT_SHARE;
-    bool falls_behind =
-        plan->overloaded && HURRIED_PAUSES * plan->minor_ns > cost->cycle_work_ns / settings->cpus;
-    /* So is one whose marking takes no longer than a hurried cycle's two pauses may. */
-    bool quick = cost->cycle_work_ns < 2 * jdi_pause_goal(settings);
-    if ((tight || falls_behind || quick) && jdi_marking_is_urgent(settings, plan))
+    if (jdi_marking_is_urgent(settings, plan) && better_off_stopped(settings, plan, cost))
         return plan->number % TRY_MINOR_EVERY ? JDI_WHOLE : JDI_MINOR;
     /* To start tracking costs so much that another try waits for a cycle, which needs it anyway. */
     if (last_mode == JDI_PROMOTE && jdi_marking_is_urgent(settings, plan))
@@ -244,6 +265,7 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
     /* A cycle beside the program would have two pauses or more, each with all of this to do. */
     size_t in_any_pause = plan.retraced * RETRACED_BYTES + cost->root_bytes / 3;
     plan.too_large_to_stop = cost->cycle_scanned_bytes >= JDI_MAX(whole_most, in_any_pause);
+    plan.futile_cycles = futile_cycles(settings, last->futile_cycles, cost);
     plan.mode = choose_mode(settings, &plan, last->mode, cost);
     plan.nursery_bytes =
         settings->stress ? stress_nursery(cost) : choose_nursery(settings, &plan, last->mode, cost);

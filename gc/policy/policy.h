@@ -117,6 +117,9 @@ struct jdi_pause_cost {
     struct jdi_cycle_plan cycle;
     size_t cycle_scanned_bytes; /* by the latest cycle to have marked */
     uint64_t cycle_work_ns;
+    uint64_t cycle_period_ns; /* that the program ran between the ends of the last two markings */
+    uint64_t cycle_paused_ns; /* during the latest; 0 if that was whole */
+    bool cycle_freed_little;  /* beside what had become old, or beside its headroom */
 };
 
 struct jdi_pause_plan {
@@ -142,6 +145,7 @@ struct jdi_pause_plan {
     bool overloaded; /* it has no idle time to pay for tracking with */
     uint64_t minor_ns;      /* what its latest full minor pause cost it */
     bool too_large_to_stop; /* a whole pause would take much longer than the goal */
+    unsigned futile_cycles; /* that are still to be whole, as tracking only cost time */
     unsigned last_solo;     /* the latest run of solo pauses; fades while helpers do well */
     unsigned number;
 };
