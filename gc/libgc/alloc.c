@@ -81,7 +81,6 @@ static void do_chores(struct gc_thread *self)
     if (self->added_finalizer)
         gc_core_pace(self->thread);
     self->added_finalizer = false;
-    gc_core_start_workers_if_due();
     gc_pages_work_while_resting();
 }
 

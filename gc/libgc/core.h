@@ -209,9 +209,6 @@ void gc_core_release_memory(jd_thread *thread);
 /* Takes a pause that is due on account of the next call's count. */
 void gc_core_pace(jd_thread *thread);
 
-/* So that they fault pages in ahead of a heap that grows large before its first collection. */
-void gc_core_start_workers_if_due(void);
-
 /* For any registered thread, with the allocation lock: one more object waits for its death to be
  * noticed. Now and then that sets `stop` in the jd_abi_thread. */
 void gc_core_count_finalizer(jd_thread *thread);

@@ -202,13 +202,6 @@ static void *register_together(void *unused)
     return unused;
 }
 
-static void workers_start_while_the_first_collection_is_put_off(void)
-{
-    CHECK(GC_expand_hp(256 * MIB));
-    churn(32 * MIB);
-    CHECK(GC_get_parallel() == 0 || count_threads() > 1);
-}
-
 /* Later, one of them might be stopped with a lock that starting a thread needs. */
 static void workers_start_when_two_threads_register_at_once(void)
 {
@@ -361,8 +354,7 @@ static void a_cancelled_thread_can_still_be_stopped(void)
 MAIN(TEST(static_data_and_uncollectable_objects), TEST(many_ranges_come_and_go),
      TEST(an_added_range_may_have_a_guard_page_excluded),
      TEST(the_hook_pairs_with_the_start_callback), TEST(threads_keep_arguments_stacks_and_results),
-     TEST(foreign_threads_register), TEST(workers_start_while_the_first_collection_is_put_off),
-     TEST(workers_start_when_two_threads_register_at_once),
+     TEST(foreign_threads_register), TEST(workers_start_when_two_threads_register_at_once),
      TEST(a_coroutine_leaves_the_main_stack_a_root), TEST(the_main_stack_outgrows_its_first_limit),
      TEST(a_coroutine_runs_on_new_memory_from_malloc),
      TEST(an_object_survives_a_stop_while_its_base_is_found),

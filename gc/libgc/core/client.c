@@ -36,25 +36,10 @@ static bool forbids(const jd_heap *heap, bool automatic)
 }
 
 /* A program that has put its first collection off has more to mark than any pause has yet seen. */
-static bool needs_workers_early(void)
-{
-    return !AO_load(&gc_heap->pool->start_tried) &&
-           jdi_worth_workers(AO_load(&gc_heap->world->nursery_used) / PRESUMED_SHARE);
-}
-
-/* It does not wait for the lock, as the thread may be in a hook of its own pause. */
-void gc_core_start_workers_if_due(void)
-{
-    if (needs_workers_early() && !gc_pause_forbidden(true) &&
-        pthread_mutex_trylock(&gc_heap->world->lock) == 0) {
-        gc_start_workers();
-        pthread_mutex_unlock(&gc_heap->world->lock);
-    }
-}
-
 static void around_lock(jd_thread *thread, gc_call_fn *lead, void *argument)
 {
-    if (needs_workers_early()) {
+    if (AO_load(&gc_heap->pool->withheld) &&
+        jdi_worth_workers(AO_load(&gc_heap->world->nursery_used) / PRESUMED_SHARE)) {
         jdi_world_lock(thread);
         gc_start_workers();
         pthread_mutex_unlock(&gc_heap->world->lock);
