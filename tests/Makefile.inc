@@ -17,12 +17,14 @@ unit_tests = \
 	tests/test_barrier \
 	tests/test_clearing \
 	tests/test_controller \
+	tests/test_decisions \
 	tests/test_faults \
 	tests/test_gray \
 	tests/test_gray_overflow \
 	tests/test_jobs \
 	tests/test_limits \
 	tests/test_marking \
+	tests/test_measuring \
 	tests/test_moving \
 	tests/test_observer \
 	tests/test_options \

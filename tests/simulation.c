@@ -72,14 +72,18 @@ static void end_cycle(struct simulation *sim)
     size_t live = JDI_MIN(sim->marked_live_bytes + doubtful, sim->marked_old_bytes);
     double elapsed = sim->now_ns - sim->cycle_end_ns + 1;
     bool beside = !jdi_marking_is_urgent(&sim->settings, &sim->pause);
-    struct jdi_cycle_cost cost = {
+    sim->last_cycle = (struct jdi_cycle_cost){
+        .promoted_bytes = sim->marked_old_bytes - sim->cycle.live_bytes,
+        .period_ns = (uint64_t)(elapsed - sim->paused_ns),
+        .headroom_bytes = sim->cycle.goal - sim->cycle.live_bytes,
+        .died_bytes = sim->marked_old_bytes - live,
         .live_bytes = live,
         .doubtful_bytes = doubtful,
         .scanned_bytes = sim->last_scanned_bytes,
         .root_bytes = program->root_bytes,
         .total_allocated = sim->total_allocated,
-        .promoted_per_ns = (double)(sim->marked_old_bytes - sim->cycle.live_bytes) / elapsed,
         .work_ns = cycle_work_ns(sim),
+        .paused_ns = (uint64_t)sim->cycle_paused_ns,
         .workers = beside ? program->workers : 0,
         .last_goal = sim->cycle.lasting_goal,
         .last_goal_age_ns = (uint64_t)elapsed,
@@ -88,8 +92,9 @@ static void end_cycle(struct simulation *sim)
     sim->facts.phase = JDI_PHASE_IDLE;
     sim->facts.allocated_since_cycle = sim->facts.debt = 0;
     sim->cycle_end_ns = sim->now_ns;
+    sim->paused_ns = sim->cycle_paused_ns = 0;
     sim->record.cycles++;
-    adopt_cycle_plan(sim, &cost);
+    adopt_cycle_plan(sim, &sim->last_cycle);
 }
 
 /* Time passes while the workers and so many other threads do the cycle's work. */
@@ -138,8 +143,10 @@ static struct jdi_pause_cost collect_young(struct simulation *sim, enum jdi_mode
     }
     if (mode != JDI_PROMOTE)
         cost.fixed_ns += (uint64_t)(SCANNING_ROOTS * (double)program->root_bytes);
-    if (mode == JDI_MINOR)
+    if (mode == JDI_MINOR) {
+        cost.fixed_ns += program->page_scan_ns;
         cost.trace_ns = (uint64_t)(TRACING_YOUNG * (double)cost.survived_bytes);
+    }
     if (mode == JDI_MINOR && sim->settings.recorder == JDI_BY_PAGES)
         cost.recording_ns = (uint64_t)(RECORDING_PAGES * (double)young);
 
@@ -162,6 +169,9 @@ static void record_pause(struct simulation *sim, enum jdi_mode mode,
     record->promoted_bytes += cost->survived_bytes;
     record->most_finalizers = JDI_MAX(record->most_finalizers, cost->finalizers);
     record->longest_pause_ns = JDI_MAX(record->longest_pause_ns, ns);
+    sim->paused_ns += ns;
+    if (mode != JDI_WHOLE && sim->facts.phase != JDI_PHASE_IDLE)
+        sim->cycle_paused_ns += ns;
     sim->pause_end_ns = sim->now_ns += ns;
 }
 
@@ -209,7 +219,7 @@ static void take_pause(struct simulation *sim)
     cost.total_allocated = sim->total_allocated;
     cost.cycle = sim->cycle;
     cost.cycle_scanned_bytes = sim->last_scanned_bytes;
-    cost.cycle_work_ns = cycle_work_ns(sim);
+    cost.last_cycle = sim->last_cycle;
     sim->pause = jdi_plan_pause(&sim->settings, &sim->pause, &cost);
     EXPECT(!cost.marking || sim->pause.mode == JDI_MINOR);
     EXPECT(sim->settings.recorder != JDI_UNRECORDED || sim->pause.mode == JDI_WHOLE);

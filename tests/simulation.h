@@ -13,6 +13,7 @@ struct program {
     size_t root_bytes;
     size_t finalizable_bytes; /* if not 0, each object has this size and a finalizer */
     size_t request_bytes;     /* if not 0, each object has this size, and is born old */
+    uint64_t page_scan_ns;    /* what reading the written pages adds to a minor pause */
     bool one_list;            /* only one thread at a time can mark */
     unsigned threads, workers;
 };
@@ -40,7 +41,9 @@ struct simulation {
     struct jdi_cycle_plan cycle;
     struct jdi_demand facts;
     struct record record;
+    struct jdi_cycle_cost last_cycle;
     double now_ns, pause_end_ns, cycle_end_ns;
+    double paused_ns, cycle_paused_ns; /* since the last cycle ended; and of that, beside one */
     size_t total_allocated, born_old_bytes, live_bytes;
     size_t unfinalized_bytes; /* old and dead, but a cycle will revive them once */
 

@@ -263,27 +263,26 @@ static struct jdi_cycle_cost measure(jd_heap *heap)
     facts->assist_ns = totals.assist_ns - cycle->assist_ns;
     cycle->worker_ns = totals.worker_ns;
     cycle->assist_ns = totals.assist_ns;
-    cycle->work_ns = facts->worker_ns + facts->assist_ns +
-                     (cycle->whole ? (facts->marked_ns - facts->start_ns) * heap->cpus : 0);
-    cycle->paused_ns = cycle->whole ? 0 : heap->pause->total_ns - cycle->paused_before_ns;
-
-    uint64_t running_ns = facts->marked_ns - heap->created_ns - heap->pause->total_ns;
-    struct jdi_cycle_plan last = jdi_pacer_cycle_plan(heap);
-    size_t promoted = cycle->marked_old_bytes - JDI_MIN(last.live_bytes, cycle->marked_old_bytes);
-    double elapsed = (double)(int64_t)(running_ns - cycle->running_ns);
-    cycle->running_ns = running_ns;
-    cycle->period_ns = (uint64_t)JDI_MAX(elapsed, 1e3);
-    cycle->freed_little =
-        AO_load(&cycle->died_bytes) < JDI_MAX(promoted, (last.goal - last.live_bytes) / 4) / 2;
     facts->live_bytes = cycle->marked_old_bytes - AO_load(&cycle->died_bytes);
+
+    uint64_t whole_ns = cycle->whole ? facts->marked_ns - facts->start_ns : 0;
+    uint64_t running_ns = facts->marked_ns - heap->created_ns - heap->pause->total_ns;
+    int64_t period_ns = (int64_t)(running_ns - cycle->running_ns);
+    cycle->running_ns = running_ns;
+    struct jdi_cycle_plan last = jdi_pacer_cycle_plan(heap);
     return (struct jdi_cycle_cost){
+        .promoted_bytes =
+            cycle->marked_old_bytes - JDI_MIN(last.live_bytes, cycle->marked_old_bytes),
+        .period_ns = (uint64_t)JDI_MAX(period_ns, 1000),
+        .headroom_bytes = last.goal - last.live_bytes,
+        .died_bytes = AO_load(&cycle->died_bytes),
         .live_bytes = facts->live_bytes,
         .doubtful_bytes = AO_load(&cycle->floating_bytes) + AO_load(&cycle->revived_bytes),
         .scanned_bytes = cycle->last_scanned_bytes,
         .stranded_bytes = AO_load(&cycle->stranded_bytes),
         .external_bytes = cycle->start_external,
-        .promoted_per_ns = (double)promoted / (double)cycle->period_ns,
-        .work_ns = cycle->work_ns,
+        .work_ns = facts->worker_ns + facts->assist_ns + whole_ns * heap->cpus,
+        .paused_ns = cycle->whole ? 0 : heap->pause->total_ns - cycle->paused_before_ns,
         .last_goal = facts->number <= AO_load(&cycle->shrinking) ? 0 : heap->pacer->lasting_goal,
         .last_goal_age_ns = jdi_now() - facts->end_ns,
     };

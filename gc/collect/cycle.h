@@ -24,10 +24,6 @@ struct jdi_cycle {
     size_t start_pressure, expected_scan;
 
     size_t last_scanned_bytes; /* by the latest cycle to have marked */
-    uint64_t work_ns;          /* of the last cycle, on all threads together */
-    uint64_t period_ns;        /* that the program ran from the marking before it to its own */
-    uint64_t paused_ns;        /* during it; 0 if it was whole */
-    bool freed_little;         /* beside what had become old, or beside its headroom */
     uint64_t paused_before_ns; /* the total when this one began */
     unsigned failed_finishes;
     bool whole; /* one pause marked all of it */

@@ -195,10 +195,7 @@ void jdi_pacer_after_pause(jd_heap *heap, struct jdi_pause_cost *cost)
     cost->total_allocated = pacer->total_allocated;
     cost->cycle = read_plan(heap, &settings);
     cost->cycle_scanned_bytes = heap->cycle->last_scanned_bytes;
-    cost->cycle_work_ns = heap->cycle->work_ns;
-    cost->cycle_period_ns = heap->cycle->period_ns;
-    cost->cycle_paused_ns = heap->cycle->paused_ns;
-    cost->cycle_freed_little = heap->cycle->freed_little;
+    cost->last_cycle = pacer->last_cycle;
     pacer->pause = jdi_plan_pause(&settings, &pacer->pause, cost);
     AO_store(&heap->world->nursery_limit, pacer->pause.nursery_bytes);
     keep_for_next_cycle(heap);
@@ -216,6 +213,7 @@ void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost)
     cost->total_allocated = pacer->total_allocated;
     cost->external_bytes = JDI_MIN(AO_load(&pacer->external), cost->external_bytes);
     AO_store(&pacer->external_floor, cost->external_bytes);
+    pacer->last_cycle = *cost;
 
     struct jdi_cycle_plan plan = jdi_plan_cycle(&settings, cost);
     AO_store(&pacer->live_bytes, plan.live_bytes);

@@ -13,7 +13,9 @@ struct jdi_pacer {
     size_t total_allocated, allocated_at_cycle; /* ever, and until a cycle was last under way */
     size_t root_bytes;
 
-    size_t lasting_goal; /* of the cycle's plan; only the job that ends a cycle uses it */
+    /* These change only in the job that ends a cycle, which runs beside no pause. */
+    struct jdi_cycle_cost last_cycle;
+    size_t lasting_goal; /* of the cycle's plan */
 
     /* The rest is atomic. */
     AO_t live_bytes, trigger, goal; /* the cycle's plan; jdi_pacer_cycle_plan reads it */

@@ -34,7 +34,8 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
                                      const struct jdi_cycle_cost *cost)
 {
     /* What the program promotes in the time that one thread needs for a cycle. */
-    double per_cycle = cost->promoted_per_ns * (double)cost->work_ns;
+    double per_cycle =
+        (double)cost->promoted_bytes * (double)cost->work_ns / (double)(cost->period_ns + 1);
     size_t live = cost->live_bytes, base = live - JDI_MIN(cost->doubtful_bytes, live);
     size_t headroom =
         jdi_clamp(settings->headroom_scale * (double)headroom_for(settings, cost, base, per_cycle),

@@ -120,7 +120,8 @@ static unsigned count_losses(const struct jdi_settings *settings, const struct j
         return JDI_MIN(plan->losses + 1, LOSSES_TO_PROMOTE);
 
     double headroom = (double)(cost->cycle.goal - cost->cycle.live_bytes);
-    double saved_ns = (double)cost->cycle_work_ns / settings->cpus * (double)died / (headroom + 1);
+    double saved_ns =
+        (double)cost->last_cycle.work_ns / settings->cpus * (double)died / (headroom + 1);
     double worth_ns = saved_ns * (plan->serves && !plan->overloaded ? SERVICE_PAYS_TIMES : 1);
     return (double)plan->minor_ns < worth_ns ? 0 : plan->losses + 1;
 }
@@ -171,13 +172,20 @@ static void judge_barrier(const struct jdi_settings *settings, struct jdi_pause_
         JDI_MAX(untraced_stretch(settings, plan->losses, cost->old_bytes), JDI_MIB);
 }
 
+/* Such a cycle says nothing of the next: the heap grows, or it was asked for. */
+static bool freed_little(const struct jdi_cycle_cost *cycle)
+{
+    return cycle->died_bytes < JDI_MAX(cycle->promoted_bytes, cycle->headroom_bytes / 4) / 2;
+}
+
 /* Is a whole pause better than a hurried cycle? It is if it takes no longer than that one's two
  * pauses may, or if the program would wait for the marking most of the time. */
 static bool better_off_stopped(const struct jdi_settings *settings,
                                const struct jdi_pause_plan *plan, const struct jdi_pause_cost *cost)
 {
-    uint64_t whole_ns = cost->cycle_work_ns / settings->cpus;
-    bool quick = !cost->cycle_freed_little && cost->cycle_work_ns < 2 * jdi_pause_goal(settings);
+    const struct jdi_cycle_cost *cycle = &cost->last_cycle;
+    uint64_t whole_ns = cycle->work_ns / settings->cpus;
+    bool quick = !freed_little(cycle) && cycle->work_ns < 2 * jdi_pause_goal(settings);
     bool tight =
         cost->cycle.goal - cost->cycle.live_bytes < cost->cycle_scanned_bytes / TIGHT_SHARE;
     bool falls_behind = plan->overloaded && HURRIED_PAUSES * plan->minor_ns > whole_ns;
@@ -185,15 +193,15 @@ static bool better_off_stopped(const struct jdi_settings *settings,
 }
 
 /* Tracking is futile where cycles take much of the time, and their pauses add up to half of a whole
- * one. A cycle that freed little says nothing of the next: the heap grows, or it was asked for. */
+ * one. */
 static unsigned futile_cycles(const struct jdi_settings *settings, unsigned left,
-                              const struct jdi_pause_cost *cost)
+                              const struct jdi_cycle_cost *cycle)
 {
-    uint64_t whole_ns = cost->cycle_work_ns / settings->cpus;
-    if (cost->cycle_freed_little || cost->cycle_work_ns > FUTILE_MOST_NS ||
-        2 * (whole_ns + cost->cycle_paused_ns) < cost->cycle_period_ns)
+    uint64_t whole_ns = cycle->work_ns / settings->cpus;
+    if (freed_little(cycle) || cycle->work_ns > FUTILE_MOST_NS ||
+        2 * (whole_ns + cycle->paused_ns) < cycle->period_ns)
         return 0;
-    return 2 * cost->cycle_paused_ns > whole_ns ? FUTILE_CYCLES : left - (left > 0);
+    return 2 * cycle->paused_ns > whole_ns ? FUTILE_CYCLES : left - (left > 0);
 }
 
 static enum jdi_mode choose_mode(const struct jdi_settings *settings,
@@ -265,7 +273,7 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
     /* A cycle beside the program would have two pauses or more, each with all of this to do. */
     size_t in_any_pause = plan.retraced * RETRACED_BYTES + cost->root_bytes / 3;
     plan.too_large_to_stop = cost->cycle_scanned_bytes >= JDI_MAX(whole_most, in_any_pause);
-    plan.futile_cycles = futile_cycles(settings, last->futile_cycles, cost);
+    plan.futile_cycles = futile_cycles(settings, last->futile_cycles, &cost->last_cycle);
     plan.mode = choose_mode(settings, &plan, last->mode, cost);
     plan.nursery_bytes =
         settings->stress ? stress_nursery(cost) : choose_nursery(settings, &plan, last->mode, cost);

@@ -51,15 +51,19 @@ uint64_t jdi_pause_goal(const struct jdi_settings *settings);
 /* ---- Cycles ---- */
 
 struct jdi_cycle_cost {
-    size_t live_bytes;      /* left after its sweep */
+    size_t promoted_bytes;  /* between the end of the marking before it and that of its own */
+    uint64_t period_ns;     /* that the program ran in that time */
+    size_t headroom_bytes;  /* that its plan gave it */
+    size_t died_bytes;      /* that its sweep freed */
+    size_t live_bytes;      /* left after that */
     size_t doubtful_bytes;  /* of those, became old while it marked, or was revived */
     size_t scanned_bytes;   /* objects without references cost marking almost nothing */
     size_t stranded_bytes;  /* free, but in spans that are not allocated in */
     size_t root_bytes;      /* that each pause scans */
     size_t external_bytes;  /* that objects hold outside the heap */
     size_t total_allocated; /* since the heap was made */
-    double promoted_per_ns; /* of the program's running time */
     uint64_t work_ns;       /* marking and sweeping, on all threads together */
+    uint64_t paused_ns;     /* while it marked and swept beside the program; 0 if it was whole */
     unsigned workers;       /* that can run beside the program */
     bool has_idle_time;     /* see the pause's plan */
     size_t last_goal;       /* the lasting one; 0 if it is to be forgotten */
@@ -115,11 +119,8 @@ struct jdi_pause_cost {
     bool marking;
     size_t old_bytes, total_allocated;
     struct jdi_cycle_plan cycle;
-    size_t cycle_scanned_bytes; /* by the latest cycle to have marked */
-    uint64_t cycle_work_ns;
-    uint64_t cycle_period_ns; /* that the program ran between the ends of the last two markings */
-    uint64_t cycle_paused_ns; /* during the latest; 0 if that was whole */
-    bool cycle_freed_little;  /* beside what had become old, or beside its headroom */
+    size_t cycle_scanned_bytes;       /* by the latest cycle to have marked */
+    struct jdi_cycle_cost last_cycle; /* the latest to have ended */
 };
 
 struct jdi_pause_plan {

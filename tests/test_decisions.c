@@ -1,0 +1,259 @@
+/* Single rules of gc/policy/, each given facts that are made up to lie on either side of it. */
+#include "harness.h"
+#include "os/check.h"
+#include "os/sync.h"
+#include "policy/policy.h"
+
+#define MIB JDI_MIB
+#define GIB JDI_GIB
+
+static struct jdi_settings settings;
+
+static void begin(enum jdi_recorder recorder)
+{
+    settings = (struct jdi_settings){.pause_goal_ns = JDI_MILLISECOND,
+                                     .max_heap = 16 * GIB,
+                                     .cpus = 4,
+                                     .headroom_scale = 1,
+                                     .recorder = recorder};
+}
+
+/* If it stayed, more garbage would float in the next cycle, and raise the goal again. */
+START_TEST(the_room_that_floating_garbage_needed_is_gone_with_it)
+{
+    begin(JDI_BY_BARRIER);
+    struct jdi_cycle_cost cost = {.live_bytes = 100 * MIB, .scanned_bytes = 100 * MIB};
+    const struct jdi_cycle_cost usual = cost;
+    size_t usual_goal = jdi_plan_cycle(&settings, &usual).goal;
+    cost.live_bytes += cost.doubtful_bytes = 100 * MIB;
+    struct jdi_cycle_plan swollen = jdi_plan_cycle(&settings, &cost);
+    ck_assert_uint_gt(swollen.goal, 200 * MIB);
+    cost = usual;
+    cost.last_goal = swollen.lasting_goal;
+    ck_assert_uint_eq(jdi_plan_cycle(&settings, &cost).goal, usual_goal);
+}
+END_TEST
+
+/* However slowly it promotes just now, or a burst would meet the brake at once. */
+START_TEST(a_small_heap_with_many_fibers_has_headroom_in_proportion_to_their_stacks)
+{
+    begin(JDI_BY_BARRIER);
+    for (size_t stacks = 256 * MIB; stacks <= 4 * GIB; stacks *= 4) {
+        struct jdi_cycle_plan plan = jdi_plan_cycle(
+            &settings, &(struct jdi_cycle_cost){.live_bytes = MIB, .scanned_bytes = MIB + stacks});
+        ck_assert_uint_ge(plan.goal - plan.live_bytes, stacks / 32);
+        ck_assert_uint_le(plan.goal - plan.live_bytes, stacks / 4);
+    }
+}
+END_TEST
+
+/* The plan for a program that loses by tracking, and whose cycles take so much work. */
+static struct jdi_pause_plan plan_without_tracking(unsigned work_ms)
+{
+    begin(JDI_BY_PAGES);
+    const struct jdi_pause_plan last = {.mode = JDI_PROMOTE, .losses = 8};
+    const struct jdi_pause_cost cost = {.cycle = {15 * MIB, 25 * MIB, 30 * MIB, false, 0},
+                                        .cycle_scanned_bytes = 15 * MIB,
+                                        .last_cycle.work_ns = work_ms * JDI_MILLISECOND};
+    return jdi_plan_pause(&settings, &last, &cost);
+}
+
+START_TEST(with_pages_a_heap_that_is_quick_to_mark_is_not_worth_a_hurried_cycle)
+{
+    ck_assert_int_eq(plan_without_tracking(6).mode, JDI_WHOLE);
+    ck_assert_int_eq(plan_without_tracking(30).mode, JDI_PROMOTE);
+}
+END_TEST
+
+/* How many of 100 cycles are whole, if one with tracking has pauses of `paused_ms` in all. */
+static unsigned count_whole_cycles(unsigned work_ms, unsigned paused_ms, unsigned period_ms,
+                                   bool freed_little)
+{
+    begin(JDI_BY_PAGES);
+    settings.cpus = 2;
+    struct jdi_pause_plan plan = {.mode = JDI_MINOR};
+    struct jdi_pause_cost cost = {.cycle = {50 * MIB, 80 * MIB, 90 * MIB, false, 0},
+                                  .cycle_scanned_bytes = 50 * MIB,
+                                  .last_cycle.work_ns = work_ms * JDI_MILLISECOND,
+                                  .last_cycle.period_ns = period_ms * JDI_MILLISECOND,
+                                  .last_cycle.promoted_bytes = 30 * MIB,
+                                  .last_cycle.died_bytes = freed_little ? MIB : 30 * MIB};
+    unsigned wholes = 0;
+    for (int i = 0; i < 100; i++) {
+        cost.last_cycle.paused_ns = plan.mode == JDI_WHOLE ? 0 : paused_ms * JDI_MILLISECOND;
+        plan = jdi_plan_pause(&settings, &plan, &cost);
+        wholes += plan.mode == JDI_WHOLE;
+    }
+    return wholes;
+}
+
+START_TEST(with_pages_cycles_are_whole_while_tracking_them_is_futile)
+{
+    ck_assert_uint_gt(count_whole_cycles(30, 10, 20, false), 90);
+    ck_assert_uint_lt(count_whole_cycles(30, 10, 20, false), 100); /* it is tried again */
+    ck_assert_uint_eq(count_whole_cycles(30, 3, 20, false), 0);
+    ck_assert_uint_eq(count_whole_cycles(30, 10, 200, false), 0);
+    ck_assert_uint_eq(count_whole_cycles(300, 100, 200, false), 0);
+    ck_assert_uint_eq(count_whole_cycles(30, 10, 20, true), 0);
+}
+END_TEST
+
+/* The program waits for either. */
+START_TEST(finalizers_bring_a_hurried_cycle_on_no_sooner_than_a_whole_pause)
+{
+    ck_assert_uint_eq(plan_without_tracking(30).finalizer_bytes,
+                      plan_without_tracking(6).finalizer_bytes);
+}
+END_TEST
+
+/* How many of 1,000 pauses are minor, when a fifth survives and each MiB costs so much to track. A
+ * cycle costs 100 ms on each CPU, comes after 200 MiB of promotion, and marks for one pause. */
+static unsigned count_tracked_pauses(uint64_t ns_per_mib, unsigned threads)
+{
+    begin(JDI_BY_PAGES);
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    size_t promoted = 0;
+    unsigned minors = 0;
+    for (int i = 0; i < 1000; i++) {
+        bool minor = plan.mode == JDI_MINOR;
+        size_t young = JDI_MIN(plan.nursery_bytes, 200 * MIB), kept = minor ? young / 5 : young;
+        promoted += kept;
+        struct jdi_pause_cost cost = {.claimed_bytes = young,
+                                      .allocated_bytes = young,
+                                      .survived_bytes = kept,
+                                      .early_bytes = kept / 2,
+                                      .threads = threads,
+                                      .mutator_ns = young,
+                                      .recording_ns = minor ? ns_per_mib * young / MIB : 0,
+                                      .marking = promoted >= 200 * MIB,
+                                      .old_bytes = 300 * MIB + promoted,
+                                      .total_allocated = 10 * GIB,
+                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false, 0},
+                                      .cycle_scanned_bytes = 300 * MIB,
+                                      .last_cycle.work_ns = 400 * JDI_MILLISECOND};
+        promoted = cost.marking ? 0 : promoted;
+        minors += minor;
+        plan = jdi_plan_pause(&settings, &plan, &cost);
+    }
+    return minors;
+}
+
+/* Each MiB of nursery saves the cycles 400 microseconds. */
+START_TEST(pages_are_tracked_only_where_the_program_gains)
+{
+    ck_assert_uint_gt(count_tracked_pauses(200 * JDI_MICROSECOND, 1), 990);
+    ck_assert_uint_lt(count_tracked_pauses(800 * JDI_MICROSECOND, 1), 250);
+    ck_assert_uint_gt(count_tracked_pauses(800 * JDI_MICROSECOND, 32), 990);
+    ck_assert_uint_lt(count_tracked_pauses(3200 * JDI_MICROSECOND, 32), 250);
+}
+END_TEST
+
+/* A service for which each minor pause costs `minor_ms`, and a cycle 100 ms on each CPU. Its
+ * requests take `load` of the CPUs, and twice that while pages are tracked. Returns how many of 200
+ * pauses were whole. */
+static unsigned count_whole_pauses(struct jdi_pause_plan *plan, double load, double minor_ms)
+{
+    unsigned wholes = 0;
+    for (int i = 0; i < 200; i++) {
+        bool minor = plan->mode == JDI_MINOR;
+        size_t young = JDI_MIN(plan->nursery_bytes, 200 * MIB);
+        double used = JDI_MIN(minor ? 2 * load : load, 1) * settings.cpus;
+        struct jdi_pause_cost cost = {.claimed_bytes = young,
+                                      .allocated_bytes = young,
+                                      .survived_bytes = young,
+                                      .early_bytes = young / 2,
+                                      .threads = 32,
+                                      .mutator_ns = 2 * young,
+                                      .recording_ns =
+                                          minor ? (uint64_t)(minor_ms * JDI_MILLISECOND) : 0,
+                                      .cpu_ns = (uint64_t)(used * 2 * (double)young),
+                                      .marking = plan->mode == JDI_PROMOTE && i % 4 == 0,
+                                      .old_bytes = 400 * MIB,
+                                      .total_allocated = 10 * GIB,
+                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false, 0},
+                                      .cycle_scanned_bytes = 300 * MIB,
+                                      .last_cycle.work_ns = settings.cpus * 100 * JDI_MILLISECOND};
+        wholes += plan->mode == JDI_WHOLE;
+        *plan = jdi_plan_pause(&settings, plan, &cost);
+    }
+    return wholes;
+}
+
+START_TEST(with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded)
+{
+    begin(JDI_BY_PAGES);
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    ck_assert_uint_le(count_whole_pauses(&plan, 0.3, 20), 1);
+    ck_assert_uint_gt(count_whole_pauses(&plan, 0.9, 20), 150);
+    ck_assert_uint_gt(count_whole_pauses(&plan, 0.5, 20), 180); /* tracking would overload it */
+    ck_assert_uint_lt(count_whole_pauses(&plan, 0.3, 20), 8);
+    ck_assert_uint_eq(count_whole_pauses(&plan, 0.9, 3), 0); /* hurried cycles cost it less */
+}
+END_TEST
+
+/* The share of the headroom that is left when a cycle starts, for a program of 32 threads. */
+static double runway_share(unsigned running)
+{
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    for (int i = 0; i < 100; i++)
+        plan = jdi_plan_pause(&settings, &plan,
+                              &(struct jdi_pause_cost){.threads = 32, .running = running});
+    const struct jdi_cycle_cost cost = {.live_bytes = 200 * MIB,
+                                        .scanned_bytes = 200 * MIB,
+                                        .promoted_bytes = 100 * MIB,
+                                        .period_ns = 400 * JDI_MILLISECOND,
+                                        .work_ns = 120 * JDI_MILLISECOND,
+                                        .workers = 1,
+                                        .has_idle_time = plan.has_idle_time};
+    struct jdi_cycle_plan cycle = jdi_plan_cycle(&settings, &cost);
+    return (double)(cycle.goal - cycle.trigger) / (double)(cycle.goal - cycle.live_bytes);
+}
+
+/* Threads that are all busy would only float more garbage for it. */
+START_TEST(a_service_with_idle_time_starts_its_cycles_earlier)
+{
+    begin(JDI_BY_BARRIER);
+    ck_assert_double_gt(runway_share(2), 1.5 * runway_share(32));
+}
+END_TEST
+
+/* The program wakes each second for a day. An idle collection frees `freed` of what is held. */
+static size_t count_idle_collections(double freed)
+{
+    struct jdi_idle_plan plan = {0};
+    size_t collections = 0;
+    for (uint64_t second = 1; second <= 86400; second++) {
+        struct jdi_idle_facts facts = {
+            .now_ns = second * JDI_SECOND, .held_bytes = GIB, .woke = true, .can_be_paused = true};
+        if (!jdi_decide_idle(&plan, facts).collect)
+            continue;
+        collections++;
+        facts.held_bytes -= (size_t)(freed * (double)GIB);
+        ck_assert(jdi_decide_after_idle(&plan, facts, false).return_memory);
+    }
+    return collections;
+}
+
+START_TEST(idle_collections_go_on_only_while_they_gain)
+{
+    ck_assert_uint_lt(count_idle_collections(0), 32);
+    ck_assert_uint_gt(count_idle_collections(0.5), 1000);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("decisions");
+    TCase *tcase = tcase_create("rules");
+    suite_add_tcase(suite, tcase);
+    tcase_add_test(tcase, the_room_that_floating_garbage_needed_is_gone_with_it);
+    tcase_add_test(tcase, a_small_heap_with_many_fibers_has_headroom_in_proportion_to_their_stacks);
+    tcase_add_test(tcase, with_pages_a_heap_that_is_quick_to_mark_is_not_worth_a_hurried_cycle);
+    tcase_add_test(tcase, with_pages_cycles_are_whole_while_tracking_them_is_futile);
+    tcase_add_test(tcase, finalizers_bring_a_hurried_cycle_on_no_sooner_than_a_whole_pause);
+    tcase_add_test(tcase, pages_are_tracked_only_where_the_program_gains);
+    tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
+    tcase_add_test(tcase, a_service_with_idle_time_starts_its_cycles_earlier);
+    tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);
+    return suite;
+}
