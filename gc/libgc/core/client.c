@@ -11,7 +11,9 @@
 #include "mutator/thread.h"
 #include "workers/pool.h"
 
-#define SIGNAL_BYTES (48 * JDI_KIB) /* stopping a thread takes as long as scanning such roots */
+/* Stopping a thread counts as so many roots. It takes as long as three times that, but the headroom
+ * for it would then be several times what a quiet thread takes itself. */
+#define SIGNAL_BYTES (16 * JDI_KIB)
 
 enum { PRESUMED_SHARE = 8 }; /* of a nursery, that is presumed to survive */
 
