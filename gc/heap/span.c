@@ -11,6 +11,7 @@
 enum {
     REUSE_SHARE = 8,        /* a span with less than this share free is not worth a visit */
     SPARSE_GRANULES = 16,   /* from here on, one mark for each cell beats a vector at a time */
+    BLIND_BLOCKS = 16,      /* that are cleared without a look, from one that was written */
     DISCARD_BLOCKS = 4096,  /* from here on, fresh pages beat clearing the old ones at once */
     OWN_HUGE_BLOCKS = 1024, /* from here on, an object may get huge pages as it touches them */
 };
@@ -147,6 +148,23 @@ static void allow_own_huge_pages(struct jdi_space *space, size_t head, size_t bl
         jdi_allow_huge((void *)(space->start + head * JDI_BLOCK), blocks * JDI_BLOCK, allowed);
 }
 
+/* Much of a large object may never have been written. Writing zeros there would make pages
+ * resident, and if a marker has read them, each would also cost every CPU a flush of its TLB. */
+static void clear_blocks(struct jdi_space *space, size_t first, size_t end)
+{
+    static const char zeros[JDI_BLOCK];
+    size_t blind_until = jdi_accesses_are_checked() ? end : 0; /* a look would be reported */
+    for (size_t block = first; block < end; block++) {
+        char *start = (char *)space->start + block * JDI_BLOCK;
+        if (!space->spans[block].dirty)
+            continue;
+        if (block >= blind_until && memcmp(start, zeros, JDI_BLOCK) != 0)
+            blind_until = block + BLIND_BLOCKS;
+        if (block < blind_until)
+            memset(start, 0, JDI_BLOCK);
+    }
+}
+
 void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind)
 {
     char *object = (char *)space->start + head * JDI_BLOCK;
@@ -156,9 +174,7 @@ void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kin
     if (kind == JD_DATA)
         return;
     if (blocks < DISCARD_BLOCKS || !jdi_discard(object, blocks * JDI_BLOCK))
-        for (size_t i = 0; i < blocks; i++)
-            if (space->spans[head + i].dirty)
-                memset(object + i * JDI_BLOCK, 0, JDI_BLOCK);
+        clear_blocks(space, head, head + blocks);
     set_armed(space, head, blocks, jdi_born_old(space, kind, blocks * JDI_BLOCK));
 }
 
