@@ -131,7 +131,8 @@ JD_API void jd_store_outside(jd_thread *thread, const void *owner, void *slot, u
 JD_API int jd_free_outside(jd_thread *thread, void *memory, void (*release)(void *));
 
 /* The start and the usable size of the live object that `pointer` points into; NULL and 0 if it
- * points outside the heap or at unused memory. */
+ * points outside the heap or at unused memory. Cells that a thread has set aside for its next
+ * allocations count as objects. */
 JD_API void *jd_base(jd_thread *thread, const void *pointer);
 JD_API size_t jd_size(jd_thread *thread, const void *pointer);
 
@@ -201,7 +202,7 @@ JD_API void jd_handle_free(jd_thread *thread, jd_handle *handle);
 
 /* A stack of the runtime's own, which is a conservative root from its first switch until it is
  * freed. Only the code that runs on it may write references there. Free it while it is suspended,
- * before its memory. */
+ * before its memory. One whose thread has ended or detached on it can only be freed. */
 JD_API jd_fiber *jd_fiber_new(jd_thread *thread, void *stack, size_t bytes);
 JD_API void jd_fiber_free(jd_thread *thread, jd_fiber *fiber);
 

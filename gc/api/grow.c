@@ -7,6 +7,7 @@
 #include "collect/cycle.h"
 #include "collect/pacer.h"
 #include "collect/pause.h"
+#include "collect/shortage.h"
 
 enum {
     LONG_BYTES = 4 * JDI_YOUNG_MAX, /* copying a shorter object costs less than a pause */
@@ -38,14 +39,15 @@ static bool extend(jd_thread *thread, size_t offset, size_t has, size_t bytes)
     size_t more = jdi_round_up(JDI_MAX(bytes - has, has / LEAST_SHARE), JDI_BLOCK);
     struct extension extension = {thread->space, offset / JDI_BLOCK, has / JDI_BLOCK,
                                   more / JDI_BLOCK};
-    if (!jdi_blocking(thread, take_behind, &extension))
+    jdi_pace(thread, 0, more);
+    if (jdi_shortage_waiting(thread->heap->shortage) || /* [refusal] */
+        !jdi_blocking(thread, take_behind, &extension))
         return false;
     jdi_pause(thread, (struct jdi_pause_request){.cause = "object grew",
                                                  .forced = true,
                                                  .inspect = lengthen,
                                                  .argument = &extension});
     thread->old_bytes += more;
-    jdi_pace(thread, 0, 0);
     return true;
 }
 

@@ -152,7 +152,7 @@ int jd_free_outside(jd_thread *thread, void *memory, void (*release)(void *))
         return -1;
     if (!release)
         return jdi_error("jd_free_outside: the release function is NULL.");
-    if (memory && !jdi_outside_free(thread->heap, memory, release))
+    if (memory && !jdi_outside_free(thread, memory, release))
         return jdi_error("jd_free_outside: the system refused memory.");
     return 0;
 }

@@ -226,7 +226,11 @@ jd_thread *jd_thread_attach(jd_heap *heap)
         return NULL;
     }
     jdi_detach_abandoned();
-    return jdi_attach(heap, NULL);
+    jd_thread *thread = jdi_attach(heap, NULL);
+    /* Threads that only store and detach fill the nursery with their logs. */
+    if (thread && AO_load(&heap->world->nursery_used) >= AO_load(&heap->world->nursery_limit))
+        jdi_safepoint(thread);
+    return thread;
 }
 
 /* Takes a record that was left, before any other thread does. Pairs with the release in jd_leave.

@@ -11,9 +11,9 @@ struct jdi_client {
     enum jdi_recorder recorder; /* at first; see jdi_pacer_set_recorder */
 
     /* Stopping. Each of the first two takes the client's own locks around a call: the one in which
-     * a pause takes the world's lock (may be NULL), and the one that stops and resumes the threads.
-     * The third says whether the program forbids collections now, or those that start by
-     * themselves. */
+     * a pause takes the world's lock, which it keeps (may be NULL), and the one that stops and
+     * resumes the threads. The third says whether the program forbids collections now, or those
+     * that start by themselves. */
     void (*around_lock)(jd_thread *thread, void *(*call)(void *), void *argument);
     void (*around)(void (*pause)(void *), void *argument);
     bool (*forbids)(const jd_heap *heap, bool automatic);

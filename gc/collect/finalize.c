@@ -29,10 +29,14 @@ void jdi_finalizers_destroy(struct jdi_finalizers *finalizers)
     }
 }
 
+static size_t stripe_of(size_t head)
+{
+    return head / JDI_REGION_BLOCKS % JDI_FINALIZER_STRIPES;
+}
+
 static struct jdi_finalizer_stripe *lock_stripe(struct jdi_finalizers *finalizers, size_t head)
 {
-    struct jdi_finalizer_stripe *stripe =
-        &finalizers->stripes[head / JDI_REGION_BLOCKS % JDI_FINALIZER_STRIPES];
+    struct jdi_finalizer_stripe *stripe = &finalizers->stripes[stripe_of(head)];
     pthread_mutex_lock(&stripe->lock);
     return stripe;
 }
@@ -151,6 +155,14 @@ static void append(struct jdi_finalizer_list *list, struct jdi_finalizer_list mo
     list->count += more.count;
 }
 
+/* Records go back to the stripe that they came from, or that one might map new ones for ever. */
+static bool ends_batch(const struct jdi_finalizer_list *spent, const struct jdi_finalizer *next)
+{
+    return spent->count == SPENT_RECORDS ||
+           (spent->count &&
+            stripe_of(spent->last->object / JDI_BLOCK) != stripe_of(next->object / JDI_BLOCK));
+}
+
 bool jdi_finalizers_take(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer)
 {
     if (AO_load(&finalizers->queued) == 0)
@@ -164,11 +176,11 @@ bool jdi_finalizers_take(struct jdi_finalizers *finalizers, struct jdi_finalizer
         if (finalizers->unmarked == record)
             finalizers->unmarked = record->next;
         AO_store(&finalizers->queued, --finalizers->queue.count);
+        if (ends_batch(&finalizers->spent, record)) {
+            freed = finalizers->spent;
+            finalizers->spent = (struct jdi_finalizer_list){0};
+        }
         append(&finalizers->spent, (struct jdi_finalizer_list){record, record, 1});
-    }
-    if (finalizers->spent.count == SPENT_RECORDS) {
-        freed = finalizers->spent;
-        finalizers->spent = (struct jdi_finalizer_list){0};
     }
     pthread_mutex_unlock(&finalizers->lock);
     if (freed.first) {

@@ -5,6 +5,10 @@
 #include <stdlib.h>
 
 #include "collect/cycle.h"
+#include "collect/pacer.h"
+#include "mutator/thread.h"
+
+enum { PRESUMED_BYTES = 1024 }; /* of memory that waits */
 
 struct unreleased {
     struct unreleased *next;
@@ -12,8 +16,9 @@ struct unreleased {
     void (*release)(void *);
 };
 
-bool jdi_outside_free(jd_heap *heap, void *memory, void (*release)(void *))
+bool jdi_outside_free(jd_thread *thread, void *memory, void (*release)(void *))
 {
+    jd_heap *heap = thread->heap;
     enum jdi_phase phase = jdi_phase(heap);
     if (phase == JDI_PHASE_IDLE || phase == JDI_PHASE_SWEEPING) {
         release(memory);
@@ -26,6 +31,7 @@ bool jdi_outside_free(jd_heap *heap, void *memory, void (*release)(void *))
     do
         *item = (struct unreleased){(struct unreleased *)AO_load(list), memory, release};
     while (!AO_compare_and_swap_release(list, (AO_t)item->next, (AO_t)item));
+    jdi_pacer_owe(thread, PRESUMED_BYTES); /* else one that does not allocate would end no cycle */
     return true;
 }
 

@@ -6,7 +6,7 @@
 
 /* For a running thread. Calls release(memory) now, or leaves that to jdi_outside_release. False if
  * the system refuses memory. */
-bool jdi_outside_free(jd_heap *heap, void *memory, void (*release)(void *));
+bool jdi_outside_free(jd_thread *thread, void *memory, void (*release)(void *));
 
 /* While no trace function runs. */
 void jdi_outside_release(jd_heap *heap);

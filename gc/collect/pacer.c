@@ -199,8 +199,6 @@ void jdi_pacer_after_pause(jd_heap *heap, struct jdi_pause_cost *cost)
     pacer->pause = jdi_plan_pause(&settings, &pacer->pause, cost);
     AO_store(&heap->world->nursery_limit, pacer->pause.nursery_bytes);
     keep_for_next_cycle(heap);
-    if (jdi_worth_workers(cost->old_bytes + cost->root_bytes) && AO_load(&heap->pool->withheld))
-        AO_store(&heap->pool->withheld, false);
 }
 
 void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost)
@@ -245,8 +243,12 @@ void jdi_pacer_init(jd_heap *heap)
     jdi_pacer_after_cycle(heap, &(struct jdi_cycle_cost){0});
 }
 
-/* A thread may add external memory far faster than it allocates, and where it cannot stop. So it is
- * paced for that at its next safepoint. */
+void jdi_pacer_owe(jd_thread *thread, size_t bytes)
+{
+    if ((thread->external_bytes += bytes) >= EXTERNAL_PER_REPORT)
+        jdi_thread_poke(thread, true);
+}
+
 bool jdi_pacer_add_external(jd_heap *heap, jd_thread *thread, ptrdiff_t bytes)
 {
     struct jdi_pacer *pacer = heap->pacer;
@@ -260,9 +262,8 @@ bool jdi_pacer_add_external(jd_heap *heap, jd_thread *thread, ptrdiff_t bytes)
         continue;
 
     bool due = bytes > 0 && jdi_pacer_pressure(heap) >= jdi_pacer_cycle_plan(heap).trigger;
-    if (due && thread && jdi_thread_running(thread) &&
-        (thread->external_bytes += (size_t)bytes) >= EXTERNAL_PER_REPORT)
-        jdi_thread_poke(thread, true);
+    if (due && thread && jdi_thread_running(thread))
+        jdi_pacer_owe(thread, (size_t)bytes);
     return due && jdi_phase(heap) == JDI_PHASE_IDLE;
 }
 

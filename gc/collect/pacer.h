@@ -56,6 +56,10 @@ void jdi_pacer_consider_cycle(jd_heap *heap, size_t allocated_bytes);
 void jdi_pacer_after_pause(jd_heap *heap, struct jdi_pause_cost *cost);
 void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost);
 
+/* A running thread has tied up memory outside the heap, where it could not stop. It may do so far
+ * faster than it allocates, so it is paced for that at a later safepoint. */
+void jdi_pacer_owe(jd_thread *thread, size_t bytes);
+
 /* The program has added or freed external memory; `thread` is the caller's record, or NULL. Returns
  * whether a cycle is due. */
 bool jdi_pacer_add_external(jd_heap *heap, jd_thread *thread, ptrdiff_t bytes);

@@ -19,7 +19,9 @@ struct attempt {
     jd_thread *thread;
     struct jdi_pause_request request;
     struct jdi_pause_facts facts;
-    bool stopped;
+    bool due, stopped;
+    uint64_t stall_ns; /* when the thread's stall began */
+    int saved_errno;
 };
 
 /* Takes every thread's windows and log. Returns the bytes that were born old. */
@@ -134,33 +136,49 @@ static void lead(void *argument)
     jd_pool_unpark(heap->pool);
 }
 
-/* Takes over the world's lock. */
-static bool run(jd_thread *thread, struct jdi_pause_request request)
+/* With the world's lock. */
+static void try_pause(struct attempt *attempt)
 {
+    attempt->saved_errno = errno;
+    attempt->due = attempt->request.forced || jdi_pause_due(attempt->thread->heap);
+    if (!attempt->due)
+        return;
+    attempt->facts.cause = attempt->request.cause;
+    attempt->stall_ns = jdi_stall_begin(attempt->thread);
+    jdi_stacks_record(&attempt->thread->stacks, lead, attempt);
+}
+
+/* Does all that may start a thread, which the client's `around_lock` might not allow, and releases
+ * the world's lock. False if a pause was due and could not be had. */
+static bool conclude(const struct attempt *attempt)
+{
+    jd_thread *thread = attempt->thread;
     jd_heap *heap = thread->heap;
-    const struct jdi_pause_cost *cost = &heap->pause->cost;
-    int saved = errno;
-    struct attempt attempt = {thread, request, {.cause = request.cause}, true};
-    if (request.forced || jdi_pause_due(heap)) {
-        uint64_t begun = jdi_stall_begin(thread);
-        attempt.stopped = false;
-        jdi_stacks_record(&thread->stacks, lead, &attempt);
-        if (heap->pause->wants_workers && jdi_worth_workers(cost->old_bytes + cost->root_bytes))
-            jdi_pool_start_threads(heap->pool);
-        if (attempt.stopped) {
-            jdi_observe_pause(heap->observer, &attempt.facts);
-            jdi_announce(heap, JD_EVENT_PAUSE);
-            jdi_event_signal(&heap->pool->progress);
-        }
+    if (attempt->stopped) {
+        if (jdi_worth_workers(heap->pause->cost.old_bytes + heap->pause->cost.root_bytes))
+            jdi_pool_release_threads(heap->pool);
+        jdi_observe_pause(heap->observer, &attempt->facts);
+        jdi_announce(heap, JD_EVENT_PAUSE);
+        jdi_event_signal(&heap->pool->progress);
+    }
+    if (attempt->due) {
         if (thread != heap->controller_thread)
             jdi_idle_note_activity(heap, true);
         if (jdi_observer_wants_flush(heap->observer))
             jd_controller_request(heap->controller, JDI_ASK_FLUSH);
-        jdi_stall_end(thread, JDI_STALL_PAUSE, begun);
+        jdi_stall_end(thread, JDI_STALL_PAUSE, attempt->stall_ns);
     }
     pthread_mutex_unlock(&heap->world->lock);
-    errno = saved;
-    return attempt.stopped;
+    errno = attempt->saved_errno;
+    return attempt->stopped || !attempt->due;
+}
+
+/* Takes over the world's lock. */
+static bool run(jd_thread *thread, struct jdi_pause_request request)
+{
+    struct attempt attempt = {.thread = thread, .request = request};
+    try_pause(&attempt);
+    return conclude(&attempt);
 }
 
 /* A pause that marks the whole heap needs the last sweep to have ended. */
@@ -169,11 +187,11 @@ static bool must_finish_sweep(const jd_heap *heap)
     return heap->pacer->pause.mode == JDI_WHOLE && jdi_phase(heap) != JDI_PHASE_IDLE;
 }
 
-static void *lock_and_run(void *argument)
+static void *lock_and_try(void *argument)
 {
     struct attempt *attempt = argument;
     jdi_world_lock(attempt->thread);
-    attempt->stopped = run(attempt->thread, attempt->request);
+    try_pause(attempt);
     return NULL;
 }
 
@@ -183,10 +201,10 @@ bool jdi_pause(jd_thread *thread, struct jdi_pause_request request)
         jdi_cycle_await(thread, jdi_cycles_started(thread->heap));
     struct attempt attempt = {.thread = thread, .request = request};
     if (thread->heap->client->around_lock)
-        thread->heap->client->around_lock(thread, lock_and_run, &attempt);
+        thread->heap->client->around_lock(thread, lock_and_try, &attempt);
     else
-        lock_and_run(&attempt);
-    return attempt.stopped;
+        lock_and_try(&attempt);
+    return conclude(&attempt);
 }
 
 bool jdi_pause_from_outside(jd_heap *heap, struct jdi_pause_request request)

@@ -25,7 +25,7 @@ struct jdi_pause {
     bool marked;        /* and has */
     bool shading;       /* the team is open a second time, to start a cycle from the roots */
     bool has_interlude; /* something must happen on one thread after the young trace */
-    bool called_helpers, wants_workers;
+    bool called_helpers;
     unsigned stopped_threads;
     struct jdi_pause_request request;
     struct jdi_pause_cost cost;

@@ -44,10 +44,8 @@ static void call_helpers(jd_heap *heap)
     pause->called_helpers = true;
     if (threads > 1)
         jdi_event_signal_some(&heap->world->called, threads - 1);
-    if (threads < size) {
-        pause->wants_workers = true;
+    if (threads < size)
         jd_pool_lend(heap->pool, size - threads, jdi_teamwork_join, heap);
-    }
 }
 
 /* After each piece of work. Returns the time, for the leader. */

@@ -29,7 +29,7 @@ void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_k
 bool jdi_large_prepare_extension(struct jdi_space *space, size_t head, size_t blocks, size_t more);
 void jdi_large_extend(struct jdi_space *space, size_t head, size_t more);
 
-/* It must be in no list, and if it is old, no cycle may be under way. */
+/* It must be in no list, and if it is old, no cycle may have it to mark or to sweep. */
 void jdi_large_free(struct jdi_space *space, size_t head);
 
 /* Has it enough free cells, by its last count, to be allocated in again? */

@@ -101,9 +101,7 @@ static void *allocate(void *argument)
     if (object && size_class == GC_LARGE &&
         gc_core_born_old(self->thread, request->kind, request->bytes)) {
         AO_fetch_and_add(&gc_bytes_outside_nursery, request->bytes);
-        void **place = jdi_vector_add(&self->born_old, sizeof *place);
-        if (place) /* else it stays old */
-            *place = object;
+        jdi_table_add(&self->born_old, (uintptr_t)object); /* if that fails, it stays old */
     }
     return object;
 }
@@ -113,9 +111,11 @@ static void *allocate(void *argument)
 void gc_alloc_end_period(bool minor)
 {
     for (struct gc_thread *thread = NULL; (thread = gc_next_thread(thread));) {
-        for (size_t i = 0; minor && i < thread->born_old.count; i++)
-            gc_core_make_young(((void **)thread->born_old.items)[i]);
-        thread->born_old.count = 0;
+        struct jdi_table *objects = &thread->born_old;
+        for (size_t i = 0; minor && objects->count && i < objects->capacity; i++)
+            if (objects->places[i].key)
+                gc_core_make_young((void *)objects->places[i].key);
+        jdi_table_clear(objects);
     }
 }
 

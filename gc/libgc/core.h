@@ -78,8 +78,9 @@ struct gc_shape gc_core_shape(const void *object);
 unsigned char *gc_core_pin_of(const void *cell);
 
 /* Frees its blocks now if that is safe, and otherwise leaves them to a collection. Returns the
- * bytes of nursery that the thread may use again. */
-size_t gc_core_free_large(jd_thread *thread, const void *object);
+ * bytes of nursery that the thread may use again. `newborn`: it was born old since the last pause.
+ */
+size_t gc_core_free_large(jd_thread *thread, const void *object, bool newborn);
 
 /* Was the object that the thread has just got born old, with no pause since? Then the next pause,
  * if it is a minor one, may first make it young, or whatever has taken its place. */

@@ -77,6 +77,16 @@ static void list_as_freed(struct gc_thread *self, void *cell, jd_kind kind, unsi
     self->has_freed = true;
 }
 
+/* Pauses go on tracing it, and its mark procedure need not cope with one that is half cleared. */
+static void clear_between_pauses(struct gc_cell cell)
+{
+    if (!gc_marker.tracer)
+        GC_alloc_lock();
+    memset(cell.start, 0, cell.bytes);
+    if (!gc_marker.tracer)
+        GC_alloc_unlock();
+}
+
 static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
 {
     struct gc_cell cell = gc_core_cell(object);
@@ -88,10 +98,11 @@ static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
     if (gc_kinds[cell.kind].some_pinned)
         *gc_core_pin_of(cell.start) = false;
     if (cell.kind >= GC_FREED_KINDS && gc_core_kind_has_function(cell.kind))
-        memset(cell.start, 0, cell.bytes); /* pauses go on tracing it */
+        clear_between_pauses(cell);
     if (cell.size_class == GC_LARGE && self && gc_core_running(self->thread)) {
         gc_enter(self);
-        size_t refund = gc_core_free_large(self->thread, object);
+        bool newborn = jdi_table_find(&self->born_old, (uintptr_t)cell.start);
+        size_t refund = gc_core_free_large(self->thread, object, newborn);
         if (refund)
             AO_fetch_and_add(&gc_bytes_outside_nursery, refund);
         gc_leave(self);

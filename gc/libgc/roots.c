@@ -7,7 +7,8 @@
 
 static struct jdi_vector exclusions; /* of struct gc_range */
 static struct jdi_vector pushed;     /* of struct gc_range: by the hook, in this pause */
-static struct jdi_vector kept;       /* of addresses */
+static struct jdi_vector copied;     /* of words: from ranges that the hook may have released */
+static struct jdi_table kept;        /* objects */
 static bool in_hook;
 
 GC_EXPORT void GC_add_roots(void *low, void *high)
@@ -128,16 +129,31 @@ GC_EXPORT int GC_is_tmp_root(void *address)
     return address && !sought;
 }
 
-GC_EXPORT void GC_push_all(void *low, void *high)
+static void push(void *low, void *high)
 {
     if (!gc_marker.tracer)
         gc_die("GC_push_all and its relatives work only in the root hook and in mark procedures");
     if (low < high)
         jd_trace_range(gc_marker.tracer, low, (size_t)((char *)high - (char *)low));
+}
+
+/* The range may be gone when the pause walks the roots again. */
+JDI_UNSANITIZED GC_EXPORT void GC_push_all_eager(void *low, void *high)
+{
+    push(low, high);
+    void **word = (void **)jdi_round_up((uintptr_t)low, sizeof *word), **copy;
+    for (; in_hook && word + 1 <= (void **)high; word++)
+        if (*word >= GC_least_plausible_heap_addr && *word < GC_greatest_plausible_heap_addr &&
+            (copy = jdi_vector_add(&copied, sizeof *copy)))
+            *copy = *word;
+}
+
+GC_EXPORT void GC_push_all(void *low, void *high)
+{
+    push(low, high);
     if (in_hook)
         remember(&pushed, low, high);
 }
-GC_ALIAS(GC_push_all_eager, GC_push_all);
 GC_ALIAS(GC_push_conditional, GC_push_all);
 
 bool gc_keep(const void *address, bool strong)
@@ -146,10 +162,7 @@ bool gc_keep(const void *address, bool strong)
     if (!object ||
         !(gc_core_may_be_young(object) || (strong && gc_core_mark(object) == GC_MARK_STALE)))
         return true;
-    uintptr_t *keep = jdi_vector_add(&kept, sizeof *keep);
-    if (keep)
-        *keep = (uintptr_t)address;
-    return keep != NULL;
+    return jdi_table_add(&kept, (uintptr_t)object);
 }
 
 static void trace_pinned(jd_tracer *tracer, const struct gc_span *span)
@@ -190,7 +203,7 @@ static void trace_common(jd_tracer *tracer, bool procedures)
 
 void gc_roots_trace(jd_tracer *tracer, struct gc_pause pause)
 {
-    pushed.count = 0;
+    pushed.count = copied.count = 0;
     gc_marker.tracer = tracer;
     in_hook = true;
     if (GC_push_other_roots)
@@ -202,8 +215,8 @@ void gc_roots_trace(jd_tracer *tracer, struct gc_pause pause)
     if (pause.whole)
         gc_finalizers_trace(tracer);
     else
-        jd_trace_range(tracer, kept.items, kept.count * sizeof(uintptr_t));
-    kept.count = 0;
+        jd_trace_range(tracer, kept.places, kept.capacity * sizeof *kept.places);
+    jdi_table_clear(&kept);
 }
 
 void gc_roots_walk(jd_tracer *tracer)
@@ -211,6 +224,7 @@ void gc_roots_walk(jd_tracer *tracer)
     const struct gc_range *ranges = pushed.items;
     for (size_t i = 0; i < pushed.count; i++)
         jd_trace_range(tracer, ranges[i].start, ranges[i].bytes);
+    jd_trace_range(tracer, copied.items, copied.count * sizeof(void *));
     trace_common(tracer, false);
     gc_finalizers_trace(tracer);
 }

@@ -68,6 +68,14 @@ void jdi_fiber_free(struct jdi_fibers *fibers, jd_fiber *fiber)
     free(fiber);
 }
 
+void jdi_fiber_abandon(jd_fiber *fiber)
+{
+    pthread_mutex_lock(&fiber->lock);
+    fiber->running = false;
+    fiber->frame.low = NULL;
+    pthread_mutex_unlock(&fiber->lock);
+}
+
 void jdi_fibers_destroy(struct jdi_fibers *fibers)
 {
     for (size_t i = 0; i < fibers->all.count; i++)

@@ -10,9 +10,8 @@
 #include "mutator/log.h"
 
 enum {
-    ENTRY_WEIGHT = 32,   /* bytes of nursery that cost a pause as much as one entry */
-    CHANGED_SHARE = 16,  /* a pause spares no scan of a changed object, so one weighs little */
-    KEPT_CAPACITY = 256, /* a larger table of those is not worth clearing */
+    ENTRY_WEIGHT = 32,  /* bytes of nursery that cost a pause as much as one entry */
+    CHANGED_SHARE = 16, /* a pause spares no scan of a changed object, so one weighs little */
     CALLS_PER_REPORT = 1 << 16,
 };
 
@@ -139,11 +138,6 @@ void jdi_log_changed(jd_thread *thread, size_t object)
 
 void jdi_log_publish(jd_thread *thread)
 {
-    struct jdi_table *changed = &thread->changed;
     jdi_grays_publish(thread->world->logs, &thread->log);
-    if (changed->capacity > KEPT_CAPACITY + 8 * changed->count)
-        jdi_table_free(changed);
-    else if (changed->count > 0)
-        __builtin_memset(changed->places, 0, changed->capacity * sizeof *changed->places);
-    changed->count = 0;
+    jdi_table_clear(&thread->changed);
 }

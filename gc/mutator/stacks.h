@@ -66,6 +66,7 @@ void jdi_fiber_trace(const jd_fiber *fiber, jdi_range_fn *trace, jd_tracer *trac
 /* fibers.c */
 jd_fiber *jdi_fiber_new(struct jdi_fibers *fibers, void *stack, size_t bytes);
 void jdi_fiber_free(struct jdi_fibers *fibers, jd_fiber *fiber);
+void jdi_fiber_abandon(jd_fiber *fiber); /* its thread is gone, so it is no root and may be freed */
 void jdi_fibers_destroy(struct jdi_fibers *fibers);
 
 /* Returns the thread that the caller is resumed on; NULL if `target` is running. */

@@ -70,7 +70,12 @@ void jdi_world_remove(struct jdi_world *world, jd_thread *thread)
         thread->next->previous = thread->previous;
     jdi_count(&world->thread_count, (AO_t)-1);
 
+    if (thread->stacks.current != &thread->stacks.own)
+        jdi_fiber_abandon(thread->stacks.current);
+
     struct jdi_allocator *allocator = &thread->allocator;
+    if (thread->log.gray.top) /* however few its entries */
+        jdi_thread_weigh(thread, sizeof(struct jdi_section));
     jdi_grays_publish(world->logs, &thread->log);
     jdi_allocator_close(thread->space, allocator, &thread->abi);
     world->heir->allocator.opened_bytes += allocator->opened_bytes;

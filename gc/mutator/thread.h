@@ -44,7 +44,8 @@ struct jd_thread {
     size_t unstressed;        /* allocations since its last pause for stress-every */
     uintptr_t free_handles;   /* a list; see gc/api/roots.c */
     size_t free_handle_count;
-    bool stalled; /* the collector is keeping it from its own work */
+    bool blocked_poked; /* it blocked before the safepoint that it had sent to the pacer */
+    bool stalled;       /* the collector is keeping it from its own work */
     struct jdi_allocator allocator;
 };
 

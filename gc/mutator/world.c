@@ -78,6 +78,7 @@ static void park(jd_thread *thread, bool polled)
 
 void jdi_thread_block(jd_thread *thread)
 {
+    thread->blocked_poked = jdi_thread_polled(thread);
     jdi_thread_poke(thread, true); /* so that the inline paths find the misuse */
     stop_running(thread, JDI_BLOCKED);
 }
@@ -89,6 +90,8 @@ void jdi_thread_unblock(jd_thread *thread)
         park(thread, false);
         jdi_stall_end(thread, JDI_STALL_PAUSE, begun);
     }
+    if (thread->blocked_poked)
+        jdi_thread_poke(thread, true);
     tell_sanitizer(__tsan_acquire, &thread->world->stopping);
 }
 

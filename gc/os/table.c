@@ -63,6 +63,15 @@ void jdi_table_remove(struct jdi_table *table, struct jdi_pair *pair)
     table->count--;
 }
 
+void jdi_table_clear(struct jdi_table *table)
+{
+    if (table->capacity > FIRST_CAPACITY + 8 * table->count)
+        jdi_table_free(table);
+    else if (table->count > 0)
+        __builtin_memset(table->places, 0, table->capacity * sizeof *table->places);
+    table->count = 0;
+}
+
 void jdi_table_free(struct jdi_table *table)
 {
     jdi_unmap(table->places, table->capacity * sizeof *table->places);

@@ -22,6 +22,9 @@ struct jdi_pair *jdi_table_find(const struct jdi_table *table, uintptr_t key);
  * removing move other pairs. */
 struct jdi_pair *jdi_table_add(struct jdi_table *table, uintptr_t key);
 void jdi_table_remove(struct jdi_table *table, struct jdi_pair *pair);
+
+/* Keeps the memory, unless it is large beside what the table held. */
+void jdi_table_clear(struct jdi_table *table);
 void jdi_table_free(struct jdi_table *table);
 
 #endif

@@ -62,6 +62,9 @@ static inline jdi_word jdi_pool_word(const jd_pool *pool)
 /* threads.c */
 void jdi_pool_threads_init(jd_pool *pool);
 void jdi_pool_start_threads(jd_pool *pool); /* once; calls malloc */
+
+/* Starts them even if they were withheld, and wakes them for the work that has come meanwhile. */
+void jdi_pool_release_threads(jd_pool *pool);
 void jdi_pool_end_threads(jd_pool *pool);
 void jdi_pool_produce(jd_pool *pool, unsigned wanted);
 void jdi_pool_await_rest(jd_pool *pool);

@@ -162,6 +162,16 @@ void jdi_pool_start_threads(jd_pool *pool)
     pthread_mutex_unlock(&pool->start_lock);
 }
 
+void jdi_pool_release_threads(jd_pool *pool)
+{
+    if (AO_load_acquire(&pool->start_tried))
+        return;
+    AO_store(&pool->withheld, false);
+    jdi_pool_start_threads(pool);
+    if (jdi_jobs_startable(&pool->jobs, &pool->grays))
+        jdi_pool_produce(pool, pool->config.most_awake);
+}
+
 void jdi_pool_resize(jd_pool *pool, unsigned wanted)
 {
     struct jdi_step step;

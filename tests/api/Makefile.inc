@@ -15,6 +15,7 @@ api_ldadd = tests/api/libsupport.la $(LDADD)
 
 api_tests = \
 	tests/api/test_arrays \
+	tests/api/test_bounds \
 	tests/api/test_configure \
 	tests/api/test_fibers \
 	tests/api/test_hooks \
@@ -31,6 +32,7 @@ api_tests = \
 	tests/api/test_weak_set
 
 tests_api_test_arrays_LDADD = $(api_ldadd)
+tests_api_test_bounds_LDADD = $(api_ldadd)
 tests_api_test_configure_LDADD = $(api_ldadd)
 tests_api_test_fibers_LDADD = $(api_ldadd)
 tests_api_test_hooks_LDADD = $(api_ldadd)

@@ -172,6 +172,31 @@ START_TEST(a_minor_pause_does_not_read_idle_fibers)
 }
 END_TEST
 
+static void detach_there(void *thread)
+{
+    jd_thread_detach(thread);
+    pthread_exit(NULL);
+}
+
+/* It never really moves to the fiber's stack, as nothing is left to do there. */
+static void *end_on_fiber(void *fiber)
+{
+    jd_thread *thread = jd_thread_attach(heap);
+    return jd_fiber_switch(thread, fiber, detach_there, thread);
+}
+
+START_TEST(a_fiber_whose_thread_has_ended_on_it_can_be_freed)
+{
+    static char stack[KIB];
+    open_heap("verify");
+    jd_fiber *fiber = jd_fiber_new(self, stack, sizeof stack);
+    join(spawn(end_on_fiber, fiber));
+    collect();
+    jd_fiber_free(self, fiber);
+    close_heap();
+}
+END_TEST
+
 START_TEST(bad_fibers_and_switches_are_refused)
 {
     static char stack[KIB];
@@ -192,6 +217,7 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("fibers");
     TCase *group = ANYWHERE(suite, bad_fibers_and_switches_are_refused,
+                            a_fiber_whose_thread_has_ended_on_it_can_be_freed,
                             a_suspended_fiber_is_a_root_until_it_is_freed,
                             a_minor_pause_does_not_read_idle_fibers);
     tcase_add_loop_test(group, ten_thousand_fibers_move_between_threads, 0, 2);

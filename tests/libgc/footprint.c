@@ -145,6 +145,34 @@ static void finalizers_keep_up(void)
     }
 }
 
+/* None of these loops fills the nursery, so no pause comes to empty a list. */
+static void what_is_undone_leaves_nothing_behind(void)
+{
+    static void *link;
+    struct cell *cell = cell_new(NULL, 0);
+    size_t before_kib = status_kib("VmData:");
+    for (int i = 0; i < 1000000; i++) {
+        GC_REGISTER_FINALIZER(cell, release, NULL, NULL, NULL);
+        link = cell_new(NULL, 0);
+        CHECK(GC_GENERAL_REGISTER_DISAPPEARING_LINK(&link, link) == GC_SUCCESS);
+        CHECK(GC_unregister_disappearing_link(&link));
+        GC_FREE(link);
+    }
+    CHECK(status_kib("VmData:") < before_kib + 4096);
+}
+
+static void large_objects_are_freed_though_a_cycle_cannot_end(void)
+{
+    make_heap_large();
+    GC_gcollect();
+    GC_start_incremental_collection();
+    GC_disable();
+    size_t before = GC_get_heap_size();
+    for (int i = 0; i < 1000; i++)
+        GC_FREE(GC_MALLOC(200000));
+    CHECK(GC_get_heap_size() < before + 8 * MIB);
+}
+
 static void disclaim_procedures_keep_up(void)
 {
     static const struct GC_finalizer_closure closure = {release, NULL};
@@ -156,4 +184,6 @@ static void disclaim_procedures_keep_up(void)
 MAIN(TEST(one_object_takes_few_addresses), TEST(a_later_limit_on_addresses_leaves_room),
      TEST(many_sizes_fit_a_small_limit), TEST(rare_survivors_of_a_burst_pin_little),
      TEST(the_scheduler_is_left_alone_under_a_filter), TEST(many_quiet_threads_share_their_blocks),
-     TEST(finalizers_keep_up), TEST(disclaim_procedures_keep_up))
+     TEST(what_is_undone_leaves_nothing_behind),
+     TEST(large_objects_are_freed_though_a_cycle_cannot_end), TEST(finalizers_keep_up),
+     TEST(disclaim_procedures_keep_up))

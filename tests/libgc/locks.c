@@ -2,11 +2,13 @@
 #define _GNU_SOURCE 1
 #include "client.h"
 
+#include <gc/gc_mark.h>
 #include <gnu/lib-names.h>
 #include <link.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -153,6 +155,35 @@ static void the_first_pause_passes_dlopen(void)
     CHECK(pthread_join(loading.id, NULL) == 0);
 }
 
+static void load_unknown_to_the_collector(void)
+{
+#undef dlopen
+    CHECK(dlopen(LIBRESOLV_SO, RTLD_NOW));
+}
+
+#undef pthread_create
+#undef pthread_join
+
+/* The loading thread is some library's, and unknown to the collector. Large roots make that want
+ * its workers, and the large heap its timer, both only once the pause has seen them. */
+static void threads_that_a_pause_wants_pass_a_strangers_dlopen(void)
+{
+    loading.take = load_unknown_to_the_collector;
+    CHECK(sem_init(&loading.ready, 0, 0) == 0 && sem_init(&loading.go, 0, 0) == 0);
+    CHECK(pthread_create(&loading.id, NULL, await_step, &loading) == 0);
+    char *roots = calloc(8, MIB);
+    GC_add_roots(roots, roots + 8 * MIB);
+    GC_set_on_collection_event(load_in_pause);
+    GC_disable();
+    void *volatile large = GC_MALLOC(40 * MIB);
+    GC_enable();
+    GC_gcollect();
+    CHECK(large && pthread_join(loading.id, NULL) == 0);
+}
+
+#define pthread_create GC_pthread_create
+#define pthread_join GC_pthread_join
+
 static void *collect_until_told(void *unused)
 {
     for (; !collected; usleep(100))
@@ -234,7 +265,44 @@ static void the_base_is_found_while_an_object_grows_old(void)
     CHECK(pthread_join(id, NULL) == 0);
 }
 
-MAIN(TEST(early_fork_handlers_allocate), TEST(a_thread_allocates_under_the_loaders_lock),
+enum { FRAMED_WORDS = 1 << 15 }; /* of an object whose first and last are set and cleared as one */
+
+static struct GC_ms_entry *check_frame(GC_word *object, struct GC_ms_entry *top,
+                                       struct GC_ms_entry *limit, GC_word environment)
+{
+    (void)limit;
+    (void)environment;
+    CHECK(object[1] == object[FRAMED_WORDS - 1]);
+    return top;
+}
+
+static struct step collecting = {.take = GC_gcollect};
+static char *middle_page;
+
+static void collect_in_the_middle(int signal)
+{
+    (void)signal;
+    CHECK(mprotect(middle_page, 1, PROT_READ | PROT_WRITE) == 0);
+    begin_step(&collecting);
+}
+
+static void a_mark_procedure_sees_no_object_half_freed(void)
+{
+    GC_word descriptor = GC_MAKE_PROC(GC_new_proc(check_frame), 0);
+    int kind = (int)GC_new_kind(GC_new_free_list(), descriptor, 0, 1);
+    GC_word *object = GC_generic_malloc(FRAMED_WORDS * sizeof *object, kind);
+    object[1] = object[FRAMED_WORDS - 1] = 1;
+    prepare_step(&collecting);
+    middle_page = (char *)((uintptr_t)&object[FRAMED_WORDS / 2] & -(uintptr_t)getpagesize());
+    CHECK(signal(SIGSEGV, collect_in_the_middle) != SIG_ERR);
+    CHECK(mprotect(middle_page, 1, PROT_READ) == 0);
+    GC_FREE(object);
+    CHECK(pthread_join(collecting.id, NULL) == 0);
+}
+
+MAIN(TEST(a_mark_procedure_sees_no_object_half_freed), TEST(early_fork_handlers_allocate),
+     TEST(a_thread_allocates_under_the_loaders_lock),
      TEST(a_pause_passes_dlopen_and_pthread_create), TEST(the_first_pause_passes_dlopen),
+     TEST(threads_that_a_pause_wants_pass_a_strangers_dlopen),
      TEST(a_child_forked_beside_collections_collects), TEST(seeking_the_base_waits_for_no_pause),
      TEST(the_base_is_found_while_an_object_grows_old))

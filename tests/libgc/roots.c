@@ -104,6 +104,25 @@ static void the_hook_pairs_with_the_start_callback(void)
     CHECK(hooks > 0);
 }
 
+static void push_from_scratch(void)
+{
+    void **scratch = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(scratch != MAP_FAILED);
+    memcpy(scratch, hooked, 100 * sizeof *hooked);
+    GC_push_all_eager(scratch, scratch + 100);
+    CHECK(munmap(scratch, MIB) == 0);
+    earlier_hook();
+}
+
+static void a_range_that_is_pushed_eagerly_may_go_at_once(void)
+{
+    hooked = calloc(100, sizeof(void *));
+    earlier_hook = GC_get_push_other_roots();
+    GC_set_push_other_roots(push_from_scratch);
+    fill(hooked, 100);
+    check(hooked, 100);
+}
+
 static volatile int spinning = 1;
 static sem_t ready;
 
@@ -353,8 +372,10 @@ static void a_cancelled_thread_can_still_be_stopped(void)
 
 MAIN(TEST(static_data_and_uncollectable_objects), TEST(many_ranges_come_and_go),
      TEST(an_added_range_may_have_a_guard_page_excluded),
-     TEST(the_hook_pairs_with_the_start_callback), TEST(threads_keep_arguments_stacks_and_results),
-     TEST(foreign_threads_register), TEST(workers_start_when_two_threads_register_at_once),
+     TEST(the_hook_pairs_with_the_start_callback),
+     TEST(a_range_that_is_pushed_eagerly_may_go_at_once),
+     TEST(threads_keep_arguments_stacks_and_results), TEST(foreign_threads_register),
+     TEST(workers_start_when_two_threads_register_at_once),
      TEST(a_coroutine_leaves_the_main_stack_a_root), TEST(the_main_stack_outgrows_its_first_limit),
      TEST(a_coroutine_runs_on_new_memory_from_malloc),
      TEST(an_object_survives_a_stop_while_its_base_is_found),

@@ -37,13 +37,17 @@ static bool forbids(const jd_heap *heap, bool automatic)
     return gc_pause_forbidden(automatic);
 }
 
-/* A program that has put its first collection off has more to mark than any pause has yet seen. */
+/* No thread may start under the loader's lock: that takes another, which any thread in dlopen holds
+ * while it waits for the first. So workers start before, unless they stay withheld. They do not if
+ * the program has put its first collection off, and so has more to mark than any pause has seen. */
 static void around_lock(jd_thread *thread, gc_call_fn *lead, void *argument)
 {
-    if (AO_load(&gc_heap->pool->withheld) &&
-        jdi_worth_workers(AO_load(&gc_heap->world->nursery_used) / PRESUMED_SHARE)) {
+    jd_pool *pool = gc_heap->pool;
+    size_t presumed_bytes = AO_load(&gc_heap->world->nursery_used) / PRESUMED_SHARE;
+    if (!AO_load(&pool->start_tried) &&
+        (!AO_load(&pool->withheld) || jdi_worth_workers(presumed_bytes))) {
         jdi_world_lock(thread);
-        gc_start_workers();
+        jdi_pool_release_threads(pool);
         pthread_mutex_unlock(&gc_heap->world->lock);
     }
     gc_with_loader_lock(thread, lead, argument);

@@ -12,7 +12,6 @@ void gc_finalizer_table_init(jd_heap *heap);
 void gc_offers_forget(void);
 bool gc_offers_trace_some(jd_tracer *tracer);
 
-void gc_start_workers(void); /* with the world's lock */
 void gc_interrupt_thread(jd_thread *thread);
 void gc_hold_threads_for_fork(jd_heap *heap, jd_thread *self);
 

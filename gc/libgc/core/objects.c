@@ -47,8 +47,9 @@ unsigned char *gc_core_pin_of(const void *cell)
 }
 
 /* Nobody else looks at a large object that is old, between cycles, or young and lately allocated by
- * this thread. Then its blocks can go at once. */
-size_t gc_core_free_large(jd_thread *thread, const void *object)
+ * this thread. A cycle also passes by one that was born old since the last pause, which is neither
+ * stale nor unswept. Then its blocks can go at once. */
+size_t gc_core_free_large(jd_thread *thread, const void *object, bool newborn)
 {
     struct jdi_space *space = gc_heap->space;
     size_t head = jdi_block_at(space, offset_of(object)).head;
@@ -67,7 +68,7 @@ size_t gc_core_free_large(jd_thread *thread, const void *object)
         jdi_large_free(space, head);
         return bytes;
     }
-    if (space->spans[head].old_cells && jdi_phase(gc_heap) == JDI_PHASE_IDLE)
+    if (space->spans[head].old_cells && (newborn || jdi_phase(gc_heap) == JDI_PHASE_IDLE))
         jdi_large_free(space, head);
     return 0;
 }

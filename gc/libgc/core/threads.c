@@ -89,19 +89,14 @@ void gc_hold_threads_for_fork(jd_heap *heap, jd_thread *self)
     }
 }
 
-void gc_start_workers(void)
-{
-    AO_store(&gc_heap->pool->withheld, false);
-    jdi_pool_start_threads(gc_heap->pool);
-}
-
-/* Starting a thread takes libc's locks, which from now on a stopped thread may hold. Or one may
- * hold them in dlopen, and wait for the loader's lock, with which a pause would start ours. */
+/* Starting a thread takes libc's locks. From now on a stopped thread may hold them, or one in
+ * dlopen that waits for the loader's lock, which a second leader holds while it waits for the
+ * world's. */
 void gc_core_thread_has_joined(jd_thread *thread)
 {
     jdi_world_lock(thread);
     if (gc_core_next_thread(NULL) != thread->client || gc_core_next_thread(thread)) {
-        gc_start_workers();
+        jdi_pool_release_threads(gc_heap->pool);
         if (gc_heap->pool->config.workers > 0 || gc_heap->options.trace)
             jd_controller_request(gc_heap->controller, 0);
     }

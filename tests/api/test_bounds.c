@@ -1,0 +1,159 @@
+/* Loops that tie up memory or finalizers in other ways than by plain allocation. Each must be
+ * paced, or get back what it took. */
+#include "support.h"
+
+static size_t finalized, released;
+
+static void count_finalized(jd_thread *thread, void *object, void *data)
+{
+    (void)thread, (void)object, (void)data;
+    finalized++;
+}
+
+APART void drop_finalizable(size_t bytes)
+{
+    REQUIRE(jd_finalizer_add(self, allocate(JD_DATA, bytes), count_finalized, NULL) == 0);
+}
+
+/* The one large object of each round lies in another region than the small ones. */
+START_TEST(the_records_of_finalizers_are_reused_whatever_the_order_of_deaths)
+{
+    open_heap("workers=0");
+    token(0);
+    void *spacer = allocate(JD_DATA, 300 * KIB);
+    size_t before = 0;
+    for (size_t round = 0; round < 5000; round++) {
+        for (size_t i = 0; i < 31; i++)
+            drop_finalizable(32);
+        drop_finalizable(300 * KIB);
+        collect();
+        jd_finalizers_run(self);
+        before = round == 100 ? status_bytes("VmData") : before;
+    }
+    ck_assert_uint_gt(finalized, 150000);
+    ck_assert_uint_lt(status_bytes("VmData"), before + MIB);
+    jd_keep_alive(spacer);
+}
+END_TEST
+
+static void *return_at_once(void *argument)
+{
+    return argument;
+}
+
+/* As a program does that wraps a descriptor and then reads from it. */
+START_TEST(finalizers_keep_up_though_the_thread_blocks_after_adding_each)
+{
+    open_heap("workers=0");
+    for (size_t added = 1; added <= 50000; added++) {
+        drop_finalizable(16);
+        jd_blocking(self, return_at_once, NULL);
+        jd_finalizers_run(self);
+        REQUIRE(added - finalized < 400);
+    }
+}
+END_TEST
+
+static void count_released(void *memory)
+{
+    (void)memory;
+    released++;
+}
+
+/* Returns whether it has to wait. */
+static bool free_outside(void)
+{
+    size_t before = released;
+    REQUIRE(jd_free_outside(self, &released, count_released) == 0);
+    return released == before;
+}
+
+START_TEST(memory_outside_is_released_though_the_thread_stops_allocating)
+{
+    open_heap("workers=0");
+    void **list = NULL;
+    while (!free_outside()) {
+        void **cell = allocate(JD_REFS, 64);
+        jd_store(self, cell, list);
+        list = cell;
+    }
+    released = 0;
+    for (size_t freed = 1; freed <= 100000; freed++) {
+        free_outside();
+        jd_safepoint(self);
+        REQUIRE(freed < released + 4096);
+    }
+    jd_keep_alive(list);
+}
+END_TEST
+
+APART void grow_and_drop(size_t bytes)
+{
+    REQUIRE(jd_grow(self, allocate(JD_DATA, 600 * KIB), bytes));
+}
+
+START_TEST(growing_in_place_is_braked_like_allocating)
+{
+    open_heap("workers=0");
+    void **list = make_list(MIB / 4, 256);
+    collect();
+    for (size_t i = 0; i < 40; i++) {
+        grow_and_drop(20 * MIB);
+        ck_assert_uint_lt(stats().used_bytes, 200 * MIB);
+    }
+    jd_keep_alive(list);
+}
+END_TEST
+
+/* Each takes 4 KiB for a log of one entry. */
+START_TEST(the_logs_of_threads_that_store_and_detach_bring_pauses_on)
+{
+    static void *old;
+    open_heap("workers=0");
+    jd_root_add(heap, &old, sizeof old);
+    old = allocate(JD_REFS, 16);
+    collect();
+    uint64_t before = stats().pauses;
+    for (size_t i = 0; i < 2048; i++) {
+        jd_changed(self, old);
+        jd_thread_detach(self);
+        REQUIRE((self = jd_thread_attach(heap)));
+    }
+    ck_assert_uint_ge(stats().pauses, before + 4);
+}
+END_TEST
+
+enum { SPARSE_BYTES = 2 << 20, SPARSE_WORDS = SPARSE_BYTES / 8 };
+
+APART void write_one_word(size_t index)
+{
+    uintptr_t *words = allocate(JD_REFS, SPARSE_BYTES);
+    for (size_t i = 0; i < SPARSE_WORDS; i++)
+        REQUIRE(!words[i]);
+    words[index % SPARSE_WORDS] = 1;
+}
+
+START_TEST(a_large_object_is_cleared_only_where_the_last_was_written)
+{
+    open_heap("workers=0,min-heap=128M,huge-pages=off");
+    size_t before = status_bytes("VmRSS");
+    for (size_t round = 0; round < 3; round++) {
+        for (size_t i = 1; i <= 32; i++)
+            write_one_word(i * 8191);
+        collect();
+    }
+    ck_assert_uint_lt(status_bytes("VmRSS"), before + 16 * MIB);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("bounds");
+    ANYWHERE(suite, finalizers_keep_up_though_the_thread_blocks_after_adding_each,
+             memory_outside_is_released_though_the_thread_stops_allocating,
+             growing_in_place_is_braked_like_allocating,
+             the_logs_of_threads_that_store_and_detach_bring_pauses_on);
+    NATIVE(suite, the_records_of_finalizers_are_reused_whatever_the_order_of_deaths,
+           a_large_object_is_cleared_only_where_the_last_was_written);
+    return suite;
+}
