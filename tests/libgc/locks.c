@@ -294,7 +294,7 @@ static void a_mark_procedure_sees_no_object_half_freed(void)
     object[1] = object[FRAMED_WORDS - 1] = 1;
     prepare_step(&collecting);
     middle_page = (char *)((uintptr_t)&object[FRAMED_WORDS / 2] & -(uintptr_t)getpagesize());
-    CHECK(signal(SIGSEGV, collect_in_the_middle) != SIG_ERR);
+    CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = collect_in_the_middle}, NULL) == 0);
     CHECK(mprotect(middle_page, 1, PROT_READ) == 0);
     GC_FREE(object);
     CHECK(pthread_join(collecting.id, NULL) == 0);
