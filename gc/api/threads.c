@@ -1,6 +1,7 @@
 /* Attaching and detaching, leaving and entering, blocking, and fibers. */
 #include "api/api.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "collect/idle.h"
@@ -268,6 +269,16 @@ int jd_leave(jd_thread *thread)
     return 0;
 }
 
+/* For some threads the end of a wait is the only safepoint at which they can meet the pacer. */
+static void pace_if_poked(jd_thread *thread)
+{
+    if (JDI_UNLIKELY(jdi_thread_polled(thread))) {
+        int saved = errno;
+        jdi_safepoint(thread);
+        errno = saved;
+    }
+}
+
 /* For a caller that has attachments. `depth` is where its stack stands: a jump out of jd_blocking
  * lands above what that recorded. */
 static const char *obstacle_to_entering(const jd_thread *thread, const char *depth)
@@ -302,6 +313,7 @@ int jd_enter(jd_thread *thread)
     thread->stacks.result = NULL;
     if (!jumped)
         adopt(host, thread);
+    pace_if_poked(thread);
     return 0;
 }
 
@@ -313,12 +325,12 @@ void jd_abi_safepoint(jd_thread *thread)
 
 void *jd_blocking(jd_thread *thread, void *(*call)(void *), void *argument)
 {
-    if (thread && jdi_thread_running(thread)) {
-        if (!jdi_thread_usable(thread, "jd_blocking", true))
-            return call(argument);
-        jdi_idle_note_activity(thread->heap, false);
-    }
-    return jdi_blocking(thread, call, argument);
+    if (!thread || !jdi_thread_running(thread) || !jdi_thread_usable(thread, "jd_blocking", true))
+        return call(argument);
+    jdi_idle_note_activity(thread->heap, false);
+    void *result = jdi_blocking(thread, call, argument);
+    pace_if_poked(thread);
+    return result;
 }
 
 void *jd_unblocked(jd_thread *thread, void *(*call)(void *), void *argument)

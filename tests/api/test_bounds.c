@@ -71,7 +71,8 @@ static bool free_outside(void)
 START_TEST(memory_outside_is_released_though_the_thread_stops_allocating)
 {
     open_heap("workers=0");
-    void **list = NULL;
+    static void **list;
+    jd_root_add(heap, &list, sizeof list);
     while (!free_outside()) {
         void **cell = allocate(JD_REFS, 64);
         jd_store(self, cell, list);
@@ -80,10 +81,14 @@ START_TEST(memory_outside_is_released_though_the_thread_stops_allocating)
     released = 0;
     for (size_t freed = 1; freed <= 100000; freed++) {
         free_outside();
-        jd_safepoint(self);
+        if (_i == 0)
+            jd_safepoint(self);
+        else if (_i == 1)
+            jd_blocking(self, return_at_once, NULL);
+        else
+            REQUIRE(jd_leave(self) == 0 && jd_enter(self) == 0);
         REQUIRE(freed < released + 4096);
     }
-    jd_keep_alive(list);
 }
 END_TEST
 
@@ -149,10 +154,10 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("bounds");
-    ANYWHERE(suite, finalizers_keep_up_though_the_thread_blocks_after_adding_each,
-             memory_outside_is_released_though_the_thread_stops_allocating,
-             growing_in_place_is_braked_like_allocating,
-             the_logs_of_threads_that_store_and_detach_bring_pauses_on);
+    TCase *group = ANYWHERE(suite, finalizers_keep_up_though_the_thread_blocks_after_adding_each,
+                            growing_in_place_is_braked_like_allocating,
+                            the_logs_of_threads_that_store_and_detach_bring_pauses_on);
+    tcase_add_loop_test(group, memory_outside_is_released_though_the_thread_stops_allocating, 0, 3);
     NATIVE(suite, the_records_of_finalizers_are_reused_whatever_the_order_of_deaths,
            a_large_object_is_cleared_only_where_the_last_was_written);
     return suite;
