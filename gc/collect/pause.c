@@ -19,7 +19,7 @@ struct attempt {
     jd_thread *thread;
     struct jdi_pause_request request;
     struct jdi_pause_facts facts;
-    bool due, stopped;
+    bool locked, due, stopped;
     uint64_t stall_ns; /* when the thread's stall began */
     int saved_errno;
 };
@@ -187,24 +187,35 @@ static bool must_finish_sweep(const jd_heap *heap)
     return heap->pacer->pause.mode == JDI_WHOLE && jdi_phase(heap) != JDI_PHASE_IDLE;
 }
 
-static void *lock_and_try(void *argument)
+static void *try_lock_and_pause(void *argument)
 {
     struct attempt *attempt = argument;
-    jdi_world_lock(attempt->thread);
-    try_pause(attempt);
+    attempt->locked = pthread_mutex_trylock(&attempt->thread->world->lock) == 0;
+    if (attempt->locked)
+        try_pause(attempt);
     return NULL;
+}
+
+/* It never waits for the world's lock under the client's: the holder may be starting a thread. */
+static bool run_under_clients_lock(jd_thread *thread, struct jdi_pause_request request)
+{
+    for (struct attempt attempt = {.thread = thread, .request = request};;) {
+        thread->heap->client->around_lock(thread, try_lock_and_pause, &attempt);
+        if (attempt.locked)
+            return conclude(&attempt);
+        jdi_world_lock(thread);
+        pthread_mutex_unlock(&thread->world->lock);
+    }
 }
 
 bool jdi_pause(jd_thread *thread, struct jdi_pause_request request)
 {
     if (must_finish_sweep(thread->heap))
         jdi_cycle_await(thread, jdi_cycles_started(thread->heap));
-    struct attempt attempt = {.thread = thread, .request = request};
     if (thread->heap->client->around_lock)
-        thread->heap->client->around_lock(thread, lock_and_try, &attempt);
-    else
-        lock_and_try(&attempt);
-    return conclude(&attempt);
+        return run_under_clients_lock(thread, request);
+    jdi_world_lock(thread);
+    return run(thread, request);
 }
 
 bool jdi_pause_from_outside(jd_heap *heap, struct jdi_pause_request request)

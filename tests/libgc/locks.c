@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -164,13 +165,18 @@ static void load_unknown_to_the_collector(void)
 #undef pthread_create
 #undef pthread_join
 
+static void prepare_strangers_step(struct step *step)
+{
+    CHECK(sem_init(&step->ready, 0, 0) == 0 && sem_init(&step->go, 0, 0) == 0);
+    CHECK(pthread_create(&step->id, NULL, await_step, step) == 0);
+}
+
 /* The loading thread is some library's, and unknown to the collector. Large roots make that want
  * its workers, and the large heap its timer, both only once the pause has seen them. */
 static void threads_that_a_pause_wants_pass_a_strangers_dlopen(void)
 {
     loading.take = load_unknown_to_the_collector;
-    CHECK(sem_init(&loading.ready, 0, 0) == 0 && sem_init(&loading.go, 0, 0) == 0);
-    CHECK(pthread_create(&loading.id, NULL, await_step, &loading) == 0);
+    prepare_strangers_step(&loading);
     char *roots = calloc(8, MIB);
     GC_add_roots(roots, roots + 8 * MIB);
     GC_set_on_collection_event(load_in_pause);
@@ -179,6 +185,54 @@ static void threads_that_a_pause_wants_pass_a_strangers_dlopen(void)
     GC_enable();
     GC_gcollect();
     CHECK(large && pthread_join(loading.id, NULL) == 0);
+}
+
+static void register_briefly(void)
+{
+    struct GC_stack_base base;
+    CHECK(GC_get_stack_base(&base) == GC_SUCCESS && GC_register_my_thread(&base) == GC_SUCCESS);
+    GC_unregister_my_thread();
+}
+
+static struct step registering = {.take = register_briefly};
+
+typedef int library_fn(struct dl_phdr_info *library, size_t bytes, void *data);
+static library_fn *delayed;
+static bool delay_next_walk;
+
+static int call_after_steps(struct dl_phdr_info *library, size_t bytes, void *data)
+{
+    if (delay_next_walk) {
+        delay_next_walk = false;
+        begin_step(&loading);
+        begin_step(&registering);
+    }
+    return delayed(library, bytes, data);
+}
+
+/* In place of libc's, to hold a pause back just after it has got the loader's lock. */
+int dl_iterate_phdr(library_fn *call, void *data)
+{
+    static int (*walk)(library_fn *, void *);
+    if (!walk) /* once, as dlsym waits for a dlopen */
+        *(void **)&walk = dlsym(RTLD_NEXT, "dl_iterate_phdr");
+    if (!delay_next_walk)
+        return walk(call, data);
+    delayed = call;
+    return walk(call_after_steps, data);
+}
+
+/* The second thread to register starts the collector's own, and so waits for the dlopen. */
+static void a_pause_gives_way_to_a_thread_that_registers_beside_dlopen(void)
+{
+    GC_allow_register_threads();
+    loading.take = load_unknown_to_the_collector;
+    prepare_strangers_step(&loading);
+    prepare_strangers_step(&registering);
+    delay_next_walk = true;
+    GC_gcollect();
+    CHECK(!delay_next_walk);
+    CHECK(pthread_join(loading.id, NULL) == 0 && pthread_join(registering.id, NULL) == 0);
 }
 
 #define pthread_create GC_pthread_create
@@ -304,5 +358,6 @@ MAIN(TEST(a_mark_procedure_sees_no_object_half_freed), TEST(early_fork_handlers_
      TEST(a_thread_allocates_under_the_loaders_lock),
      TEST(a_pause_passes_dlopen_and_pthread_create), TEST(the_first_pause_passes_dlopen),
      TEST(threads_that_a_pause_wants_pass_a_strangers_dlopen),
+     TEST(a_pause_gives_way_to_a_thread_that_registers_beside_dlopen),
      TEST(a_child_forked_beside_collections_collects), TEST(seeking_the_base_waits_for_no_pause),
      TEST(the_base_is_found_while_an_object_grows_old))

@@ -89,9 +89,7 @@ void gc_hold_threads_for_fork(jd_heap *heap, jd_thread *self)
     }
 }
 
-/* Starting a thread takes libc's locks. From now on a stopped thread may hold them, or one in
- * dlopen that waits for the loader's lock, which a second leader holds while it waits for the
- * world's. */
+/* Starting a thread takes libc's locks, which from now on a stopped thread may hold. */
 void gc_core_thread_has_joined(jd_thread *thread)
 {
     jdi_world_lock(thread);
