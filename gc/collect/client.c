@@ -11,9 +11,11 @@ static void just_call(void (*pause)(void *), void *argument)
     pause(argument);
 }
 
+/* Logs count towards the nursery, and so can fill the heap too. */
 static bool forbids(const jd_heap *heap, bool automatic)
 {
-    return automatic && AO_load(&heap->pacer->on_request_only);
+    return automatic && AO_load(&heap->pacer->on_request_only) &&
+           AO_load(&heap->world->nursery_used) / 2 < jdi_space_limit(heap->space);
 }
 
 static void stop_at_safepoints(jd_heap *heap, jd_thread *self)

@@ -170,9 +170,13 @@ static int run_dry(jd_job *job, jd_worker *worker)
         AO_store(&cycle->needs_pause, false);
     bool waits = AO_load(&cycle->needs_pause);
     if (!waits && ((tracer.in_pause && release_held(heap, &tracer)) ||
-                   jdi_rescan_some(&tracer, JDI_RESCAN_IN_MARKING, &cycle->rescan_cursor) ||
-                   jdi_ephemerons_resolve_some(&tracer)))
+                   jdi_rescan_some(&tracer, JDI_RESCAN_IN_MARKING, &cycle->rescan_cursor)))
         return after_slice(heap, true);
+    /* Along a chain there is a slice for each link, which must not pay a whole slice's debt. */
+    size_t resolved = waits ? 0 : jdi_ephemerons_resolve_some(&tracer);
+    AO_fetch_and_add(&cycle->progress, resolved);
+    if (resolved)
+        return JD_JOB_AGAIN;
 
     if (jdi_phase(heap) == JDI_PHASE_MARKING || waits || cycle->held.count > 0) {
         AO_store(&cycle->ran_dry, true);

@@ -3,6 +3,7 @@
 
 #include "collect/client.h"
 #include "collect/cycle.h"
+#include "collect/finalize.h"
 #include "collect/pause.h"
 #include "mutator/thread.h"
 #include "workers/pool.h"
@@ -72,6 +73,7 @@ static struct jdi_order decide(jd_heap *heap, struct jdi_demand demand)
     demand.young_bytes = AO_load(&heap->world->nursery_used);
     demand.barrier_calls = AO_load(&heap->world->barrier_calls);
     demand.finalizers = AO_load(&pacer->finalizers);
+    demand.young_external = AO_load(&pacer->young_external);
     demand.old_bytes = jdi_pacer_pressure(heap);
     demand.allocated_since_cycle = pacer->total_allocated - pacer->allocated_at_cycle;
     demand.phase = (enum jdi_phase)(stage % JDI_PHASES);
@@ -172,6 +174,7 @@ void jdi_pacer_consider_cycle(jd_heap *heap, size_t allocated_bytes)
     AO_store(&heap->world->nursery_used, 0);
     AO_store(&heap->world->barrier_calls, 0);
     AO_store(&pacer->finalizers, 0);
+    AO_store(&pacer->young_external, 0);
     decide(heap, (struct jdi_demand){0});
 }
 
@@ -262,7 +265,10 @@ bool jdi_pacer_add_external(jd_heap *heap, jd_thread *thread, ptrdiff_t bytes)
         continue;
 
     bool due = bytes > 0 && jdi_pacer_pressure(heap) >= jdi_pacer_cycle_plan(heap).trigger;
-    if (due && thread && jdi_thread_running(thread))
+    bool young = bytes > 0 && AO_load(&heap->finalizers->has_young);
+    if (young)
+        AO_fetch_and_add(&pacer->young_external, (size_t)bytes);
+    if ((due || young) && thread && jdi_thread_running(thread))
         jdi_pacer_owe(thread, (size_t)bytes);
     return due && jdi_phase(heap) == JDI_PHASE_IDLE;
 }

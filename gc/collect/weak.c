@@ -28,17 +28,21 @@ static void keep(jd_tracer *tracer, jd_ephemeron *ephemeron)
     trace_value(tracer, ephemeron);
 }
 
-static void defer(AO_t *list, jd_ephemeron *ephemeron)
+static void prepend(AO_t *list, AO_t first, jd_ephemeron *last)
 {
-    if (!AO_compare_and_swap(&ephemeron->next, 0, END)) /* two markers may scan it */
-        return;
     JDI_DELICATE();
     /* Relaxed: the list is read by a barrier job or a leader, which this happens before. */
-    AO_t first;
+    AO_t rest;
     do {
-        first = AO_load(list);
-        AO_store(&ephemeron->next, first ? first : END);
-    } while (!AO_compare_and_swap(list, first, (AO_t)ephemeron));
+        rest = AO_load(list);
+        AO_store(&last->next, rest ? rest : END);
+    } while (!AO_compare_and_swap(list, rest, first));
+}
+
+static void defer(AO_t *list, jd_ephemeron *ephemeron)
+{
+    if (AO_compare_and_swap(&ephemeron->next, 0, END)) /* two markers may scan it */
+        prepend(list, (AO_t)ephemeron, ephemeron);
 }
 
 void jdi_weak_scan(jd_tracer *tracer, jd_weak *weak, bool ephemeron)
@@ -119,9 +123,13 @@ void jdi_ephemerons_wake(jd_tracer *tracer, size_t key)
     struct jdi_pair *pair = table ? jdi_table_find(table, key) : NULL;
     AO_t list = pair ? AO_load(&pair->value) : 0;
     JDI_DELICATE();
-    if (list && AO_compare_and_swap(&pair->value, list, 0))
-        for (jd_ephemeron *ephemeron; (ephemeron = unlink_first(&list));)
-            release(tracer, ephemeron);
+    if (!list || !AO_compare_and_swap(&pair->value, list, 0))
+        return;
+    jd_ephemeron *last = ((jd_ephemeron *)list)->last;
+    for (size_t left = SLICE_ITEMS; left > 0 && list > END; left--)
+        release(tracer, unlink_first(&list));
+    if (list > END) /* the barrier job will find their key marked, and works in slices */
+        prepend(&tracer->heap->weaks->deferred, list, last);
 }
 
 /* Returns its work, as a number of items. */
@@ -135,6 +143,7 @@ static size_t resolve(jd_tracer *tracer, jd_ephemeron *ephemeron)
     struct jdi_pair *pair = table ? jdi_table_add(table, key) : NULL;
     if (pair) {
         AO_store(&ephemeron->next, pair->value ? pair->value : END);
+        ephemeron->last = pair->value ? ((jd_ephemeron *)pair->value)->last : ephemeron;
         pair->value = (AO_t)ephemeron;
         AO_or(&space->blocks[key / JDI_BLOCK], (jdi_block){.route = JDI_ROUTE_WATCHED}.bits);
     } else { /* marked meanwhile; or there is no memory, and it is strong for this cycle */
@@ -143,7 +152,7 @@ static size_t resolve(jd_tracer *tracer, jd_ephemeron *ephemeron)
     return 1 + (table ? table->capacity - capacity : 0) / 4;
 }
 
-bool jdi_ephemerons_resolve_some(jd_tracer *tracer)
+size_t jdi_ephemerons_resolve_some(jd_tracer *tracer)
 {
     struct jdi_weaks *weaks = tracer->heap->weaks;
     if (weaks->resolving <= END) {
@@ -154,7 +163,7 @@ bool jdi_ephemerons_resolve_some(jd_tracer *tracer)
     for (jd_ephemeron *ephemeron;
          count < SLICE_ITEMS && (ephemeron = unlink_first(&weaks->resolving));)
         count += resolve(tracer, ephemeron);
-    return count > 0;
+    return count * sizeof(jd_ephemeron);
 }
 
 void *jdi_weak_read(const jd_heap *heap, const jd_weak *weak)

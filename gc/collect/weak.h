@@ -17,6 +17,7 @@ struct jd_ephemeron {
     jd_weak weak;
     AO_t value; /* atomic */
     AO_t next;  /* atomic; 0 unless it is in a list, where it waits for its key to be marked */
+    jd_ephemeron *last; /* of a key's list that begins here */
 };
 
 struct jdi_weaks {
@@ -47,8 +48,8 @@ bool jdi_weak_write(jd_heap *heap, jd_weak *place, void *key);
 /* An object in a watched block was marked. */
 void jdi_ephemerons_wake(jd_tracer *tracer, size_t key);
 
-/* From a barrier job. False if nothing was deferred. */
-bool jdi_ephemerons_resolve_some(jd_tracer *tracer);
+/* From a barrier job. Returns its work as bytes to scan, which is 0 if nothing was deferred. */
+size_t jdi_ephemerons_resolve_some(jd_tracer *tracer);
 
 /* In a minor pause, for the leader. The first shades the values of young ephemerons whose keys have
  * been marked meanwhile, and is false if there were none. The second is for each young span, and

@@ -58,6 +58,11 @@ static const char *pause_cause(const struct jdi_pause_plan *pause, struct jdi_cy
         return "marking ran dry";
     if (finalizers_press(pause, demand))
         return "many finalizers";
+    /* Before that memory brings a cycle on, a minor pause may find its owners dead. */
+    if (demand->young_external >
+        JDI_MAX((cycle.trigger - JDI_MIN(cycle.live_bytes, cycle.trigger)) / 2,
+                pause->nursery_bytes))
+        return "external memory";
     if (demand->phase != JDI_PHASE_MARKING && /* which needs the barrier */
         jdi_barrier_is_a_loss(pause, demand->barrier_calls, demand->young_bytes))
         return "many stores";

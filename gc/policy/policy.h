@@ -169,7 +169,8 @@ struct jdi_demand {
     size_t debt;                       /* work that this thread still owes the cycle, in bytes */
 
     size_t young_bytes, finalizers, barrier_calls; /* since the last pause */
-    size_t old_bytes;                              /* and the growth of external memory */
+    size_t young_external; /* likewise: memory that young objects with finalizers may own */
+    size_t old_bytes;      /* and the growth of external memory */
     size_t allocated_since_cycle;
     enum jdi_phase phase;
     bool cycle_requested, marking_ran_dry;

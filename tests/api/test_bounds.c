@@ -128,6 +128,75 @@ START_TEST(the_logs_of_threads_that_store_and_detach_bring_pauses_on)
 }
 END_TEST
 
+START_TEST(logs_fill_a_heap_that_collects_only_on_request)
+{
+    open_heap("max-heap=4M,auto-collect=off");
+    void *owner = allocate(JD_REFS, 16), *slot;
+    collect();
+    uint64_t before = stats().pauses;
+    void *young = token(1);
+    for (size_t i = 0; i < MIB; i++) {
+        jd_store_outside(self, owner, &slot, young);
+        jd_safepoint(self);
+    }
+    ck_assert_uint_eq(stats().pauses, before + 1);
+}
+END_TEST
+
+/* Each link is an ephemeron that is met just before its key, so marking takes a slice for each. */
+APART void *make_ephemeron_list(size_t count)
+{
+    void **node = NULL;
+    for (size_t i = 0; i < count; i++) {
+        void **box = allocate(JD_REFS, 16);
+        jd_store(self, box, token(i));
+        void *link = jd_ephemeron_new(self, *box, node);
+        jd_store(self, node = allocate(JD_REFS, 16), box);
+        jd_store(self, node + 1, link);
+    }
+    return node;
+}
+
+START_TEST(a_list_of_ephemerons_pays_off_no_debt_in_vain)
+{
+    open_heap("workers=0");
+    void *list = make_ephemeron_list(50000);
+    void **ring = allocate(JD_REFS, 8192 * sizeof *ring);
+    collect();
+    for (size_t i = 0; i < 200000; i++) {
+        jd_store(self, &ring[i % 8192], allocate(JD_DATA, KIB));
+        REQUIRE(i % 1024 || stats().used_bytes < 80 * MIB);
+    }
+    jd_keep_alive(list);
+}
+END_TEST
+
+static void give_external_back(jd_thread *thread, void *object, void *data)
+{
+    (void)thread, (void)object, (void)data;
+    jd_external_add(heap, -(ptrdiff_t)(256 * KIB));
+}
+
+APART void drop_owner(void)
+{
+    REQUIRE(jd_finalizer_add(self, allocate(JD_DATA, 16), give_external_back, NULL) == 0);
+    jd_external_add(heap, 256 * KIB);
+}
+
+START_TEST(minor_pauses_free_the_external_memory_of_young_owners)
+{
+    open_heap("workers=0,min-heap=32M");
+    collect();
+    uint64_t before = stats().cycles;
+    for (size_t i = 0; i < 4000; i++) {
+        drop_owner();
+        jd_safepoint(self);
+        jd_finalizers_run(self);
+    }
+    ck_assert_uint_lt(stats().cycles, before + 8);
+}
+END_TEST
+
 enum { SPARSE_BYTES = 2 << 20, SPARSE_WORDS = SPARSE_BYTES / 8 };
 
 APART void write_one_word(size_t index)
@@ -155,6 +224,9 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("bounds");
     TCase *group = ANYWHERE(suite, finalizers_keep_up_though_the_thread_blocks_after_adding_each,
+                            logs_fill_a_heap_that_collects_only_on_request,
+                            a_list_of_ephemerons_pays_off_no_debt_in_vain,
+                            minor_pauses_free_the_external_memory_of_young_owners,
                             growing_in_place_is_braked_like_allocating,
                             the_logs_of_threads_that_store_and_detach_bring_pauses_on);
     tcase_add_loop_test(group, memory_outside_is_released_though_the_thread_stops_allocating, 0, 3);

@@ -114,6 +114,34 @@ APART size_t whole_links(size_t count, bool reversed)
     return whole;
 }
 
+/* All share one key, which is itself an ephemeron's value twice over, and so is marked late. */
+APART void make_crowd(size_t count)
+{
+    void *key = token(0), *outer_key = token(0);
+    void **links = roots[1] = allocate(JD_REFS, (count + 2) * sizeof *links);
+    for (size_t i = 0; i < count; i++)
+        jd_store(self, &links[i], jd_ephemeron_new(self, key, token(i + 1)));
+    void **far = make_list(1000, 16), **end = far;
+    while (*end)
+        end = *end;
+    jd_store(self, end, outer_key);
+    void **holder = allocate(JD_REFS, 16);
+    jd_store(self, holder, jd_ephemeron_new(self, outer_key, key));
+    jd_store(self, holder + 1, far);
+    jd_store(self, &links[count], jd_ephemeron_new(self, roots[0] = token(0), holder));
+}
+
+START_TEST(more_ephemerons_than_a_slice_wakes_all_keep_their_values)
+{
+    open_with_roots("workers=0");
+    make_crowd(5000);
+    for (size_t i = 0; i < 3; i++)
+        collect();
+    churn(MIB);
+    ck_assert_uint_eq(whole_links(5000, false), 5000);
+}
+END_TEST
+
 /* In quadratic time this would not end. */
 START_TEST(a_chain_of_a_million_ephemerons_lives_and_dies_whole)
 {
@@ -412,6 +440,7 @@ Suite *test_suite(void)
         a_finalizer_can_be_cancelled_until_it_is_queued,
         all_finalizers_can_be_run_whatever_has_become_of_their_objects,
         an_ephemerons_value_lives_while_it_and_its_key_do,
+        more_ephemerons_than_a_slice_wakes_all_keep_their_values,
         another_thread_finalizes_while_cycles_run,
         a_resurrected_object_is_finalized_again_only_on_request,
         each_registration_is_one_call_and_destruction_makes_none);

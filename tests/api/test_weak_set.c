@@ -98,6 +98,19 @@ START_TEST(a_member_costs_no_object_and_a_dead_one_no_room)
 }
 END_TEST
 
+START_TEST(a_replaced_table_goes_though_nothing_new_is_added)
+{
+    size_t count = 3 * 4096 + 1; /* one more than a table of 256 KiB takes */
+    open_with_set(NULL, count);
+    intern_and_keep(count);
+    for (size_t i = 0; i < count; i++)
+        intern(i);
+    collect();
+    ck_assert_uint_lt(stats().live_bytes, count * (16 + 8) + (512 + 128) * KIB);
+    assert_members_are_those_kept(count);
+}
+END_TEST
+
 enum { THREADS = 3, HELD = 64, NUMBERS = 3000 };
 
 /* Whatever it holds must stay the one member with that number. */
@@ -183,6 +196,7 @@ Suite *test_suite(void)
         ANYWHERE(suite, a_minor_pause_removes_members_that_die_young,
                  a_member_costs_no_object_and_a_dead_one_no_room,
                  a_place_that_is_reused_shows_no_member_of_another_hash,
+                 a_replaced_table_goes_though_nothing_new_is_added,
                  threads_share_a_set_while_cycles_run, bad_arguments_and_a_full_heap_are_named);
     tcase_add_loop_test(group, members_stay_while_they_live_and_no_longer, 0, 2);
     return suite;
