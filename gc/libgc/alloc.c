@@ -119,6 +119,11 @@ void gc_alloc_end_period(bool minor)
     }
 }
 
+void *gc_alloc_only(jd_kind kind, size_t bytes)
+{
+    return gc_in_collector_only(allocate, &(struct request){kind, bytes});
+}
+
 /* The program's hooks run with no lock held, and may leave by longjmp or an exception. */
 static JDI_NOINLINE void *alloc_slow(jd_kind kind, size_t bytes, size_t asked)
 {

@@ -99,6 +99,9 @@ struct gc_thread {
     volatile sig_atomic_t busy;      /* the stop signal must wait until it leaves our code */
     volatile sig_atomic_t attention; /* it has something to do when it does */
     AO_t inside;                     /* atomic; it is past gc_enter, which a fork waits out */
+    unsigned signal_holds;           /* only the outermost changes its mask */
+    sigset_t own_mask;               /* meanwhile */
+    bool forking;                    /* and so holds locks that pauses need */
     char *finalizing;                /* the frame that runs finalizers, or NULL */
     unsigned long patience, lapse;   /* it counts for so many pauses, which is until this one */
     char *stack_low, *stack_high;    /* its own stack */
@@ -120,6 +123,7 @@ extern void *gc_starts; /* a root: the records of joinable threads */
 struct gc_thread *gc_register(void *bottom);
 struct gc_thread *gc_own_thread(void); /* registers the caller if need be */
 void gc_threads_init(void);
+void gc_threads_await_start(pthread_t id); /* until it has registered, if we created it */
 
 /* With the world's lock: the first registered thread for NULL, and NULL after the last. */
 static inline struct gc_thread *gc_next_thread(const struct gc_thread *previous)
@@ -143,6 +147,7 @@ bool gc_loader_init(void);
 
 /* suspend.c. The thread is busy, or in the stop signal's handler. */
 void gc_wait_if_suspended(struct gc_thread *self);
+bool gc_suspend_init(void); /* sets fork handlers, which must be our youngest */
 
 /* stop.c */
 void gc_stop_init(void);
@@ -175,6 +180,7 @@ static inline void gc_end_busy(struct gc_thread *self, bool finalizers)
 
 /* alloc.c */
 void *gc_alloc(jd_kind kind, size_t bytes);
+void *gc_alloc_only(jd_kind kind, size_t bytes); /* runs no finalizers, and no hook if it fails */
 void gc_alloc_many(jd_kind kind, size_t bytes, void **list);
 GC_EXPORT void *GC_malloc(size_t bytes);
 void gc_alloc_end_period(bool minor); /* first in a pause */

@@ -106,6 +106,8 @@ static void start(void)
         _exit(EXIT_FAILURE);
     }
     gc_set_fork_handlers(); /* for a heap that an earlier constructor starts */
+    if (!gc_suspend_init())
+        gc_die("the system refused memory for the fork handlers");
     gc_kinds_init();
     gc_pages_init(outline.low, outline.high);
     GC_least_plausible_heap_addr = outline.low;

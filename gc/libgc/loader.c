@@ -27,7 +27,10 @@ static int call_locked(struct dl_phdr_info *library, size_t bytes, void *argumen
 static void *await_lock(void *call)
 {
     pthread_rwlock_rdlock(&gate);
-    dl_iterate_phdr(call_locked, call);
+    if (GC_no_dls)
+        call_locked(NULL, 0, call);
+    else
+        dl_iterate_phdr(call_locked, call);
     pthread_rwlock_unlock(&gate);
     return NULL;
 }

@@ -3,11 +3,23 @@
  * the handler, beyond the red zone, so the recorded stack covers both.
  *
  * A thread that is `busy` in our own code may hold half an allocation. The handler leaves it alone,
- * and it stops by itself on its way out. */
+ * and it stops by itself on its way out.
+ *
+ * A handler of the program may move references, so none runs on a thread that counts as stopped. */
 #include "libgc/dropin.h"
 
 #include <errno.h>
 #include <string.h>
+
+static sigset_t held_signals;
+
+void gc_stop_hold_signals(struct gc_thread *self, bool held)
+{
+    if (held && self->signal_holds++ == 0)
+        pthread_sigmask(SIG_BLOCK, &held_signals, &self->own_mask);
+    else if (!held && --self->signal_holds == 0)
+        pthread_sigmask(SIG_SETMASK, &self->own_mask, NULL);
+}
 
 static void stop_if_asked(void *argument)
 {
@@ -30,7 +42,9 @@ static void on_signal(int number, siginfo_t *details, void *context)
     } else { /* all signals are blocked in here */
         const stack_t *alternate = &((ucontext_t *)context)->uc_stack;
         self->signal_stack = (struct gc_range){alternate->ss_sp, alternate->ss_size};
+        self->signal_holds++;
         gc_core_despite_forks(self->thread, stop_if_asked, self); /* it may hold malloc's lock */
+        self->signal_holds--;
     }
     errno = saved;
 }
@@ -42,9 +56,19 @@ void gc_stop_signal(const struct gc_thread *thread)
 
 void gc_stop_init(void)
 {
+    /* Faults cannot wait, and a process whose threads all wait in here can still be ended. */
+    const int open[] = {SIGSEGV, SIGBUS,  SIGFPE, SIGILL,  SIGTRAP,
+                        SIGSYS,  SIGABRT, SIGINT, SIGQUIT, SIGTERM};
+    sigfillset(&held_signals);
+    for (size_t i = 0; i < sizeof open / sizeof *open; i++)
+        sigdelset(&held_signals, open[i]);
+
     struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_RESTART | SA_SIGINFO};
     /* sigfillset leaves out the signal of pthread_cancel, which would unwind the handler. */
     memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
+#ifdef __GLIBC__ /* setuid waits for each thread to take signal 33, even for a suspended one */
+    action.sa_mask.__val[0] &= ~(1UL << (33 - 1));
+#endif
     if (sigaction(gc_settings.suspend_signal, &action, NULL) != 0)
         gc_die("signal %d cannot be used to stop threads", gc_settings.suspend_signal);
 }
@@ -121,10 +145,12 @@ static void outwait_signal(void)
 static void *call_not_busy(void *argument)
 {
     const struct call *call = argument;
+    gc_self->signal_holds--;
     gc_end_busy(gc_self, false);
     outwait_signal();
     void *result = call->call(call->argument);
     gc_begin_busy(gc_self);
+    gc_self->signal_holds++;
     return result;
 }
 
@@ -133,7 +159,9 @@ static void *change_state(void *(*change)(jd_thread *, gc_call_fn *, void *), st
     struct gc_thread *self = gc_self;
     gc_begin_busy(self);
     gc_note_stack(self);
+    self->signal_holds++; /* in name only: a thread that blocks of its own accord takes signals */
     void *result = change(self->thread, call_not_busy, &call);
+    self->signal_holds--;
     gc_end_busy(self, false);
     outwait_signal();
     return result;

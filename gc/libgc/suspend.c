@@ -46,6 +46,7 @@ static struct gc_thread *find(pthread_t id)
 
 GC_EXPORT void GC_suspend_thread(pthread_t id)
 {
+    gc_threads_await_start(id);
     GC_stop_world_external();
     struct gc_thread *thread = find(id);
     if (thread) {
@@ -89,6 +90,34 @@ static void *await_resume(void *argument)
 void gc_wait_if_suspended(struct gc_thread *self)
 {
     AO_nop_full(); /* either we see the request, or `attention` is set after we cleared it */
-    while (AO_load(&self->suspended))
+    while (!self->forking && AO_load(&self->suspended))
         gc_core_blocking(self->thread, await_resume, self);
+}
+
+static void begin_fork(void)
+{
+    if (gc_self)
+        gc_self->forking = true;
+}
+
+static void end_fork(void)
+{
+    if (!gc_self)
+        return;
+    gc_self->forking = false;
+    AO_nop_full(); /* as in gc_wait_if_suspended */
+    if (AO_load(&gc_self->suspended))
+        gc_attend(gc_self, false);
+}
+
+static void end_fork_in_child(void)
+{
+    if (gc_self)
+        AO_store(&gc_self->suspended, false); /* nobody is left to resume it */
+    end_fork();
+}
+
+bool gc_suspend_init(void)
+{
+    return pthread_atfork(begin_fork, end_fork, end_fork_in_child) == 0;
 }

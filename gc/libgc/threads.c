@@ -104,6 +104,7 @@ struct start {
 };
 
 void *gc_starts; /* under the allocation lock */
+static struct jdi_event one_has_begun;
 
 /* Forgets the record that is `start`, or else finds the one for `id`. */
 static struct start *look_up(struct start *start, pthread_t id)
@@ -143,14 +144,29 @@ static void *run_registered(void *argument)
     if (start->detached)
         look_up(start, 0);
     GC_alloc_unlock();
+    jdi_event_signal(&one_has_begun);
     return start->value = start->run(start->value);
 }
 
-GC_EXPORT int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes, gc_call_fn *run,
-                                void *argument)
+void gc_threads_await_start(pthread_t id)
+{
+    for (;;) {
+        unsigned seen = jdi_event_read(&one_has_begun);
+        GC_alloc_lock();
+        const struct start *start = look_up(NULL, id);
+        bool pending = start && !start->begun;
+        GC_alloc_unlock();
+        if (!pending)
+            return;
+        jdi_event_wait(&one_has_begun, seen, 0, JDI_NEVER);
+    }
+}
+
+static int create(pthread_t *id, const pthread_attr_t *attributes, gc_call_fn *run, void *argument)
 {
     int state = PTHREAD_CREATE_JOINABLE;
-    struct start *start = GC_malloc(sizeof *start);
+    /* The caller may hold a lock that its finalizers take. */
+    struct start *start = gc_alloc_only(JD_CONSERVATIVE, sizeof *start);
     if (!start)
         return EAGAIN;
     if (attributes)
@@ -166,6 +182,18 @@ GC_EXPORT int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes,
     int status = pthread_create(&created, attributes, run_registered, start);
     if (status == 0)
         publish(start, created);
+    return status;
+}
+
+/* A caller that was not registered stays so: it may go on to block the stop signal. */
+GC_EXPORT int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes, gc_call_fn *run,
+                                void *argument)
+{
+    GC_init();
+    bool stranger = !gc_self;
+    int status = create(id, attributes, run, argument);
+    if (stranger)
+        GC_unregister_my_thread();
     return status;
 }
 

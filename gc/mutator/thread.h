@@ -68,6 +68,8 @@ struct jdi_world {
     void (*help)(void *context); /* what a parked thread does when asked */
     void *context;
     void (*interrupt)(jd_thread *thread); /* for threads that do not poll; may be NULL */
+    /* Around each wait in which such a thread counts as stopped; may be NULL. Calls nest. */
+    void (*hold_signals)(jd_thread *thread, bool held);
     struct jdi_observer *observer;
     unsigned cpus;
 

@@ -22,6 +22,12 @@ static void tell_sanitizer(void (*edge)(void *), void *address)
         edge(address);
 }
 
+static void hold_signals(jd_thread *thread, bool held)
+{
+    if (thread->world->hold_signals)
+        thread->world->hold_signals(thread, held);
+}
+
 static bool stopping_after_fence(const jd_thread *thread)
 {
     const struct jdi_world *world = thread->world;
@@ -55,6 +61,7 @@ static bool try_running(jd_thread *thread)
 static void park(jd_thread *thread, bool polled)
 {
     struct jdi_world *world = thread->world;
+    hold_signals(thread, true);
     stop_running(thread, JDI_PARKED);
     for (;;) {
         unsigned seen = jdi_event_read(&world->called);
@@ -62,18 +69,19 @@ static void park(jd_thread *thread, bool polled)
             jdi_thread_poke(thread, false);
             if (stopping_after_fence(thread))
                 jdi_thread_poke(thread, true);
-            return;
+            break;
         }
         if (AO_load_acquire(&world->stopping) & ~thread->ignored_stops) {
             if (polled || !world->interrupt)
                 world->help(world->context);
             jdi_event_wait(&world->called, seen, polled ? AO_load(&world->spin_ns) : 0, JDI_NEVER);
         } else if (try_running(thread)) {
-            return;
+            break;
         } else {
             stop_running(thread, JDI_PARKED);
         }
     }
+    hold_signals(thread, false);
 }
 
 void jdi_thread_block(jd_thread *thread)
@@ -136,7 +144,9 @@ void *jdi_blocking(jd_thread *thread, void *(*call)(void *), void *argument)
     if (!thread || !jdi_thread_running(thread))
         return call(argument);
     struct blocking_call blocking = {thread, call, argument, NULL};
+    hold_signals(thread, true);
     jdi_stacks_record(&thread->stacks, call_blocked, &blocking);
+    hold_signals(thread, false);
     return blocking.result;
 }
 

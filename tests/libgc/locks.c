@@ -261,6 +261,80 @@ static void a_child_forked_beside_collections_collects(void)
     CHECK(pthread_join(id, NULL) == 0);
 }
 
+static int stay_in_loader(struct dl_phdr_info *library, size_t bytes, void *data)
+{
+    (void)library;
+    (void)bytes;
+    (void)data;
+    for (waiting = 1; !collected;)
+        usleep(100);
+    return 1;
+}
+
+static void *walk_slowly(void *unused)
+{
+    dl_iterate_phdr(stay_in_loader, NULL);
+    return unused;
+}
+
+static void without_static_roots_a_child_needs_no_lock_of_the_loaders(void)
+{
+    pthread_t id;
+    int status;
+    CHECK(pthread_create(&id, NULL, walk_slowly, NULL) == 0);
+    while (!waiting)
+        sched_yield();
+    GC_disable(); /* for the handlers that allocate */
+    pid_t child = fork();
+    if (child == 0) {
+        GC_set_no_dls(1);
+        GC_enable();
+        GC_gcollect();
+        _exit(0);
+    }
+    collected = 1;
+    CHECK(waitpid(child, &status, 0) == child && status == 0 && pthread_join(id, NULL) == 0);
+}
+
+static _Thread_local bool creates;
+
+static void expect_no_creation(void *object, void *data)
+{
+    (void)object;
+    (void)data;
+    CHECK(!creates);
+    handlers_run++;
+}
+
+/* The caller might hold a lock that they take. */
+static void creating_a_thread_runs_no_finalizers(void)
+{
+    GC_set_finalize_on_demand(1);
+    for (int i = 0; i < 100; i++)
+        GC_register_finalizer(GC_MALLOC(1024), expect_no_creation, NULL, NULL, NULL);
+    GC_gcollect();
+    GC_set_finalize_on_demand(0);
+    creates = true;
+    create_thread();
+    creates = false;
+    GC_invoke_finalizers();
+    CHECK(handlers_run > 0);
+}
+
+static void *create_as_stranger(void *unused)
+{
+    GC_unregister_my_thread();
+    create_thread();
+    CHECK(!GC_thread_is_registered());
+    return unused;
+}
+
+static void creating_a_thread_leaves_the_caller_unregistered(void)
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, create_as_stranger, NULL) == 0 && pthread_join(id, NULL) == 0);
+}
+
 static _Atomic int asker_ready, may_ask, answered;
 
 static void *ask_for_base(void *object)
@@ -359,5 +433,8 @@ MAIN(TEST(a_mark_procedure_sees_no_object_half_freed), TEST(early_fork_handlers_
      TEST(a_pause_passes_dlopen_and_pthread_create), TEST(the_first_pause_passes_dlopen),
      TEST(threads_that_a_pause_wants_pass_a_strangers_dlopen),
      TEST(a_pause_gives_way_to_a_thread_that_registers_beside_dlopen),
+     TEST(without_static_roots_a_child_needs_no_lock_of_the_loaders),
+     TEST(creating_a_thread_runs_no_finalizers),
+     TEST(creating_a_thread_leaves_the_caller_unregistered),
      TEST(a_child_forked_beside_collections_collects), TEST(seeking_the_base_waits_for_no_pause),
      TEST(the_base_is_found_while_an_object_grows_old))
