@@ -28,6 +28,10 @@ START_TEST(the_table_agrees_with_an_array)
             values[i] = 0;
             count--;
         }
+        if (step % 1000 == 0) {
+            jdi_table_trim(&table);
+            JDI_CHECK(table.capacity <= 256 || table.capacity <= 8 * count);
+        }
         JDI_CHECK(table.count == count && 2 * count <= table.capacity);
     }
     jdi_table_free(&table);

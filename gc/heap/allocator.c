@@ -24,8 +24,26 @@ size_t jdi_allocator_take(struct jdi_space *space, struct jdi_allocator *allocat
     return jdi_blockset_cut(&allocator->reserve, blocks);
 }
 
+/* A span of several blocks has a link to spare, its second block's, which leads backwards. */
+static void link_back(struct jdi_space *space, size_t head, size_t previous)
+{
+    if (head && space->spans[head].blocks > 1)
+        AO_int_store(&space->spans[head + 1].next, (unsigned)previous);
+}
+
+void jdi_allocator_remove(struct jdi_space *space, struct jdi_allocator *allocator, size_t head)
+{
+    size_t previous = jdi_span_next(space, head + 1), next = jdi_span_next(space, head);
+    unsigned *link = allocator->spans == head ? &allocator->spans : &space->spans[previous].next;
+    JDI_CHECK(*link == head);
+    AO_int_store(link, (unsigned)next);
+    link_back(space, next, previous);
+    allocator->span_count--;
+}
+
 void jdi_allocator_add(struct jdi_space *space, struct jdi_allocator *allocator, size_t head)
 {
+    link_back(space, allocator->spans, head);
     jdi_span_link(space, &allocator->spans, head);
     allocator->span_count++;
 }

@@ -54,6 +54,9 @@ size_t jdi_allocator_take(struct jdi_space *space, struct jdi_allocator *allocat
 /* Makes a span young: the next pause sweeps it. */
 void jdi_allocator_add(struct jdi_space *space, struct jdi_allocator *allocator, size_t head);
 
+/* Takes one of its young large objects back out. */
+void jdi_allocator_remove(struct jdi_space *space, struct jdi_allocator *allocator, size_t head);
+
 /* Gives the cursor the span at `head`: one to reuse, or else blocks that become an empty one. The
  * reserve may add neighbours. Returns how many blocks that is. */
 size_t jdi_cursor_give(struct jdi_space *space, struct jdi_allocator *allocator, jd_kind kind,

@@ -84,6 +84,17 @@ static void do_chores(struct gc_thread *self)
     gc_pages_work_while_resting();
 }
 
+/* If the table has no room, the object is only left to a collection when it is freed. */
+static void note_birth(struct gc_thread *self, void *object, const struct request *request)
+{
+    enum gc_birth birth = gc_core_birth(self->thread, object);
+    if (birth == GC_BORN_OLD)
+        AO_fetch_and_add(&gc_bytes_outside_nursery, request->bytes);
+    struct jdi_pair *pair = jdi_table_add(&self->births, (uintptr_t)object);
+    if (pair)
+        pair->value = birth;
+}
+
 static void *allocate(void *argument)
 {
     const struct request *request = argument;
@@ -93,16 +104,12 @@ static void *allocate(void *argument)
     if (size_class < JD_ABI_RUNS && gc_commons_serve(self, request->kind))
         return gc_commons_alloc(self, request->kind, size_class);
     if (size_class >= JD_ABI_RUNS && size_class < GC_LARGE &&
-        has_freed(self, request->kind, size_class))
-        return memset((void *)take_freed(self, request->kind, size_class), 0,
-                      request->kind == JD_DATA ? 0 : gc_core_cell_bytes(size_class));
+        has_freed(self, request->kind, size_class)) /* GC_free has cleared all but the link */
+        return memset((void *)take_freed(self, request->kind, size_class), 0, sizeof(uintptr_t));
 
     void *object = jd_abi_alloc(self->thread, request->kind, request->bytes);
-    if (object && size_class == GC_LARGE &&
-        gc_core_born_old(self->thread, request->kind, request->bytes)) {
-        AO_fetch_and_add(&gc_bytes_outside_nursery, request->bytes);
-        jdi_table_add(&self->born_old, (uintptr_t)object); /* if that fails, it stays old */
-    }
+    if (object && size_class == GC_LARGE)
+        note_birth(self, object, request);
     return object;
 }
 
@@ -111,9 +118,9 @@ static void *allocate(void *argument)
 void gc_alloc_end_period(bool minor)
 {
     for (struct gc_thread *thread = NULL; (thread = gc_next_thread(thread));) {
-        struct jdi_table *objects = &thread->born_old;
+        struct jdi_table *objects = &thread->births;
         for (size_t i = 0; minor && objects->count && i < objects->capacity; i++)
-            if (objects->places[i].key)
+            if (objects->places[i].key && objects->places[i].value == GC_BORN_OLD)
                 gc_core_make_young((void *)objects->places[i].key);
         jdi_table_clear(objects);
     }

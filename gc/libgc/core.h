@@ -77,14 +77,15 @@ struct gc_shape gc_core_shape(const void *object);
 /* A byte beside each cell, which says that it holds an uncollectable object. */
 unsigned char *gc_core_pin_of(const void *cell);
 
-/* Frees its blocks now if that is safe, and otherwise leaves them to a collection. Returns the
- * bytes of nursery that the thread may use again. `newborn`: it was born old since the last pause.
- */
-size_t gc_core_free_large(jd_thread *thread, const void *object, bool newborn);
+/* Of a large object: the last two say that this thread has made it since the last pause. */
+enum gc_birth { GC_BORN_ELSEWHERE, GC_BORN_YOUNG, GC_BORN_OLD };
 
-/* Was the object that the thread has just got born old, with no pause since? Then the next pause,
- * if it is a minor one, may first make it young, or whatever has taken its place. */
-bool gc_core_born_old(const jd_thread *thread, jd_kind kind, size_t bytes);
+/* Frees its blocks now if that is safe, and otherwise returns false. */
+bool gc_core_free_large(jd_thread *thread, const void *object, enum gc_birth birth);
+
+/* For a large object that the thread has just got. If it was born old, the next minor pause may
+ * first make it young, or whatever has taken its place. */
+enum gc_birth gc_core_birth(const jd_thread *thread, const void *object);
 void gc_core_make_young(const void *object);
 bool gc_core_may_be_young(const void *object); /* now, or in that pause */
 
@@ -160,6 +161,8 @@ void gc_core_drain(jd_tracer *tracer);
 
 /* All that the object leads to, but the object only if that leads back to it. */
 void gc_core_trace_referents(jd_tracer *tracer, const void *object, bool ignoring_self);
+
+void gc_core_trace_pinned(jd_tracer *tracer, const struct gc_span *span); /* as roots */
 
 /* Scans the span's old objects again. A stale one keeps its young referents, and no more. */
 void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span);

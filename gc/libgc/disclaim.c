@@ -45,6 +45,7 @@ static void keep_referents(jd_tracer *tracer, size_t part)
 
 void gc_disclaim_keep_referents(jd_tracer *tracer)
 {
+    jdi_table_trim(&watched);
     gc_core_share(tracer, keep_referents, watched.count);
 }
 

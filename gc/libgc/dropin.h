@@ -108,12 +108,12 @@ struct gc_thread {
     struct gc_range signal_stack;    /* its alternate one, as last seen */
     struct gc_range declared_stack;  /* and as GC_register_altstack gave it */
     size_t freed_bytes;              /* not yet in gc_freed_bytes */
-    char *bottom;              /* the base of another that it runs on, if the program says so */
-    bool primordial;           /* then GC_stackbottom says it */
-    bool added_finalizer;      /* since it last allocated in the slow way */
-    unsigned common_objects;   /* that it has had of commons.c since the last pause */
-    bool has_freed;            /* since the last pause */
-    struct jdi_table born_old; /* its objects that were, since then */
+    char *bottom;            /* the base of another that it runs on, if the program says so */
+    bool primordial;         /* then GC_stackbottom says it */
+    bool added_finalizer;    /* since it last allocated in the slow way */
+    unsigned common_objects; /* that it has had of commons.c since the last pause */
+    bool has_freed;          /* since the last pause */
+    struct jdi_table births; /* an enum gc_birth for each of its large objects since then */
     void *freed[GC_FREED_KINDS][GC_LARGE]; /* GC_free's lists */
 };
 extern _Thread_local struct gc_thread *gc_self __attribute__((tls_model("initial-exec")));

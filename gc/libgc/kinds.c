@@ -18,12 +18,14 @@ static struct own_kind {
 } own_kinds[MOST_KINDS];
 static unsigned kind_count = FIRST_OWN_KIND;
 
+enum { TYPED_BITS = 9, TYPED_PLACES = 1 << TYPED_BITS }; /* of a hash table that never fills */
+_Static_assert((int)JD_ABI_KINDS < TYPED_PLACES, "each kind takes a place");
+
 static struct typed_kind {
     unsigned long descriptor;
     unsigned words; /* after which the layout repeats; 0 if it never does */
-    jd_kind kind;
-} typed_kinds[JD_ABI_KINDS];
-static AO_t typed_count; /* atomic; stored with release after the entry */
+    AO_t kind;      /* atomic; stored with release after the rest, and 0 in a free place */
+} typed_kinds[TYPED_PLACES];
 
 void gc_kinds_init(void)
 {
@@ -52,26 +54,32 @@ static jd_kind define(const char *name, unsigned long descriptor, unsigned words
     return gc_core_kind_by_function(name, gc_descriptor_trace, (void *)descriptor);
 }
 
-static jd_kind find_typed(unsigned long descriptor, unsigned words)
+/* JD_NO_KIND if there is none, and then `place` is where it would be. */
+static jd_kind find_typed(unsigned long descriptor, unsigned words, size_t *place)
 {
-    for (size_t i = 0, count = AO_load_acquire(&typed_count); i < count; i++)
-        if (typed_kinds[i].descriptor == descriptor && typed_kinds[i].words == words)
-            return typed_kinds[i].kind;
-    return JD_NO_KIND;
+    size_t i = (descriptor ^ descriptor >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TYPED_BITS);
+    for (;; i = (i + 1) % TYPED_PLACES) {
+        jd_kind kind = (jd_kind)AO_load_acquire(&typed_kinds[i].kind);
+        *place = i;
+        if (!kind || (typed_kinds[i].descriptor == descriptor && typed_kinds[i].words == words))
+            return kind;
+    }
 }
 
 /* Scanning every word is always safe, and is what happens once kinds run short. */
 static jd_kind typed_kind(unsigned long descriptor, unsigned words)
 {
+    size_t place;
     gc_own_thread();
-    jd_kind kind = find_typed(descriptor, words);
+    jd_kind kind = find_typed(descriptor, words, &place);
     if (!kind && gc_core_kinds_left() > MOST_KINDS) {
         GC_alloc_lock();
-        kind = find_typed(descriptor, words);
+        kind = find_typed(descriptor, words, &place);
         if (!kind && (kind = define("typed", descriptor, words))) {
             gc_kinds[kind].number = GC_NORMAL;
-            typed_kinds[typed_count] = (struct typed_kind){descriptor, words, kind};
-            AO_store_release(&typed_count, typed_count + 1);
+            typed_kinds[place].descriptor = descriptor;
+            typed_kinds[place].words = words;
+            AO_store_release(&typed_kinds[place].kind, kind);
         }
         GC_alloc_unlock();
     }

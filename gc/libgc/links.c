@@ -112,6 +112,7 @@ static void prune(struct jdi_table *links, bool by_holder)
 static void clear_short(jd_tracer *tracer, size_t part)
 {
     (void)tracer;
+    jdi_table_trim(&short_links[part]); /* first, since as many may come before the next cycle */
     prune(&short_links[part], false);
 }
 
@@ -119,6 +120,7 @@ static void clear_rest(jd_tracer *tracer, size_t part)
 {
     (void)tracer;
     prune(&short_links[part], true);
+    jdi_table_trim(&long_links[part]);
     prune(&long_links[part], true);
     prune(&long_links[part], false);
 }

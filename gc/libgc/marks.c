@@ -13,7 +13,7 @@ bool gc_is_dead(const void *address)
 
 void gc_marks_forget_notes(void)
 {
-    jdi_table_free(&notes);
+    jdi_table_clear(&notes);
 }
 
 static void note(const void *object, bool marked)

@@ -2,7 +2,8 @@
  *
  * A marker may be scanning an object that the program frees. So a freed cell is only ever reused
  * as the same kind and size, from a list that the next pause drops; what is on it then is garbage.
- */
+ * Until then a stale pointer may keep it, so its references are cleared: in a queue they would lead
+ * to every later node. */
 #include "libgc/dropin.h"
 
 #include <string.h>
@@ -77,14 +78,47 @@ static void list_as_freed(struct gc_thread *self, void *cell, jd_kind kind, unsi
     self->has_freed = true;
 }
 
-/* Pauses go on tracing it, and its mark procedure need not cope with one that is half cleared. */
-static void clear_between_pauses(struct gc_cell cell)
+/* Pages that the program never touched stay so. */
+static void clear_written(char *start, size_t bytes)
 {
-    if (!gc_marker.tracer)
+    static const char zeros[4096];
+    for (size_t done = 0, step; done < bytes; done += step) {
+        step = JDI_MIN(bytes - done, sizeof zeros);
+        if (memcmp(start + done, zeros, step) != 0)
+            memset(start + done, 0, step);
+    }
+}
+
+static void clear(struct gc_cell cell)
+{
+    /* Pauses go on tracing it, and a mark procedure need not cope with one that is half cleared. */
+    bool locks =
+        cell.kind >= GC_FREED_KINDS && gc_core_kind_has_function(cell.kind) && !gc_marker.tracer;
+    if (cell.kind == JD_DATA || cell.kind == gc_uncollectable_data_kind)
+        return;
+    if (locks)
         GC_alloc_lock();
-    memset(cell.start, 0, cell.bytes);
-    if (!gc_marker.tracer)
+    if (cell.size_class == GC_LARGE)
+        clear_written(cell.start, cell.bytes);
+    else
+        memset(cell.start, 0, cell.bytes);
+    if (locks)
         GC_alloc_unlock();
+}
+
+/* False if it is left to a collection. */
+static bool free_large(struct gc_thread *self, void *object, struct gc_cell cell)
+{
+    gc_enter(self);
+    struct jdi_pair *pair = jdi_table_find(&self->births, (uintptr_t)cell.start);
+    enum gc_birth birth = pair ? (enum gc_birth)pair->value : GC_BORN_ELSEWHERE;
+    bool freed = gc_core_free_large(self->thread, object, birth);
+    if (freed && pair)
+        jdi_table_remove(&self->births, pair);
+    if (freed && birth == GC_BORN_YOUNG)
+        AO_fetch_and_add(&gc_bytes_outside_nursery, cell.bytes);
+    gc_leave(self);
+    return freed;
 }
 
 static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
@@ -97,16 +131,10 @@ static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
         gc_disclaim_forget(cell.start);
     if (gc_kinds[cell.kind].some_pinned)
         *gc_core_pin_of(cell.start) = false;
-    if (cell.kind >= GC_FREED_KINDS && gc_core_kind_has_function(cell.kind))
-        clear_between_pauses(cell);
-    if (cell.size_class == GC_LARGE && self && gc_core_running(self->thread)) {
-        gc_enter(self);
-        bool newborn = jdi_table_find(&self->born_old, (uintptr_t)cell.start);
-        size_t refund = gc_core_free_large(self->thread, object, newborn);
-        if (refund)
-            AO_fetch_and_add(&gc_bytes_outside_nursery, refund);
-        gc_leave(self);
-    }
+    if (cell.size_class == GC_LARGE && self && gc_core_running(self->thread) &&
+        free_large(self, object, cell))
+        return;
+    clear(cell);
     if (cell.size_class == GC_LARGE || cell.kind >= GC_FREED_KINDS || !self)
         return;
 
@@ -128,6 +156,8 @@ void GC_free(void *object)
         return;
     }
     count_freed(self, shape.bytes);
+    if (shape.kind != JD_DATA)
+        memset(object, 0, shape.bytes);
     gc_begin_busy(self);
     list_as_freed(self, object, shape.kind, shape.size_class);
     gc_end_busy(self, false);

@@ -165,20 +165,13 @@ bool gc_keep(const void *address, bool strong)
     return jdi_table_add(&kept, (uintptr_t)object);
 }
 
-static void trace_pinned(jd_tracer *tracer, const struct gc_span *span)
-{
-    for (size_t i = 0; i < span->cells; i++)
-        if (gc_is_pinned(span->start + i * span->cell_bytes))
-            jd_trace(tracer, span->start + i * span->cell_bytes);
-}
-
 static void trace_spans(jd_tracer *tracer, size_t part, bool procedures)
 {
     for (struct gc_span span = {0}; gc_core_next_span(&span, part, gc_uncollectable_kind);) {
         if (procedures && gc_core_kind_has_function(span.kind))
             gc_core_trace_again(tracer, &span);
         if (gc_kinds[span.kind].some_pinned)
-            trace_pinned(tracer, &span);
+            gc_core_trace_pinned(tracer, &span);
     }
 }
 

@@ -59,7 +59,7 @@ GC_EXPORT int GC_unregister_my_thread(void)
         gc_core_detach(self->thread);
         gc_self = NULL;
         AO_compiler_barrier();
-        jdi_table_free(&self->born_old);
+        jdi_table_free(&self->births);
         free(self);
         gc_core_thread_has_left();
     }

@@ -24,25 +24,25 @@ struct jdi_pair *jdi_table_find(const struct jdi_table *table, uintptr_t key)
     return pair && pair->key ? pair : NULL;
 }
 
-static bool grow(struct jdi_table *table)
+static bool resize(struct jdi_table *table, size_t capacity)
 {
-    struct jdi_table larger = {.capacity = table->capacity ? 2 * table->capacity : FIRST_CAPACITY,
-                               .count = table->count};
-    larger.places = jdi_map(larger.capacity * sizeof *larger.places);
-    if (!larger.places)
+    struct jdi_table moved = {.capacity = capacity < FIRST_CAPACITY ? FIRST_CAPACITY : capacity,
+                              .count = table->count};
+    moved.places = jdi_map(moved.capacity * sizeof *moved.places);
+    if (!moved.places)
         return false;
     for (size_t i = 0; i < table->capacity; i++)
         if (table->places[i].key)
-            *probe(&larger, table->places[i].key) = table->places[i];
+            *probe(&moved, table->places[i].key) = table->places[i];
     jdi_table_free(table);
-    *table = larger;
+    *table = moved;
     return true;
 }
 
 struct jdi_pair *jdi_table_add(struct jdi_table *table, uintptr_t key)
 {
     struct jdi_pair *pair = jdi_table_find(table, key);
-    if (pair || (2 * table->count >= table->capacity && !grow(table)))
+    if (pair || (2 * table->count >= table->capacity && !resize(table, 2 * table->capacity)))
         return pair;
     pair = probe(table, key);
     *pair = (struct jdi_pair){.key = key};
@@ -61,6 +61,17 @@ void jdi_table_remove(struct jdi_table *table, struct jdi_pair *pair)
     }
     table->places[hole].key = 0;
     table->count--;
+}
+
+void jdi_table_trim(struct jdi_table *table)
+{
+    size_t capacity = table->capacity;
+    while (capacity > FIRST_CAPACITY && capacity > 8 * table->count)
+        capacity /= 2;
+    if (table->count == 0)
+        jdi_table_free(table);
+    else if (capacity < table->capacity)
+        resize(table, capacity);
 }
 
 void jdi_table_clear(struct jdi_table *table)

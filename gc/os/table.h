@@ -23,6 +23,9 @@ struct jdi_pair *jdi_table_find(const struct jdi_table *table, uintptr_t key);
 struct jdi_pair *jdi_table_add(struct jdi_table *table, uintptr_t key);
 void jdi_table_remove(struct jdi_table *table, struct jdi_pair *pair);
 
+/* Gives memory back if the table is mostly empty. That moves its pairs. */
+void jdi_table_trim(struct jdi_table *table);
+
 /* Keeps the memory, unless it is large beside what the table held. */
 void jdi_table_clear(struct jdi_table *table);
 void jdi_table_free(struct jdi_table *table);

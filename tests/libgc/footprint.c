@@ -3,6 +3,7 @@
 #include "client.h"
 
 #include <gc/gc_disclaim.h>
+#include <gc/gc_typed.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -173,6 +174,75 @@ static void large_objects_are_freed_though_a_cycle_cannot_end(void)
     CHECK(GC_get_heap_size() < before + 8 * MIB);
 }
 
+static void large_objects_are_freed_in_any_order(void)
+{
+    static void *ring[499];
+    GC_disable();
+    for (size_t i = 0; i < 20000; i++) {
+        void **place = &ring[i * i % 499];
+        GC_FREE(*place);
+        CHECK((*place = GC_MALLOC(20000)) && GC_MALLOC(i % 7 * 50));
+    }
+    CHECK(GC_get_heap_size() < 24 * MIB);
+    GC_enable();
+    collect_and_churn();
+}
+
+enum { PARENTS = 300 };
+static void **volatile parents[PARENTS];
+static int orphans_finalized;
+
+static void count_orphan(void *object, void *data)
+{
+    (void)object;
+    (void)data;
+    orphans_finalized++;
+}
+
+/* Plain, typed and large ones in turn. */
+static void *make_parents(void *unused)
+{
+    GC_word bitmap = 2;
+    GC_descr layout = GC_make_descriptor(&bitmap, 2);
+    for (size_t i = 0; i < PARENTS; i++) {
+        parents[i] =
+            i % 3 ? GC_MALLOC(i % 3 == 1 ? 32 : 20000) : GC_MALLOC_EXPLICITLY_TYPED(32, layout);
+        parents[i][1] = GC_MALLOC(16);
+        GC_REGISTER_FINALIZER(parents[i][1], count_orphan, NULL, NULL, NULL);
+    }
+    return unused;
+}
+
+/* Otherwise one stale pointer into a queue would keep every later node. */
+static void a_freed_object_keeps_nothing(void)
+{
+    pthread_t id;
+    GC_disable();
+    CHECK(pthread_create(&id, NULL, make_parents, NULL) == 0 && pthread_join(id, NULL) == 0);
+    for (size_t i = 0; i < PARENTS; i++)
+        GC_FREE(parents[i]);
+    GC_enable();
+    GC_gcollect();
+    GC_invoke_finalizers();
+    CHECK(orphans_finalized > PARENTS - 10);
+}
+
+static void the_tables_of_links_shrink(void)
+{
+    enum { LINKS = 1000000 };
+    void **links = calloc(LINKS, sizeof *links);
+    struct cell *target = cell_new(NULL, 0);
+    for (size_t i = 0; i < LINKS; i++)
+        CHECK(GC_general_register_disappearing_link(&links[i], target) == GC_SUCCESS);
+    GC_gcollect(); /* which starts the collector's threads */
+    for (size_t i = 0; i < LINKS; i++)
+        CHECK(GC_unregister_disappearing_link(&links[i]));
+    size_t before_kib = status_kib("VmData:");
+    GC_gcollect();
+    CHECK(status_kib("VmData:") + 16 * 1024 < before_kib);
+    free(links);
+}
+
 static void disclaim_procedures_keep_up(void)
 {
     static const struct GC_finalizer_closure closure = {release, NULL};
@@ -185,5 +255,6 @@ MAIN(TEST(one_object_takes_few_addresses), TEST(a_later_limit_on_addresses_leave
      TEST(many_sizes_fit_a_small_limit), TEST(rare_survivors_of_a_burst_pin_little),
      TEST(the_scheduler_is_left_alone_under_a_filter), TEST(many_quiet_threads_share_their_blocks),
      TEST(what_is_undone_leaves_nothing_behind),
-     TEST(large_objects_are_freed_though_a_cycle_cannot_end), TEST(finalizers_keep_up),
-     TEST(disclaim_procedures_keep_up))
+     TEST(large_objects_are_freed_though_a_cycle_cannot_end),
+     TEST(large_objects_are_freed_in_any_order), TEST(a_freed_object_keeps_nothing),
+     TEST(the_tables_of_links_shrink), TEST(finalizers_keep_up), TEST(disclaim_procedures_keep_up))

@@ -419,7 +419,7 @@ static void a_mark_procedure_sees_no_object_half_freed(void)
     GC_word descriptor = GC_MAKE_PROC(GC_new_proc(check_frame), 0);
     int kind = (int)GC_new_kind(GC_new_free_list(), descriptor, 0, 1);
     GC_word *object = GC_generic_malloc(FRAMED_WORDS * sizeof *object, kind);
-    object[1] = object[FRAMED_WORDS - 1] = 1;
+    memset(object, 1, FRAMED_WORDS * sizeof *object);
     prepare_step(&collecting);
     middle_page = (char *)((uintptr_t)&object[FRAMED_WORDS / 2] & -(uintptr_t)getpagesize());
     CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = collect_in_the_middle}, NULL) == 0);

@@ -5,9 +5,6 @@
 #include "collect/pause.h"
 #include "mutator/thread.h"
 
-/* The search for a young object in its thread's list may cost about as much as filling it did. */
-enum { RECENT_SPANS = 64, BYTES_PER_SPAN_SEARCHED = 256 };
-
 _Static_assert(GC_GRANULE == (int)JDI_GRANULE && GC_MEDIUM_MAX == (int)JDI_MEDIUM_MAX &&
                    GC_LARGE == (int)JDI_LARGE && GC_FIRST_OWN_KIND == (int)JDI_FIRST_CUSTOM_KIND,
                "core.h repeats these");
@@ -46,36 +43,37 @@ unsigned char *gc_core_pin_of(const void *cell)
     return &gc_heap->space->client_bytes[offset_of(cell) / JDI_GRANULE];
 }
 
-/* Nobody else looks at a large object that is old, between cycles, or young and lately allocated by
- * this thread. A cycle also passes by one that was born old since the last pause, which is neither
- * stale nor unswept. Then its blocks can go at once. */
-size_t gc_core_free_large(jd_thread *thread, const void *object, bool newborn)
+/* Nobody else looks at a large object that is old, between cycles, or young and this thread's. A
+ * cycle also passes by one that was born old since the last pause, which is neither stale nor
+ * unswept. Then its blocks can go at once. */
+bool gc_core_free_large(jd_thread *thread, const void *object, enum gc_birth birth)
 {
     struct jdi_space *space = gc_heap->space;
     size_t head = jdi_block_at(space, offset_of(object)).head;
     size_t bytes = (size_t)space->spans[head].blocks * JDI_BLOCK;
-    unsigned *link = &thread->allocator.spans;
     if (AO_load(&space->spans[head].finalizers))
-        return 0;
-    for (size_t left = RECENT_SPANS + bytes / BYTES_PER_SPAN_SEARCHED;
-         left > 0 && *link && *link != head; left--)
-        link = &space->spans[*link].next;
-    if (*link == head) { /* the thread gets its share of the nursery back */
-        *link = space->spans[head].next;
-        thread->allocator.span_count--;
+        return false;
+    if (birth == GC_BORN_YOUNG) { /* the thread gets its share of the nursery back */
+        jdi_allocator_remove(space, &thread->allocator, head);
         thread->allocator.opened_bytes -= bytes;
         thread->credit += bytes;
-        jdi_large_free(space, head);
-        return bytes;
+    } else if (!space->spans[head].old_cells ||
+               (birth != GC_BORN_OLD && jdi_phase(gc_heap) != JDI_PHASE_IDLE)) {
+        return false;
     }
-    if (space->spans[head].old_cells && (newborn || jdi_phase(gc_heap) == JDI_PHASE_IDLE))
-        jdi_large_free(space, head);
-    return 0;
+    jdi_large_free(space, head);
+    return true;
 }
 
-bool gc_core_born_old(const jd_thread *thread, jd_kind kind, size_t bytes)
+enum gc_birth gc_core_birth(const jd_thread *thread, const void *object)
 {
-    return jdi_born_old(thread->space, kind, bytes) && thread->old_bytes >= bytes;
+    const struct jdi_space *space = thread->space;
+    jdi_block block = jdi_block_at(space, offset_of(object));
+    size_t bytes = jdi_cell_bytes(space, block);
+    if (!space->spans[block.head].old_cells)
+        return GC_BORN_YOUNG;
+    return jdi_born_old(space, block.kind, bytes) && thread->old_bytes >= bytes ? GC_BORN_OLD
+                                                                                : GC_BORN_ELSEWHERE;
 }
 
 void gc_core_make_young(const void *object)

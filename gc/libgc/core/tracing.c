@@ -105,6 +105,24 @@ void gc_core_trace_referents(jd_tracer *tracer, const void *object, bool ignorin
     jdi_scan_object(&referents.visitor, offset);
 }
 
+void gc_core_trace_pinned(jd_tracer *tracer, const struct gc_span *span)
+{
+    const struct jdi_space *space = gc_heap->space;
+    bool visits = tracer->aim == JDI_AIM_VISIT;
+    bool is_leaf = space->kinds.of[span->kind].layout == JDI_NO_REFERENCES;
+    size_t cell = offset_of(span->start);
+    tracer->root_bytes += span->cells * sizeof(void *);
+    for (size_t left = span->cells; left > 0; left--, cell += span->cell_bytes) {
+        unsigned char mark = jdi_mark(space, cell);
+        if (!space->client_bytes[cell / JDI_GRANULE] || (mark == space->colour && !visits))
+            continue;
+        if (is_leaf && mark && !visits)
+            AO_char_store(jdi_mark_at(space, cell), space->colour);
+        else
+            jd_trace(tracer, address_of(cell));
+    }
+}
+
 void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span)
 {
     const struct jdi_space *space = gc_heap->space;
