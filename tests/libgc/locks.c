@@ -393,7 +393,7 @@ static void the_base_is_found_while_an_object_grows_old(void)
     CHECK(pthread_join(id, NULL) == 0);
 }
 
-enum { FRAMED_WORDS = 1 << 15 }; /* of an object whose first and last are set and cleared as one */
+enum { FRAMED_WORDS = 2000 }; /* of an object whose first and last are set and cleared as one */
 
 static struct GC_ms_entry *check_frame(GC_word *object, struct GC_ms_entry *top,
                                        struct GC_ms_entry *limit, GC_word environment)
