@@ -136,7 +136,7 @@ START_TEST(logs_fill_a_heap_that_collects_only_on_request)
     uint64_t before = stats().pauses;
     void *young = token(1);
     for (size_t i = 0; i < MIB; i++) {
-        jd_store_outside(self, owner, &slot, young);
+        jd_store_outside(self, owner, &slot, (uintptr_t)young);
         jd_safepoint(self);
     }
     ck_assert_uint_eq(stats().pauses, before + 1);
