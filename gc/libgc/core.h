@@ -293,7 +293,7 @@ void gc_roots_walk(jd_tracer *tracer); /* the same pause's roots again, with no 
 void gc_roots_trace_range(jd_tracer *tracer, const void *start, size_t bytes);
 
 void gc_stop_signal(const struct gc_thread *thread);
-void gc_stop_hold_signals(struct gc_thread *self, bool held);
+void gc_stop_hold_signals(bool held); /* the caller's, if it is registered; calls nest */
 void gc_stop_lock_for_fork(void);
 bool gc_stop_is_inside(const struct gc_thread *thread); /* the collector, so a fork waits for it */
 

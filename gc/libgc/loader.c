@@ -15,12 +15,22 @@ struct call {
     void *argument;
 };
 
+/* The program's hooks may start threads and processes, which inherit the mask. */
+static void *lead_with_own_signals(void *argument)
+{
+    const struct call *call = argument;
+    gc_stop_hold_signals(false);
+    call->lead(call->argument);
+    gc_stop_hold_signals(true);
+    return NULL;
+}
+
 static int call_locked(struct dl_phdr_info *library, size_t bytes, void *argument)
 {
     (void)library;
     (void)bytes;
     const struct call *call = argument;
-    gc_core_unblocked(call->thread, call->lead, call->argument);
+    gc_core_unblocked(call->thread, lead_with_own_signals, argument);
     return 1;
 }
 

@@ -129,12 +129,13 @@ static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
     count_freed(self, cell.bytes);
     if (gc_kinds[cell.kind].disclaim)
         gc_disclaim_forget(cell.start);
+    bool at_once = cell.size_class == GC_LARGE && self && gc_core_running(self->thread);
+    if (!at_once) /* first: if no pause sees this thread, only the pin keeps the cell */
+        clear(cell);
     if (gc_kinds[cell.kind].some_pinned)
-        *gc_core_pin_of(cell.start) = false;
-    if (cell.size_class == GC_LARGE && self && gc_core_running(self->thread) &&
-        free_large(self, object, cell))
-        return;
-    clear(cell);
+        AO_char_store_release(gc_core_pin_of(cell.start), false);
+    if (at_once && !free_large(self, object, cell))
+        clear(cell);
     if (cell.size_class == GC_LARGE || cell.kind >= GC_FREED_KINDS || !self)
         return;
 

@@ -60,7 +60,9 @@ void gc_pause_around(void (*pause)(void *), void *argument)
             gc_settings.start_callback();
         gc_toggles_ask();
         tell(BEFORE_STOP, BEFORE_STOP);
+        gc_stop_hold_signals(true);
         pause(argument);
+        gc_stop_hold_signals(false);
         tell(AFTER_RESUME, AFTER_RESUME);
         tell(RECLAIM_START, RECLAIM_START);
         gc_finalizers_announce();

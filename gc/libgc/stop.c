@@ -13,8 +13,11 @@
 
 static sigset_t held_signals;
 
-void gc_stop_hold_signals(struct gc_thread *self, bool held)
+void gc_stop_hold_signals(bool held)
 {
+    struct gc_thread *self = gc_self;
+    if (!self)
+        return;
     if (held && self->signal_holds++ == 0)
         pthread_sigmask(SIG_BLOCK, &held_signals, &self->own_mask);
     else if (!held && --self->signal_holds == 0)
@@ -108,6 +111,7 @@ void gc_leave(struct gc_thread *self)
 struct call {
     gc_call_fn *call;
     void *argument;
+    unsigned holds; /* of signals, before a change of state */
 };
 
 static void *call_entered(void *argument)
@@ -121,7 +125,7 @@ static void *call_entered(void *argument)
 
 void *gc_in_collector_only(gc_call_fn *call, void *argument)
 {
-    return GC_call_with_gc_active(call_entered, &(struct call){call, argument});
+    return GC_call_with_gc_active(call_entered, &(struct call){.call = call, .argument = argument});
 }
 
 void *gc_in_collector(gc_call_fn *call, void *argument)
@@ -145,12 +149,13 @@ static void outwait_signal(void)
 static void *call_not_busy(void *argument)
 {
     const struct call *call = argument;
-    gc_self->signal_holds--;
+    unsigned holds = gc_self->signal_holds;
+    gc_self->signal_holds = call->holds;
     gc_end_busy(gc_self, false);
     outwait_signal();
     void *result = call->call(call->argument);
     gc_begin_busy(gc_self);
-    gc_self->signal_holds++;
+    gc_self->signal_holds = holds;
     return result;
 }
 
@@ -159,7 +164,8 @@ static void *change_state(void *(*change)(jd_thread *, gc_call_fn *, void *), st
     struct gc_thread *self = gc_self;
     gc_begin_busy(self);
     gc_note_stack(self);
-    self->signal_holds++; /* in name only: a thread that blocks of its own accord takes signals */
+    /* A hold in name only: a thread that blocks of its own accord takes signals. */
+    call.holds = self->signal_holds++;
     void *result = change(self->thread, call_not_busy, &call);
     self->signal_holds--;
     gc_end_busy(self, false);
@@ -169,14 +175,16 @@ static void *change_state(void *(*change)(jd_thread *, gc_call_fn *, void *), st
 
 GC_EXPORT void *GC_do_blocking(gc_call_fn *call, void *argument)
 {
-    return gc_self ? change_state(gc_core_blocking, (struct call){call, argument}) : call(argument);
+    return gc_self
+               ? change_state(gc_core_blocking, (struct call){.call = call, .argument = argument})
+               : call(argument);
 }
 
 void *GC_call_with_gc_active(gc_call_fn *call, void *argument)
 {
     return gc_core_running(gc_own_thread()->thread)
                ? call(argument)
-               : change_state(gc_core_unblocked, (struct call){call, argument});
+               : change_state(gc_core_unblocked, (struct call){.call = call, .argument = argument});
 }
 
 static _Thread_local bool held_for_fork; /* a fork that comes before the heap holds nothing */

@@ -143,8 +143,8 @@ static void *run_registered(void *argument)
     start->begun = true;
     if (start->detached)
         look_up(start, 0);
+    jdi_event_signal(&one_has_begun); /* under the lock, so that nobody suspends it first */
     GC_alloc_unlock();
-    jdi_event_signal(&one_has_begun);
     return start->value = start->run(start->value);
 }
 
@@ -190,10 +190,13 @@ GC_EXPORT int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes,
                                 void *argument)
 {
     GC_init();
-    bool stranger = !gc_self;
+    if (gc_self)
+        return create(id, attributes, run, argument);
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, NULL, &mask);
     int status = create(id, attributes, run, argument);
-    if (stranger)
-        GC_unregister_my_thread();
+    GC_unregister_my_thread();
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
     return status;
 }
 

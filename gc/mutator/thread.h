@@ -69,7 +69,7 @@ struct jdi_world {
     void *context;
     void (*interrupt)(jd_thread *thread); /* for threads that do not poll; may be NULL */
     /* Around each wait in which such a thread counts as stopped; may be NULL. Calls nest. */
-    void (*hold_signals)(jd_thread *thread, bool held);
+    void (*hold_signals)(bool held);
     struct jdi_observer *observer;
     unsigned cpus;
 

@@ -22,10 +22,10 @@ static void tell_sanitizer(void (*edge)(void *), void *address)
         edge(address);
 }
 
-static void hold_signals(jd_thread *thread, bool held)
+static void hold_signals(const jd_thread *thread, bool held)
 {
     if (thread->world->hold_signals)
-        thread->world->hold_signals(thread, held);
+        thread->world->hold_signals(held);
 }
 
 static bool stopping_after_fence(const jd_thread *thread)

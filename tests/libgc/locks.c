@@ -428,7 +428,54 @@ static void a_mark_procedure_sees_no_object_half_freed(void)
     CHECK(pthread_join(collecting.id, NULL) == 0);
 }
 
-MAIN(TEST(a_mark_procedure_sees_no_object_half_freed), TEST(early_fork_handlers_allocate),
+static uintptr_t hidden_object;
+
+static void *make_hidden_object(void *unused)
+{
+    hidden_object = ~(uintptr_t)memset(GC_MALLOC_UNCOLLECTABLE(MIB), 1, MIB);
+    return unused;
+}
+
+static NOINLINE void protect_hidden_page(int access)
+{
+    CHECK(mprotect((void *)((~hidden_object + MIB / 2) & -(uintptr_t)getpagesize()), 1, access) ==
+          0);
+}
+
+static void wait_in_the_middle(int signal)
+{
+    (void)signal;
+    protect_hidden_page(PROT_READ | PROT_WRITE);
+    for (waiting = 1; !collected;)
+        sched_yield();
+}
+
+static void *free_as_stranger(void *unused)
+{
+    GC_unregister_my_thread();
+    protect_hidden_page(PROT_READ);
+    GC_FREE((void *)~hidden_object);
+    return unused;
+}
+
+/* No pause sees the thread that frees it, which must not go on to clear somebody else's memory. */
+static void an_uncollectable_object_stays_until_it_is_cleared(void)
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, make_hidden_object, NULL) == 0 && pthread_join(id, NULL) == 0);
+    CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = wait_in_the_middle}, NULL) == 0);
+    CHECK(pthread_create(&id, NULL, free_as_stranger, NULL) == 0);
+    while (!waiting)
+        sched_yield();
+    GC_gcollect();
+    GC_gcollect();
+    CHECK(GC_base((void *)~hidden_object));
+    collected = 1;
+    CHECK(pthread_join(id, NULL) == 0);
+}
+
+MAIN(TEST(an_uncollectable_object_stays_until_it_is_cleared),
+     TEST(a_mark_procedure_sees_no_object_half_freed), TEST(early_fork_handlers_allocate),
      TEST(a_thread_allocates_under_the_loaders_lock),
      TEST(a_pause_passes_dlopen_and_pthread_create), TEST(the_first_pause_passes_dlopen),
      TEST(threads_that_a_pause_wants_pass_a_strangers_dlopen),

@@ -57,10 +57,10 @@ static void signal_in_pause(GC_EventType event)
 }
 
 /* Such a handler could move a reference to where the pause has already looked. */
-static void no_handler_runs_on_a_stopped_thread(void)
+static void signal_in_pauses(void *(*run)(void *))
 {
     CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_signal}, NULL) == 0);
-    start_other(allocate_and_free);
+    start_other(run);
     await_step();
     GC_set_on_collection_event(signal_in_pause);
     for (int round = 0; round < 20; round++) {
@@ -72,6 +72,44 @@ static void no_handler_runs_on_a_stopped_thread(void)
     }
     GC_set_on_collection_event(NULL);
     end_other();
+}
+
+static void no_handler_runs_on_a_stopped_thread(void)
+{
+    signal_in_pauses(allocate_and_free);
+}
+
+static void *become_active(void *unused)
+{
+    return GC_call_with_gc_active(allocate_and_free, unused);
+}
+
+static void *block_and_become_active(void *unused)
+{
+    return GC_do_blocking(become_active, unused);
+}
+
+static void nor_on_one_that_is_active_inside_a_blocking_call(void)
+{
+    signal_in_pauses(block_and_become_active);
+}
+
+static void expect_signals(GC_EventType event)
+{
+    sigset_t mask;
+    CHECK(pthread_sigmask(SIG_BLOCK, NULL, &mask) == 0);
+    if (event == GC_EVENT_START || event == GC_EVENT_RECLAIM_START) {
+        CHECK(!sigismember(&mask, SIGCHLD));
+        steps++;
+    }
+}
+
+/* They may start processes, which inherit the mask. */
+static void hooks_outside_the_stop_have_the_programs_mask(void)
+{
+    GC_set_on_collection_event(expect_signals);
+    GC_gcollect();
+    CHECK(steps >= 2);
 }
 
 static void *take_a_signal(void *unused)
@@ -159,7 +197,9 @@ static void a_thread_that_is_suspended_in_fork_holds_nothing_up(void)
     end_other();
 }
 
-MAIN(TEST(no_handler_runs_on_a_stopped_thread), TEST(a_thread_that_blocks_takes_signals),
+MAIN(TEST(no_handler_runs_on_a_stopped_thread),
+     TEST(nor_on_one_that_is_active_inside_a_blocking_call),
+     TEST(hooks_outside_the_stop_have_the_programs_mask), TEST(a_thread_that_blocks_takes_signals),
      TEST(a_thread_can_be_suspended_as_soon_as_it_is_created),
      TEST(setgid_passes_a_suspended_thread),
      TEST(a_thread_that_is_suspended_in_fork_holds_nothing_up))

@@ -13,7 +13,6 @@ void gc_offers_forget(void);
 bool gc_offers_trace_some(jd_tracer *tracer);
 
 void gc_interrupt_thread(jd_thread *thread);
-void gc_hold_signals(jd_thread *thread, bool held);
 void gc_hold_threads_for_fork(jd_heap *heap, jd_thread *self);
 
 #endif

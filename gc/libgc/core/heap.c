@@ -33,7 +33,7 @@ bool gc_core_open(struct gc_outline *outline)
     char *low = (char *)heap->space->start;
     *outline = (struct gc_outline){low, low + heap->space->bytes, heap->pool->config.workers};
     heap->world->interrupt = gc_interrupt_thread;
-    heap->world->hold_signals = gc_hold_signals;
+    heap->world->hold_signals = gc_stop_hold_signals;
     gc_finalizer_table_init(heap);
     gc_heap = heap;
     jdi_observer_note(heap->observer, "stop-the-world");

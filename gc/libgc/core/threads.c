@@ -67,12 +67,6 @@ void gc_interrupt_thread(jd_thread *thread)
         gc_stop_signal(thread->client);
 }
 
-void gc_hold_signals(jd_thread *thread, bool held)
-{
-    if (thread->client)
-        gc_stop_hold_signals(thread->client, held);
-}
-
 /* A signal might stop a thread inside malloc, whose locks fork goes on to take. So threads that are
  * in their own code run on, and only those that are in the collector, or come into it, stop. */
 void gc_hold_threads_for_fork(jd_heap *heap, jd_thread *self)
