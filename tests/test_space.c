@@ -1,7 +1,7 @@
 /* Size classes, finding a cell from an address, and the block allocator. */
 #include "heaps.h"
 
-enum { LIMIT_BLOCKS = 1500 }; /* several steps of mapping */
+enum { LIMIT_BLOCKS = 4500 }; /* several steps of mapping, and groups of regions */
 
 static struct jdi_space space;
 
@@ -87,7 +87,7 @@ static size_t lowest_fit(size_t count)
 
 START_TEST(blocks_are_taken_lowest_first_up_to_the_limit)
 {
-    static struct run runs[400];
+    static struct run runs[1000];
     uint64_t random = 1;
     size_t used = 0, refusals = 0;
     AO_store(&space.keep_bytes, 0);
@@ -126,6 +126,18 @@ START_TEST(the_search_for_a_long_run_starts_above_what_is_full)
         free_blocks(1 + FULL, LONG);
     }
     ck_assert_uint_ge(space.search[JDI_REGION_BLOCKS], FULL / JDI_REGION_BLOCKS - 1);
+}
+END_TEST
+
+/* A search has found that the second group lacks such a run, and the first gains its start. */
+START_TEST(a_run_is_found_that_reaches_into_a_group_which_had_none)
+{
+    enum { EDGE = 16 * JDI_REGION_BLOCKS, ALL = 3 * EDGE };
+    ck_assert_uint_eq(jdi_blocks_take(&space, ALL - 1, false), 1);
+    free_blocks(EDGE, 10);
+    ck_assert_uint_eq(jdi_blocks_take(&space, 20, false), ALL);
+    free_blocks(EDGE - 10, 10);
+    ck_assert_uint_eq(jdi_blocks_take(&space, 20, false), EDGE - 10);
 }
 END_TEST
 
@@ -191,6 +203,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, every_granule_leads_to_its_cell);
     tcase_add_test(tests, blocks_are_taken_lowest_first_up_to_the_limit);
     tcase_add_test(tests, the_search_for_a_long_run_starts_above_what_is_full);
+    tcase_add_test(tests, a_run_is_found_that_reaches_into_a_group_which_had_none);
     tcase_add_loop_test(tests, a_large_object_is_zeroed_and_its_neighbours_are_not, 0, 2);
     tcase_add_test(tests, a_block_has_one_owner_and_is_not_trimmed_under_it);
     suite_add_tcase(suite, tests);

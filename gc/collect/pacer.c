@@ -180,11 +180,24 @@ void jdi_pacer_consider_cycle(jd_heap *heap, size_t allocated_bytes)
 
 static void keep_for_next_cycle(jd_heap *heap)
 {
+    struct jdi_pacer *pacer = heap->pacer;
+    struct jdi_space *space = heap->space;
+    size_t retaken = AO_load(&space->retaken_blocks);
+    size_t peak = AO_load(&space->peak_resident_blocks) * JDI_BLOCK;
+    uint64_t now = jdi_now();
+    pacer->missed_bytes = jdi_bytes_missed(pacer->missed_bytes, now - pacer->missed_ns,
+                                           (retaken - pacer->retaken_blocks) * JDI_BLOCK);
+    pacer->missed_bytes = JDI_MIN(pacer->missed_bytes, peak);
+    pacer->retaken_blocks = retaken;
+    pacer->missed_ns = now;
+
     size_t goal = jdi_pacer_cycle_plan(heap).goal;
-    size_t keep = jdi_bytes_to_keep(goal, JDI_MIN(heap->pacer->pause.nursery_bytes, 8 * goal));
-    bool all_young_count = heap->pacer->pause.mode == JDI_WHOLE; /* towards the goal */
-    AO_store(&heap->space->keep_bytes, JDI_MIN(all_young_count ? jdi_bytes_to_keep(goal, 0) : keep,
-                                               jdi_space_limit(heap->space)));
+    bool all_young_count = pacer->pause.mode == JDI_WHOLE; /* towards the goal */
+    size_t keep = jdi_bytes_to_keep(
+        goal, all_young_count ? 0 : JDI_MIN(pacer->pause.nursery_bytes, 8 * goal));
+    /* What was missed raises no peak. */
+    keep = JDI_MAX(keep, JDI_MIN(keep + pacer->missed_bytes, peak));
+    AO_store(&space->keep_bytes, JDI_MIN(keep, jdi_space_limit(space)));
 }
 
 void jdi_pacer_after_pause(jd_heap *heap, struct jdi_pause_cost *cost)

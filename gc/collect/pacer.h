@@ -17,6 +17,10 @@ struct jdi_pacer {
     struct jdi_cycle_cost last_cycle;
     size_t lasting_goal; /* of the cycle's plan */
 
+    /* These change in either. */
+    size_t missed_bytes, retaken_blocks;
+    uint64_t missed_ns;
+
     /* The rest is atomic. */
     AO_t live_bytes, trigger, goal; /* the cycle's plan; jdi_pacer_cycle_plan reads it */
     AO_t min_heap, pause_goal_ns, stress_every, on_request_only, recorder, headroom_percent;

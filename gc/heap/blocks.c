@@ -6,6 +6,8 @@
  */
 #include "heap/blocks.h"
 
+#include <string.h>
+
 #include "os/memory.h"
 #include "os/window.h"
 
@@ -13,9 +15,10 @@ enum {
     HUGE_BLOCKS = JDI_HUGE_PAGE_BYTES / JDI_BLOCK,
     HUGE_REGIONS = HUGE_BLOCKS / JDI_REGION_BLOCKS,
     SMALL_HEAP_BLOCKS = 3 * HUGE_BLOCKS, /* a heap of fewer has no huge pages */
-    SPARSE_SHARE = 8, /* nor has one whose growth is more than an eighth sparse */
-    TABLE_LEAD = 4,   /* huge pages */
-    ROOMY_TIMES = 4,  /* an object that grows gets so many times its size free on each side */
+    SPARSE_SHARE = 8,   /* nor has one whose growth is more than an eighth sparse */
+    TABLE_LEAD = 4,     /* huge pages */
+    GROUP_REGIONS = 16, /* a search can skip so many at once */
+    ROOMY_TIMES = 4,    /* an object that grows gets so many times its size free on each side */
     ROOMY_MOST_BLOCKS = 32 * HUGE_BLOCKS, /* since those addresses get mapped */
 };
 
@@ -52,6 +55,11 @@ static bool within_limit(const struct jdi_space *space, size_t count)
     return AO_load(&space->used_blocks) + count <= AO_load(&space->limit_blocks);
 }
 
+static unsigned char *lacks_of_group(struct jdi_space *space, size_t region)
+{
+    return space->regions[region - region % GROUP_REGIONS].lacks;
+}
+
 /* The first block of the lowest free run, for which the range grows if need be; else 0. */
 static size_t find_run(struct jdi_space *space, size_t count)
 {
@@ -61,20 +69,29 @@ static size_t find_run(struct jdi_space *space, size_t count)
     if (count > 64 && !find_run(space, 64)) /* so that the next search, too, skips what is full */
         return 0;
 
+    bool crosses = count > JDI_SHORT_RUN; /* it may, from one region into the next */
     size_t first = 0, carried = 0; /* free blocks at the end of the regions before this one */
     for (size_t region = space->search[JDI_MIN(count, 64)]; !first; region++) {
         size_t base = region * JDI_REGION_BLOCKS;
         if (base * JDI_BLOCK >= AO_load(&space->mapped_bytes) &&
             !jdi_space_grow(space, (base - carried + count) * JDI_BLOCK))
             return 0;
+        unsigned char *lacks = &lacks_of_group(space, region)[crosses];
+        if (*lacks && count >= *lacks) {
+            region |= GROUP_REGIONS - 1;
+            carried = crosses ? (size_t)__builtin_clzll(space->regions[region].taken) : 0;
+            continue;
+        }
         uint64_t taken = space->regions[region].taken;
         uint64_t starts = count < 64 ? run_starts(~taken, count) : 0;
         if (carried + lowest_bit(taken) >= count)
             first = base - carried;
         else if (starts)
             first = base + lowest_bit(starts);
-        else if (count > JDI_SHORT_RUN)
+        else if (crosses)
             carried = taken ? (size_t)__builtin_clzll(taken) : carried + JDI_REGION_BLOCKS;
+        if (!first && count <= 64 && (region + 1) % GROUP_REGIONS == 0)
+            *lacks = (unsigned char)count;
     }
     if (count <= 64)
         space->search[count] = (unsigned)(first / JDI_REGION_BLOCKS);
@@ -90,8 +107,11 @@ static size_t claim(struct jdi_space *space, size_t index, uint64_t bits)
     size_t end = (index + 1) * JDI_REGION_BLOCKS - (size_t)__builtin_clzll(bits);
     jdi_count(&space->used_blocks, count_bits(bits));
     jdi_count(&space->resident_blocks, fresh);
-    AO_store_release(&space->frontier, JDI_MAX(AO_load(&space->frontier), end));
     fresh += region->prepared ? JDI_REGION_BLOCKS : 0;
+    if (end <= AO_load(&space->frontier))
+        jdi_count(&space->retaken_blocks, fresh);
+    else
+        AO_store_release(&space->frontier, end);
     space->unswapped_blocks += fresh;
     region->taken |= bits;
     region->resident |= bits;
@@ -120,6 +140,9 @@ static void mark_free(struct jdi_space *space, size_t index, uint64_t bits)
     JDI_CHECK((region->taken & bits) == bits);
     region->taken &= ~bits;
     space->lowest_freed = JDI_MIN(space->lowest_freed, index - (index > 0)); /* a run may cross */
+    memset(lacks_of_group(space, index), 0, sizeof region->lacks);
+    if ((index + 1) * JDI_REGION < AO_load(&space->mapped_bytes))
+        memset(lacks_of_group(space, index + 1), 0, sizeof region->lacks);
     if (region->resident & bits)
         space->trim_from = JDI_MAX(space->trim_from, (index + 1) * JDI_REGION_BLOCKS);
 }

@@ -76,6 +76,9 @@ struct jdi_span {
 /* Under the space's lock. Bit i stands for block i of the region. */
 struct jdi_region {
     uint64_t taken, resident;
+    /* In the first region of a group, for short runs and for long ones: no free run of this length
+     * ends in the group. 0: unknown. */
+    unsigned char lacks[2];
     bool prepared; /* it was faulted in ahead of need, and nothing has been taken since */
     bool foreign;  /* another mapping lies here; constant once it is within `mapped_bytes` */
 };
@@ -140,6 +143,7 @@ struct jdi_space {
     AO_t refusal;                         /* static text: why the range last failed to grow */
     /* In blocks; none beyond it was ever taken. Acquiring it shows the tables mapped that far. */
     AO_t frontier;
+    AO_t retaken_blocks; /* ever; they had been returned to the kernel */
     AO_t used_blocks, resident_blocks, peak_resident_blocks;
 
     _Alignas(JDI_CACHE_LINE) struct jdi_class classes[JDI_CLASSES + 1]; /* constant */

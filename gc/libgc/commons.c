@@ -1,4 +1,5 @@
-/* Small objects for threads that allocate little, in a program that has very many threads.
+/* Small objects for threads that allocate little, in a program that has very many threads,
+ * at once or one after another.
  *
  * A thread's own allocation ties up a block for each size until the next pause, and stopping so
  * many threads is too dear to do often. So their first objects after each pause come from shared
@@ -17,6 +18,13 @@ enum {
 /* A leaf, taken only inside the collector and never across a safepoint. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uintptr_t *lists[2][JD_ABI_RUNS]; /* the second for objects with pointers */
+
+static AO_t departures; /* atomic; of threads, lately */
+
+void gc_commons_count_departure(void)
+{
+    AO_fetch_and_add1(&departures);
+}
 
 static void push(uintptr_t **list, uintptr_t *cell)
 {
@@ -41,7 +49,7 @@ static void *pop(uintptr_t **list)
 bool gc_commons_serve(struct gc_thread *self, jd_kind kind)
 {
     return (kind == JD_DATA || kind == JD_CONSERVATIVE) && self->common_objects < FIRST_OBJECTS &&
-           gc_core_thread_count() >= MANY_THREADS;
+           gc_core_thread_count() + AO_load(&departures) >= MANY_THREADS;
 }
 
 void *gc_commons_alloc(struct gc_thread *self, jd_kind kind, unsigned size_class)
@@ -61,6 +69,7 @@ void *gc_commons_alloc(struct gc_thread *self, jd_kind kind, unsigned size_class
 void gc_commons_drop(void)
 {
     memset(lists, 0, sizeof lists);
+    AO_store(&departures, JDI_MIN(AO_load(&departures) / 2, MANY_THREADS));
     for (struct gc_thread *thread = NULL; (thread = gc_next_thread(thread));)
         thread->common_objects = 0;
 }

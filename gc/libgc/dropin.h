@@ -185,10 +185,11 @@ void gc_alloc_many(jd_kind kind, size_t bytes, void **list);
 GC_EXPORT void *GC_malloc(size_t bytes);
 void gc_alloc_end_period(bool minor); /* first in a pause */
 
-/* commons.c. The first two are for small objects, inside the collector; the last for a pause. */
+/* commons.c. The first two are for small objects, inside the collector; the third for a pause. */
 bool gc_commons_serve(struct gc_thread *self, jd_kind kind);
 void *gc_commons_alloc(struct gc_thread *self, jd_kind kind, unsigned size_class);
 void gc_commons_drop(void);
+void gc_commons_count_departure(void); /* of a thread; at any time */
 
 /* objects.c */
 GC_EXPORT void *GC_base(void *pointer);

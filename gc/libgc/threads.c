@@ -56,6 +56,7 @@ GC_EXPORT int GC_unregister_my_thread(void)
     struct gc_thread *self = gc_self;
     if (self) {
         gc_begin_busy(self);
+        gc_commons_count_departure();
         gc_core_detach(self->thread);
         gc_self = NULL;
         AO_compiler_barrier();

@@ -78,6 +78,9 @@ void jdi_world_remove(struct jdi_world *world, jd_thread *thread)
         jdi_thread_weigh(thread, sizeof(struct jdi_section));
     jdi_grays_publish(world->logs, &thread->log);
     jdi_allocator_close(thread->space, allocator, &thread->abi);
+    /* Of its claim on the nursery, only what it has used or tied up goes on counting. */
+    size_t tied = JDI_MAX(allocator->opened_bytes, allocator->span_count * JDI_BLOCK);
+    AO_fetch_and_add(&world->nursery_used, -(thread->claimed - JDI_MIN(tied, thread->claimed)));
     world->heir->allocator.opened_bytes += allocator->opened_bytes;
     world->heir->old_bytes += thread->old_bytes;
     world->heir->finalizers += thread->finalizers;

@@ -94,6 +94,12 @@ size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes)
     return goal + goal / 4 + 2 * nursery_bytes + 16 * JDI_MIB;
 }
 
+size_t jdi_bytes_missed(size_t last_missed, uint64_t age_ns, size_t retaken_bytes)
+{
+    double lapsed = (double)age_ns / GOAL_LAPSE_NS;
+    return jdi_clamp((double)last_missed * (1 - lapsed), 0, SIZE_MAX / 4) + retaken_bytes;
+}
+
 /* Each try leaves less to mark, so the tries end even though their budget stops growing. */
 uint64_t jdi_finish_budget(const struct jdi_settings *settings, unsigned failures)
 {

@@ -90,6 +90,9 @@ struct jdi_cycle_plan jdi_plan_hurried(struct jdi_cycle_plan plan);
 /* How much may stay resident: free blocks that the next cycle will fill again are worth keeping. */
 size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes);
 
+/* How much to keep beyond that: what has lately been returned only to be taken again. */
+size_t jdi_bytes_missed(size_t last_missed, uint64_t age_ns, size_t retaken_bytes);
+
 /* How long a pause tries to end the marking, after so many have failed to. */
 uint64_t jdi_finish_budget(const struct jdi_settings *settings, unsigned failures);
 

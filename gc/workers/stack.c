@@ -31,7 +31,7 @@ bool jdi_supply_init(struct jdi_supply *supply)
 void jdi_supply_limit(struct jdi_supply *supply, size_t bytes)
 {
     pthread_mutex_lock(&supply->lock);
-    supply->most_used = JDI_MAX(bytes / sizeof(struct jdi_section), 1);
+    AO_store(&supply->most_used, JDI_MAX(bytes / sizeof(struct jdi_section), 1));
     pthread_mutex_unlock(&supply->lock);
 }
 
@@ -70,6 +70,8 @@ static void add_spare(struct jdi_stack *stack, struct jdi_section *section)
 static bool take_spares(struct jdi_stack *stack)
 {
     struct jdi_supply *supply = stack->supply;
+    if (AO_load(&supply->used) >= AO_load(&supply->most_used)) /* a full stack asks for each push */
+        return false;
     pthread_mutex_lock(&supply->lock);
     size_t most = supply->used + CHUNK_SECTIONS < supply->most_used ? BATCH_SECTIONS : 1;
     bool allowed = supply->used < supply->most_used;
@@ -82,7 +84,7 @@ static bool take_spares(struct jdi_stack *stack)
         struct jdi_section **chunks = supply->chunks.items;
         add_spare(stack, chunks[supply->chunks.count - 1] + --supply->fresh);
     }
-    supply->used += stack->spare_count;
+    jdi_count(&supply->used, stack->spare_count);
     pthread_mutex_unlock(&supply->lock);
     return stack->spares;
 }
@@ -91,7 +93,8 @@ static void return_spares(struct jdi_stack *stack, size_t kept)
 {
     struct jdi_supply *supply = stack->supply;
     pthread_mutex_lock(&supply->lock);
-    for (; stack->spare_count > kept; stack->spare_count--, supply->used--) {
+    for (; stack->spare_count > kept; stack->spare_count--) {
+        jdi_count(&supply->used, (AO_t)-1);
         struct jdi_section *section = stack->spares;
         stack->spares = section->next;
         section->next = supply->free;

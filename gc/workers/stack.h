@@ -7,6 +7,7 @@
 
 #include "os/check.h"
 #include "os/memory.h"
+#include "os/sync.h"
 
 enum { JDI_SECTION_ENTRIES = 510 }; /* with its header, a section is 4 KiB */
 
@@ -23,7 +24,7 @@ struct jdi_supply {
     struct jdi_section *free;
     struct jdi_vector chunks; /* of struct jdi_section *, each the start of a mapping */
     size_t fresh;             /* sections of the last chunk that were never handed out */
-    size_t used, most_used;
+    AO_t used, most_used;     /* may be read without the lock, as a hint */
 };
 
 /* Maps the first chunk at once, so that some sections exist whatever fails later. */

@@ -2,6 +2,8 @@
  * paced, or get back what it took. */
 #include "support.h"
 
+#include <sys/resource.h>
+
 static size_t finalized, released;
 
 static void count_finalized(jd_thread *thread, void *object, void *data)
@@ -197,6 +199,47 @@ START_TEST(minor_pauses_free_the_external_memory_of_young_owners)
 }
 END_TEST
 
+START_TEST(a_thread_that_detaches_gives_its_claim_on_the_nursery_back)
+{
+    open_heap("workers=0");
+    churn(32 * MIB);
+    uint64_t before = stats().pauses;
+    for (size_t i = 0; i < 20000; i++) {
+        token(i);
+        jd_thread_detach(self);
+        REQUIRE((self = jd_thread_attach(heap)));
+    }
+    ck_assert_uint_lt(stats().pauses, before + 100);
+}
+END_TEST
+
+APART void fill_and_drop(size_t bytes)
+{
+    memset(allocate(JD_DATA, bytes), 1, bytes);
+}
+
+static size_t page_faults(void)
+{
+    struct rusage usage;
+    REQUIRE(getrusage(RUSAGE_SELF, &usage) == 0);
+    return (size_t)usage.ru_minflt;
+}
+
+START_TEST(memory_that_is_needed_again_and_again_is_kept)
+{
+    open_heap("workers=0,huge-pages=off");
+    size_t before = page_faults();
+    fill_and_drop(48 * MIB);
+    size_t once = page_faults() - before;
+    for (size_t round = 0; round < 40; round++) {
+        collect();
+        collect(); /* which waits for the first one's return of memory */
+        fill_and_drop(48 * MIB);
+    }
+    ck_assert_uint_lt(page_faults() - before, 12 * once);
+}
+END_TEST
+
 enum { SPARSE_BYTES = 2 << 20, SPARSE_WORDS = SPARSE_BYTES / 8 };
 
 APART void write_one_word(size_t index)
@@ -231,6 +274,8 @@ Suite *test_suite(void)
                             the_logs_of_threads_that_store_and_detach_bring_pauses_on);
     tcase_add_loop_test(group, memory_outside_is_released_though_the_thread_stops_allocating, 0, 3);
     NATIVE(suite, the_records_of_finalizers_are_reused_whatever_the_order_of_deaths,
+           a_thread_that_detaches_gives_its_claim_on_the_nursery_back,
+           memory_that_is_needed_again_and_again_is_kept,
            a_large_object_is_cleared_only_where_the_last_was_written);
     return suite;
 }

@@ -188,6 +188,26 @@ static void large_objects_are_freed_in_any_order(void)
     collect_and_churn();
 }
 
+/* As a foreign thread does that calls back into the program. */
+static void *come_and_go(void *unused)
+{
+    struct GC_stack_base base;
+    CHECK(GC_get_stack_base(&base) == GC_SUCCESS);
+    for (int i = 0; i < 10000; i++) {
+        CHECK(GC_MALLOC(16) && GC_MALLOC(48) && GC_MALLOC(80) && GC_MALLOC_ATOMIC(16));
+        GC_unregister_my_thread();
+        CHECK(GC_register_my_thread(&base) == GC_SUCCESS);
+    }
+    return unused;
+}
+
+static void threads_that_come_and_go_share_their_blocks(void)
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, come_and_go, NULL) == 0 && pthread_join(id, NULL) == 0);
+    CHECK(GC_get_gc_no() < 60);
+}
+
 enum { PARENTS = 300 };
 static void **volatile parents[PARENTS];
 static int orphans_finalized;
@@ -257,4 +277,5 @@ MAIN(TEST(one_object_takes_few_addresses), TEST(a_later_limit_on_addresses_leave
      TEST(what_is_undone_leaves_nothing_behind),
      TEST(large_objects_are_freed_though_a_cycle_cannot_end),
      TEST(large_objects_are_freed_in_any_order), TEST(a_freed_object_keeps_nothing),
-     TEST(the_tables_of_links_shrink), TEST(finalizers_keep_up), TEST(disclaim_procedures_keep_up))
+     TEST(threads_that_come_and_go_share_their_blocks), TEST(the_tables_of_links_shrink),
+     TEST(finalizers_keep_up), TEST(disclaim_procedures_keep_up))
