@@ -37,8 +37,12 @@ static size_t try_room(struct jdi_need *need)
 {
     jd_thread *thread = need->thread;
     struct jdi_space *space = thread->space;
-    if (need->blocks > JDI_SHORT_RUN) /* it may return other memory first, which takes long */
-        return (size_t)jdi_blocking(thread, take_long_run, need);
+    if (need->blocks > JDI_SHORT_RUN) {
+        /* If it has to return other memory first, that takes long. */
+        bool may_swap =
+            jdi_space_resident(space) + need->blocks * JDI_BLOCK > AO_load(&space->keep_bytes);
+        return (size_t)(may_swap ? jdi_blocking(thread, take_long_run, need) : take_long_run(need));
+    }
 
     size_t head = reuse_span(need);
     /* One slice of sweeping may spare the heap from growing; more would stall this allocation. */
