@@ -241,11 +241,19 @@ START_TEST(idle_collections_go_on_only_while_they_gain)
 }
 END_TEST
 
+START_TEST(memory_that_was_missed_long_ago_is_not_kept)
+{
+    ck_assert_uint_gt(jdi_bytes_missed(JDI_MIB, JDI_MILLISECOND, 2 * JDI_MIB), 2 * JDI_MIB);
+    ck_assert_uint_eq(jdi_bytes_missed(JDI_MIB, 3 * JDI_SECOND, 2 * JDI_MIB), 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("decisions");
     TCase *tcase = tcase_create("rules");
     suite_add_tcase(suite, tcase);
+    tcase_add_test(tcase, memory_that_was_missed_long_ago_is_not_kept);
     tcase_add_test(tcase, the_room_that_floating_garbage_needed_is_gone_with_it);
     tcase_add_test(tcase, a_small_heap_with_many_fibers_has_headroom_in_proportion_to_their_stacks);
     tcase_add_test(tcase, with_pages_a_heap_that_is_quick_to_mark_is_not_worth_a_hurried_cycle);

@@ -205,7 +205,7 @@ static struct link *visited;
 static void *visit_once(void *number)
 {
     jd_thread *thread = attach();
-    EXPECT(!thread->credit && !thread->allocator.spans && !thread->client);
+    EXPECT(thread->credit == thread->claimed && !thread->allocator.spans && !thread->client);
     visited = link_new(thread, (size_t)number, visited);
     jd_thread_detach(thread);
     return NULL;

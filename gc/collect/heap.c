@@ -157,8 +157,8 @@ static bool build_world(jd_heap *heap)
     heap->controller_thread = jdi_thread_new(heap, world, heap->space);
     if (!heap->controller_thread)
         return false;
-    jdi_world_add(world, heap->controller_thread);
     world->heir = heap->controller_thread;
+    jdi_world_add(world, heap->controller_thread);
     jdi_cycle_init(heap);
     jdi_pacer_init(heap);
     return true;

@@ -56,6 +56,8 @@ void jdi_world_free_spares(struct jdi_world *world)
 void jdi_world_add(struct jdi_world *world, jd_thread *thread)
 {
     thread->abi.heap_bytes = world->barrier_bytes;
+    thread->claimed = thread->credit = world->heir->credit;
+    world->heir->credit = 0;
     thread->next = world->threads;
     if (thread->next)
         thread->next->previous = thread;
@@ -78,17 +80,18 @@ void jdi_world_remove(struct jdi_world *world, jd_thread *thread)
         jdi_thread_weigh(thread, sizeof(struct jdi_section));
     jdi_grays_publish(world->logs, &thread->log);
     jdi_allocator_close(thread->space, allocator, &thread->abi);
-    /* Of its claim on the nursery, only what it has used or tied up goes on counting. */
-    size_t tied = JDI_MAX(allocator->opened_bytes, allocator->span_count * JDI_BLOCK);
-    AO_fetch_and_add(&world->nursery_used, -(thread->claimed - JDI_MIN(tied, thread->claimed)));
     world->heir->allocator.opened_bytes += allocator->opened_bytes;
     world->heir->old_bytes += thread->old_bytes;
     world->heir->finalizers += thread->finalizers;
+    size_t tied = 0;
     while (allocator->spans) {
         size_t head = allocator->spans;
+        tied += (size_t)thread->space->spans[head].blocks * JDI_BLOCK;
         allocator->spans = (unsigned)jdi_span_next(thread->space, head);
         jdi_allocator_add(thread->space, &world->heir->allocator, head);
     }
+    /* What its spans leave of its claim on the nursery goes to the next thread to come. */
+    world->heir->credit += thread->claimed - JDI_MIN(tied, thread->claimed);
 }
 
 void jdi_world_set_barrier(struct jdi_world *world, size_t bytes)

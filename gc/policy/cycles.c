@@ -97,7 +97,7 @@ size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes)
 size_t jdi_bytes_missed(size_t last_missed, uint64_t age_ns, size_t retaken_bytes)
 {
     double lapsed = (double)age_ns / GOAL_LAPSE_NS;
-    return jdi_clamp((double)last_missed * (1 - lapsed), 0, SIZE_MAX / 4) + retaken_bytes;
+    return jdi_clamp((double)(last_missed + retaken_bytes) * (1 - lapsed), 0, SIZE_MAX / 4);
 }
 
 /* Each try leaves less to mark, so the tries end even though their budget stops growing. */

@@ -210,6 +210,14 @@ START_TEST(a_thread_that_detaches_gives_its_claim_on_the_nursery_back)
         REQUIRE((self = jd_thread_attach(heap)));
     }
     ck_assert_uint_lt(stats().pauses, before + 100);
+
+    /* But not the share of a span of several blocks that it has begun. */
+    for (size_t i = 0; i < 5000; i++) {
+        allocate(JD_DATA, 3328);
+        jd_thread_detach(self);
+        REQUIRE((self = jd_thread_attach(heap)));
+    }
+    ck_assert_uint_lt(stats().peak_resident_bytes, 12 * MIB);
 }
 END_TEST
 

@@ -195,8 +195,9 @@ static void *come_and_go(void *unused)
     CHECK(GC_get_stack_base(&base) == GC_SUCCESS);
     for (int i = 0; i < 10000; i++) {
         CHECK(GC_MALLOC(16) && GC_MALLOC(48) && GC_MALLOC(80) && GC_MALLOC_ATOMIC(16));
+        size_t total = GC_get_total_bytes();
         GC_unregister_my_thread();
-        CHECK(GC_register_my_thread(&base) == GC_SUCCESS);
+        CHECK(GC_register_my_thread(&base) == GC_SUCCESS && GC_get_total_bytes() >= total);
     }
     return unused;
 }
