@@ -221,6 +221,7 @@ START_TEST(a_thread_that_detaches_gives_its_claim_on_the_nursery_back)
 }
 END_TEST
 
+#ifndef _WIN32 /* which does not count page faults this way */
 APART void fill_and_drop(size_t bytes)
 {
     memset(allocate(JD_DATA, bytes), 1, bytes);
@@ -247,6 +248,7 @@ START_TEST(memory_that_is_needed_again_and_again_is_kept)
     ck_assert_uint_lt(page_faults() - before, 12 * once);
 }
 END_TEST
+#endif
 
 enum { SPARSE_BYTES = 2 << 20, SPARSE_WORDS = SPARSE_BYTES / 8 };
 
@@ -283,7 +285,9 @@ Suite *test_suite(void)
     tcase_add_loop_test(group, memory_outside_is_released_though_the_thread_stops_allocating, 0, 3);
     NATIVE(suite, the_records_of_finalizers_are_reused_whatever_the_order_of_deaths,
            a_thread_that_detaches_gives_its_claim_on_the_nursery_back,
-           memory_that_is_needed_again_and_again_is_kept,
            a_large_object_is_cleared_only_where_the_last_was_written);
+#ifndef _WIN32
+    NATIVE(suite, memory_that_is_needed_again_and_again_is_kept);
+#endif
     return suite;
 }

@@ -140,6 +140,10 @@ inline unblock()
     if
     :: stopping -> park() /* C: park */
     :: else
+    fi;
+    if /* it may have blocked with a visit to the pacer still due */
+    :: store(POKE(own), 1) /* C: jdi_thread_poke(thread, true */
+    :: skip
     fi
 }
 
