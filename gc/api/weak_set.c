@@ -2,8 +2,9 @@
  *
  * A place whose key was cleared keeps its hash, so that searches go on past it, until it is used
  * again. When too few places are untouched, the set gets a table that suits the members still
- * alive, and each later addition copies a few over. So the longest step only counts. Searches take
- * no lock: a table that was replaced stays whole for as long as one of them holds it. */
+ * alive, and each later addition copies a few over. The one long step is counting the members.
+ * Searches take no lock: a table that was replaced stays whole for as long as one of them holds it.
+ */
 #include "api/api.h"
 
 #include "collect/weak.h"
@@ -183,7 +184,7 @@ void *jd_weak_set_add(jd_thread *thread, jd_weak_set *set, uint64_t hash, jd_equ
         struct table table = load_table(thread, &set->table);
         void *member = find(thread, set, &query);
         bool adds = !member && AO_load(&set->room) > 0;
-        bool copied = (adds || member) && copy_some(thread, set, table);
+        bool copied = copy_some(thread, set, table);
         if (adds && copied && insert(thread, set, table, query.hash, object))
             member = object;
         pthread_mutex_unlock(&thread->heap->weaks->table_lock);

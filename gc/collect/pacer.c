@@ -193,10 +193,8 @@ static void keep_for_next_cycle(jd_heap *heap)
 
     size_t goal = jdi_pacer_cycle_plan(heap).goal;
     bool all_young_count = pacer->pause.mode == JDI_WHOLE; /* towards the goal */
-    size_t keep = jdi_bytes_to_keep(
-        goal, all_young_count ? 0 : JDI_MIN(pacer->pause.nursery_bytes, 8 * goal));
-    /* What was missed raises no peak. */
-    keep = JDI_MAX(keep, JDI_MIN(keep + pacer->missed_bytes, peak));
+    size_t nursery = all_young_count ? 0 : pacer->pause.nursery_bytes;
+    size_t keep = jdi_bytes_to_keep(goal, nursery, pacer->missed_bytes, peak);
     AO_store(&space->keep_bytes, JDI_MIN(keep, jdi_space_limit(space)));
 }
 

@@ -91,11 +91,11 @@ static void clear_written(char *start, size_t bytes)
 
 static void clear(struct gc_cell cell)
 {
+    if (cell.kind == JD_DATA || cell.kind == gc_uncollectable_data_kind)
+        return;
     /* Pauses go on tracing it, and a mark procedure need not cope with one that is half cleared. */
     bool locks =
         cell.kind >= GC_FREED_KINDS && gc_core_kind_has_function(cell.kind) && !gc_marker.tracer;
-    if (cell.kind == JD_DATA || cell.kind == gc_uncollectable_data_kind)
-        return;
     if (locks)
         GC_alloc_lock();
     if (cell.size_class == GC_LARGE)

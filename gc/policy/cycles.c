@@ -89,9 +89,10 @@ struct jdi_cycle_plan jdi_plan_hurried(struct jdi_cycle_plan plan)
     return plan;
 }
 
-size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes)
+size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes, size_t missed_bytes, size_t peak_bytes)
 {
-    return goal + goal / 4 + 2 * nursery_bytes + 16 * JDI_MIB;
+    size_t usual = goal + goal / 4 + 2 * JDI_MIN(nursery_bytes, 8 * goal) + 16 * JDI_MIB;
+    return JDI_MAX(usual, JDI_MIN(usual + missed_bytes, peak_bytes));
 }
 
 size_t jdi_bytes_missed(size_t last_missed, uint64_t age_ns, size_t retaken_bytes)

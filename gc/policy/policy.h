@@ -87,10 +87,11 @@ struct jdi_cycle_plan jdi_plan_within(const struct jdi_settings *settings,
 /* The same plan for a marking that is urgent, and so needs no head start. */
 struct jdi_cycle_plan jdi_plan_hurried(struct jdi_cycle_plan plan);
 
-/* How much may stay resident: free blocks that the next cycle will fill again are worth keeping. */
-size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes);
+/* How much may stay resident: free blocks that the next cycle will fill again are worth keeping.
+ * So is what was missed, as far as that raises no peak. */
+size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes, size_t missed_bytes, size_t peak_bytes);
 
-/* How much to keep beyond that: what has lately been returned only to be taken again. */
+/* What was missed: it has lately been returned only to be taken again. */
 size_t jdi_bytes_missed(size_t last_missed, uint64_t age_ns, size_t retaken_bytes);
 
 /* How long a pause tries to end the marking, after so many have failed to. */
