@@ -81,6 +81,7 @@ static void do_chores(struct gc_thread *self)
     if (self->added_finalizer)
         gc_core_pace(self->thread);
     self->added_finalizer = false;
+    gc_core_start_workers_if_due(self->thread);
     gc_pages_work_while_resting();
 }
 

@@ -213,6 +213,10 @@ void gc_core_release_memory(jd_thread *thread);
 /* Takes a pause that is due on account of the next call's count. */
 void gc_core_pace(jd_thread *thread);
 
+/* Where a pause could come. A heap that grows large before its first pause gets its workers early,
+ * so that they fault its pages in. */
+void gc_core_start_workers_if_due(jd_thread *thread);
+
 /* For any registered thread, with the allocation lock: one more object waits for its death to be
  * noticed. Now and then that sets `stop` in the jd_abi_thread. */
 void gc_core_count_finalizer(jd_thread *thread);

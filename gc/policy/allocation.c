@@ -151,5 +151,5 @@ enum jdi_mode jdi_mode_now(const struct jdi_settings *settings, enum jdi_mode pl
 
 size_t jdi_pages_ahead(size_t resident_bytes)
 {
-    return jdi_clamp((double)resident_bytes / (32 * JDI_MIB), 1, 4);
+    return jdi_clamp((double)resident_bytes / (64 * JDI_MIB), 1, 4);
 }

@@ -37,19 +37,34 @@ static bool forbids(const jd_heap *heap, bool automatic)
     return gc_pause_forbidden(automatic);
 }
 
+static void start_workers(jd_thread *thread)
+{
+    if (AO_load(&gc_heap->pool->start_tried))
+        return;
+    jdi_world_lock(thread);
+    jdi_pool_release_threads(gc_heap->pool);
+    pthread_mutex_unlock(&gc_heap->world->lock);
+}
+
+/* The program has put its first collection off, so it has more to mark than any pause has seen. */
+static bool has_outgrown_one_thread(void)
+{
+    return AO_load(&gc_heap->pool->withheld) &&
+           jdi_worth_workers(AO_load(&gc_heap->world->nursery_used) / PRESUMED_SHARE);
+}
+
+void gc_core_start_workers_if_due(jd_thread *thread)
+{
+    if (has_outgrown_one_thread() && !gc_pause_forbidden(true))
+        start_workers(thread);
+}
+
 /* No thread may start under the loader's lock: that takes another, which any thread in dlopen holds
- * while it waits for the first. So workers start before, unless they stay withheld. They do not if
- * the program has put its first collection off, and so has more to mark than any pause has seen. */
+ * while it waits for the first. So workers start before, unless they stay withheld. */
 static void around_lock(jd_thread *thread, gc_call_fn *lead, void *argument)
 {
-    jd_pool *pool = gc_heap->pool;
-    size_t presumed_bytes = AO_load(&gc_heap->world->nursery_used) / PRESUMED_SHARE;
-    if (!AO_load(&pool->start_tried) &&
-        (!AO_load(&pool->withheld) || jdi_worth_workers(presumed_bytes))) {
-        jdi_world_lock(thread);
-        jdi_pool_release_threads(pool);
-        pthread_mutex_unlock(&gc_heap->world->lock);
-    }
+    if (!AO_load(&gc_heap->pool->withheld) || has_outgrown_one_thread())
+        start_workers(thread);
     gc_with_loader_lock(thread, lead, argument);
 }
 
