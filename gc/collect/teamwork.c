@@ -115,7 +115,7 @@ static void each_young_span(jd_tracer *tracer, void (*visit)(jd_tracer *, size_t
             visit(tracer, head);
 }
 
-static void promote_all(jd_heap *heap)
+void jdi_teamwork_promote(jd_heap *heap)
 {
     for (const jd_thread *thread = heap->world->threads; thread; thread = thread->next)
         jdi_spans_promote(heap->space, thread->allocator.spans);
@@ -304,7 +304,7 @@ unsigned jdi_teamwork_collect(jd_heap *heap)
     AO_store(&pause->early_bytes, 0);
     AO_store(&pause->root_bytes, 0);
     if (pause->mode == JDI_PROMOTE)
-        promote_all(heap);
+        jdi_teamwork_promote(heap);
     lead_team(heap);
 
     pause->cost.survived_bytes = AO_load(&pause->survived_bytes);

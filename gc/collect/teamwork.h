@@ -12,6 +12,9 @@ void jdi_teamwork_shade_roots(jd_heap *heap);
 /* For the leader, once the team has closed: scans until its tracer's stack is empty. */
 void jdi_teamwork_drain(jd_tracer *tracer);
 
+/* For the leader, alone and before the young sweep: all young objects survive, traced or not. */
+void jdi_teamwork_promote(jd_heap *heap);
+
 /* For the leader, in the client's `traced`: every member calls `chore`, and drains its stack. */
 void jdi_teamwork_share(jd_tracer *tracer, void (*chore)(jd_tracer *, void *), void *argument);
 

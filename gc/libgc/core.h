@@ -170,6 +170,10 @@ void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span);
 /* Likewise those that lie in some whole pages, unless they have a mark procedure. */
 void gc_core_trace_written(jd_tracer *tracer, const void *start, size_t bytes);
 
+/* In gc_pause_traced. A minor pause keeps all objects after all, and so does a cycle that is
+ * marking. Once that has ended, all pauses are whole. */
+void gc_core_insist_on_whole_pauses(const char *reason);
+
 /* The pause's threads call `run` once for each part. Offered work is roots, and is done after the
  * caller has returned to the collector. Shared work, in gc_pause_traced, has GC_PARTS parts with
  * about so many items in all, and is done and drained when the call returns. */

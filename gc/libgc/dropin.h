@@ -208,6 +208,7 @@ struct gc_marker {
 extern _Thread_local struct gc_marker gc_marker __attribute__((tls_model("initial-exec")));
 GC_EXPORT void GC_clear_mark_bit(const void *object);
 void gc_marks_forget_notes(void);
+void gc_marks_keep_what_was_skipped(void); /* in a pause, before anything is judged by its mark */
 
 /* In a pause that has ended the marking. False outside the heap. */
 bool gc_is_dead(const void *address);

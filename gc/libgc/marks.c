@@ -1,10 +1,36 @@
 /* The program's view of mark bits. Between collections it may set and clear them, as notes of its
- * own that last until the next pause and never reach the collector's marks. */
+ * own that last until the next pause and never reach the collector's marks.
+ *
+ * A mark procedure or root hook that asks for a mark, or for the collection's number, may skip what
+ * it takes to be traced already. Only a pause that marks the whole heap bears that out. So from the
+ * first such question on, any other pause keeps everything, and whole ones take their place. */
 #include "libgc/dropin.h"
 
 _Thread_local struct gc_marker gc_marker;
 
 static struct jdi_table notes; /* from an object to its bit; under the allocation lock */
+static AO_t markers_may_skip;  /* atomic */
+
+/* Does the caller help to mark? Then it may act on the answer that it is about to get. */
+static bool asked_while_marking(void)
+{
+    bool helps = gc_marker.tracer && !gc_marker.after_trace;
+    if (helps && !AO_load(&markers_may_skip))
+        AO_store(&markers_may_skip, true);
+    return helps;
+}
+
+void gc_marks_keep_what_was_skipped(void)
+{
+    if (AO_load(&markers_may_skip))
+        gc_core_insist_on_whole_pauses("the program's marking code asks what is traced already");
+}
+
+GC_EXPORT unsigned long GC_get_gc_no(void)
+{
+    asked_while_marking();
+    return GC_gc_no;
+}
 
 bool gc_is_dead(const void *address)
 {
@@ -44,11 +70,11 @@ void GC_clear_mark_bit(const void *object)
  * survived, and an old one has until a cycle has finished without reaching it. */
 GC_EXPORT int GC_is_marked(const void *object)
 {
+    bool helps = asked_while_marking();
     const struct jdi_pair *pair = jdi_table_find(&notes, (uintptr_t)object);
     if (pair)
         return (int)pair->value;
     enum gc_mark mark = gc_heap ? gc_core_mark(object) : GC_MARK_CURRENT;
-    bool helps = gc_marker.tracer && !gc_marker.after_trace;
     return mark == GC_MARK_CURRENT || (mark == GC_MARK_STALE && !helps && gc_core_marking());
 }
 

@@ -99,11 +99,6 @@ GC_EXPORT int GC_get_parallel(void)
     return GC_parallel;
 }
 
-GC_EXPORT unsigned long GC_get_gc_no(void)
-{
-    return GC_gc_no;
-}
-
 GC_EXPORT unsigned GC_get_version(void)
 {
     return 8u << 16 | 2u << 8 | 2u;

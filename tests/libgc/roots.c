@@ -234,6 +234,21 @@ static void workers_start_when_two_threads_register_at_once(void)
         CHECK(pthread_join(threads[i], NULL) == 0);
 }
 
+/* They fault its pages in. But a program that has disabled collection expects no thread. */
+static void workers_start_for_a_heap_that_grows_without_a_pause(void)
+{
+    int threads = count_threads();
+    GC_word collections = GC_get_gc_no();
+    GC_disable();
+    CHECK(GC_expand_hp(200 * MIB));
+    churn(24 * MIB);
+    CHECK(count_threads() == threads);
+    GC_enable();
+    churn(MIB);
+    CHECK(GC_get_parallel() == 0 || count_threads() > 1);
+    CHECK(collections > 0 || GC_get_gc_no() == 0);
+}
+
 /* The coroutine's stack is only a range, so the stack pointer is outside the thread's stack. */
 static void a_coroutine_leaves_the_main_stack_a_root(void)
 {
@@ -376,6 +391,7 @@ MAIN(TEST(static_data_and_uncollectable_objects), TEST(many_ranges_come_and_go),
      TEST(a_range_that_is_pushed_eagerly_may_go_at_once),
      TEST(threads_keep_arguments_stacks_and_results), TEST(foreign_threads_register),
      TEST(workers_start_when_two_threads_register_at_once),
+     TEST(workers_start_for_a_heap_that_grows_without_a_pause),
      TEST(a_coroutine_leaves_the_main_stack_a_root), TEST(the_main_stack_outgrows_its_first_limit),
      TEST(a_coroutine_runs_on_new_memory_from_malloc),
      TEST(an_object_survives_a_stop_while_its_base_is_found),

@@ -3,6 +3,7 @@
 
 #include "collect/cycle.h"
 #include "collect/mark.h"
+#include "collect/pacer.h"
 #include "collect/pause.h"
 #include "collect/teamwork.h"
 #include "libgc/core/client.h"
@@ -166,4 +167,21 @@ void gc_core_trace_written(jd_tracer *tracer, const void *start, size_t bytes)
 {
     for (size_t offset = 0; offset < bytes; offset += JDI_BLOCK)
         trace_block(tracer, offset_of(start) + offset);
+}
+
+void gc_core_insist_on_whole_pauses(const char *reason)
+{
+    const struct jdi_space *space = gc_heap->space;
+    if (AO_load(&gc_heap->pacer->recorder) != JDI_UNRECORDED) {
+        if (gc_heap->options.log)
+            jdi_warn("each pause will mark the whole heap, since %s", reason);
+        gc_core_note_source(NULL);
+    }
+    if (gc_heap->pause->mode != JDI_MINOR)
+        return;
+    jdi_teamwork_promote(gc_heap);
+    size_t end = jdi_phase(gc_heap) == JDI_PHASE_MARKING ? jdi_space_frontier(space) : 0;
+    for (size_t offset = 0; offset < end; offset += JDI_GRANULE)
+        if (jdi_mark(space, offset))
+            AO_char_store(jdi_mark_at(space, offset), space->colour);
 }
