@@ -163,8 +163,8 @@ JDI_ALWAYS_INLINE void *alloc(jd_kind kind, size_t asked)
 void *gc_alloc(jd_kind kind, size_t bytes)
 {
     void *object = alloc(kind, bytes);
-    if (object && gc_kinds[kind].disclaim && !gc_disclaim_watch(object, kind))
-        return GC_oom_fn(bytes);
+    if (gc_kinds[kind].disclaim && gc_core_kind_of(object) == kind) /* GC_oom_fn's need not be */
+        gc_disclaim_watch(object, bytes);
     return gc_kinds[kind].all_pinned ? gc_pin(object) : object;
 }
 

@@ -65,6 +65,7 @@ struct gc_cell {
 
 /* The cell that covers `address`, in use or free. All 0 if none does, or there is no heap. */
 struct gc_cell gc_core_cell(const void *address);
+jd_kind gc_core_kind_of(const void *address); /* that cell's, and quicker */
 
 /* Quicker, for an address at which a cell of up to GC_MEDIUM_MAX starts. Otherwise `bytes` is 0, as
  * it may also be where another thread has only just made the heap grow. */
@@ -74,8 +75,13 @@ struct gc_shape {
 };
 struct gc_shape gc_core_shape(const void *object);
 
-/* A byte beside each cell, which says that it holds an uncollectable object. */
-unsigned char *gc_core_pin_of(const void *cell);
+/* A byte beside each cell, which is 0 by the time that the cell is free. */
+enum {
+    GC_PINNED = 1,  /* it is uncollectable */
+    GC_WATCHED = 2, /* a disclaim procedure has yet to hear of its death */
+    GC_DYING = 4,   /* the latest pause has kept it only for that */
+};
+unsigned char *gc_core_flags_of(const void *cell);
 
 /* Of a large object: the last two say that this thread has made it since the last pause. */
 enum gc_birth { GC_BORN_ELSEWHERE, GC_BORN_YOUNG, GC_BORN_OLD };
@@ -162,7 +168,12 @@ void gc_core_drain(jd_tracer *tracer);
 /* All that the object leads to, but the object only if that leads back to it. */
 void gc_core_trace_referents(jd_tracer *tracer, const void *object, bool ignoring_self);
 
-void gc_core_trace_pinned(jd_tracer *tracer, const struct gc_span *span); /* as roots */
+/* As roots: the old objects that are pinned, and the young ones with any of these flags. */
+void gc_core_trace_flagged(jd_tracer *tracer, const struct gc_span *span, unsigned young_flags);
+
+/* Once marking has ended. */
+void gc_core_show_dead_watched(jd_tracer *tracer, const struct gc_span *span,
+                               void (*show)(jd_tracer *, void *object, void *), void *argument);
 
 /* Scans the span's old objects again. A stale one keeps its young referents, and no more. */
 void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span);

@@ -1,65 +1,91 @@
 /* Disclaim procedures, which hear of each object of their kind that dies and may refuse to let it
  * go, and finalized allocation on top of them.
  *
- * A procedure may call malloc, so it cannot run in a pause. The pause that ends marking keeps the
- * dead objects for one more cycle, and its leader asks about them as soon as the threads run again.
- * The allocation lock guards everything here. */
+ * A flag says that an object is watched, and minor pauses keep such objects. A procedure may call
+ * malloc, so it cannot run in a pause. The pause that ends marking keeps the dead objects for one
+ * more cycle, and its leader asks about them as soon as the threads run again. The allocation lock
+ * guards the flags of dead objects, and the variables here. */
 #include "libgc/dropin.h"
 
-static struct jdi_table watched;         /* from an object to its kind */
-static struct jdi_vector dead[GC_PARTS]; /* of objects; empty when a pause begins */
+/* Watched objects bring a cycle on as finalizers do, but small ones count as one for each so many
+ * bytes. On libgc, too, only their bytes count. */
+enum { BYTES_PER_FINALIZER = 256 };
 
-bool gc_disclaim_watch(void *object, jd_kind kind)
+static bool in_use, unasked;
+static struct jdi_vector dead[GC_PARTS]; /* of objects, until the next pause */
+
+void gc_disclaim_watch(void *object, size_t bytes)
 {
+    *gc_core_flags_of(object) |= GC_WATCHED;
+    jd_keep_alive(object);
+    if ((gc_self->watched_bytes += bytes + 1) < BYTES_PER_FINALIZER)
+        return;
+    gc_self->watched_bytes = 0;
     GC_alloc_lock();
-    struct jdi_pair *pair =
-        gc_keep(object, false) ? jdi_table_add(&watched, (uintptr_t)object) : NULL;
-    if (pair) {
-        pair->value = kind;
-        gc_finalizers_count();
-    }
+    gc_finalizers_count();
     GC_alloc_unlock();
-    return pair != NULL;
 }
 
 void gc_disclaim_forget(void *object)
 {
     GC_alloc_lock();
-    struct jdi_pair *pair = jdi_table_find(&watched, (uintptr_t)object);
-    if (pair)
-        jdi_table_remove(&watched, pair);
+    *gc_core_flags_of(object) &= GC_PINNED;
     GC_alloc_unlock();
 }
 
-static const struct jdi_pair *first_of(size_t part)
+static int let_go(void *object)
 {
-    return watched.places + watched.capacity * part / GC_PARTS;
+    (void)object;
+    return false;
+}
+
+void gc_disclaim_set(jd_kind kind, gc_object_test_fn *disclaim, bool keeps_referents)
+{
+    gc_kinds[kind].disclaim = disclaim ? disclaim : let_go; /* flags may be set already */
+    gc_kinds[kind].keeps_referents = keeps_referents;
+    in_use = true;
+}
+
+/* About how many objects a walk of the heap may find. */
+static size_t items_to_share(void)
+{
+    return in_use ? gc_core_sizes().used / BYTES_PER_FINALIZER + 1 : 0;
+}
+
+static void trace_referents(jd_tracer *tracer, void *object, void *unused)
+{
+    (void)unused;
+    gc_core_trace_referents(tracer, object, false);
 }
 
 static void keep_referents(jd_tracer *tracer, size_t part)
 {
-    for (const struct jdi_pair *pair = first_of(part); pair < first_of(part + 1); pair++)
-        if (pair->key && gc_kinds[pair->value].keeps_referents && gc_is_dead((void *)pair->key))
-            gc_core_trace_referents(tracer, (void *)pair->key, false);
+    for (struct gc_span span = {0}; gc_core_next_span(&span, part, GC_FREED_KINDS);)
+        if (gc_kinds[span.kind].keeps_referents)
+            gc_core_show_dead_watched(tracer, &span, trace_referents, NULL);
 }
 
 void gc_disclaim_keep_referents(jd_tracer *tracer)
 {
-    jdi_table_trim(&watched);
-    gc_core_share(tracer, keep_referents, watched.count);
+    gc_core_share(tracer, keep_referents, items_to_share());
+}
+
+static void note_dead(jd_tracer *tracer, void *object, void *vector)
+{
+    void **place = jdi_vector_add(vector, sizeof *place);
+    if (!place) { /* it waits for another cycle */
+        gc_core_trace_word(tracer, NULL, object);
+        return;
+    }
+    *place = object;
+    *gc_core_flags_of(object) |= GC_DYING;
 }
 
 static void find_dead(jd_tracer *tracer, size_t part)
 {
-    for (const struct jdi_pair *pair = first_of(part); pair < first_of(part + 1); pair++) {
-        if (!pair->key || !gc_is_dead((void *)pair->key))
-            continue;
-        void **place = jdi_vector_add(&dead[part], sizeof *place);
-        if (place)
-            *place = (void *)pair->key;
-        else /* it waits for another cycle */
-            gc_core_trace_word(tracer, NULL, (void *)pair->key);
-    }
+    for (struct gc_span span = {0}; gc_core_next_span(&span, part, GC_FREED_KINDS);)
+        if (gc_kinds[span.kind].disclaim)
+            gc_core_show_dead_watched(tracer, &span, note_dead, &dead[part]);
 }
 
 static void revive(jd_tracer *tracer, size_t part)
@@ -70,24 +96,36 @@ static void revive(jd_tracer *tracer, size_t part)
 
 void gc_disclaim_select(jd_tracer *tracer)
 {
-    gc_core_share(tracer, find_dead, watched.count);
-    gc_core_share(tracer, revive, watched.count);
+    gc_core_share(tracer, find_dead, items_to_share());
+    gc_core_share(tracer, revive, items_to_share());
+    unasked = in_use;
 }
 
 void gc_disclaim_ask(void)
 {
-    for (const struct jdi_vector *part = dead; part < dead + GC_PARTS; part++)
-        for (size_t i = 0; i < part->count; i++)
-            GC_clear_mark_bit(((void **)part->items)[i]); /* as the procedures expect to find it */
-    for (struct jdi_vector *part = dead; part < dead + GC_PARTS; part++) {
+    for (const struct jdi_vector *part = dead; unasked && part < dead + GC_PARTS; part++) {
         for (size_t i = 0; i < part->count; i++) {
             void *object = ((void **)part->items)[i];
-            const struct jdi_pair *pair = jdi_table_find(&watched, (uintptr_t)object);
-            if (pair && !gc_kinds[pair->value].disclaim(object))
-                gc_disclaim_forget(object);
+            unsigned char *flags = gc_core_flags_of(object);
+            /* It is no longer dying if an earlier procedure has freed it. */
+            if (*flags & GC_DYING && !gc_kinds[gc_core_kind_of(object)].disclaim(object))
+                *flags &= ~GC_WATCHED;
         }
-        part->count = 0;
     }
+    unasked = false;
+}
+
+bool gc_disclaim_is_dying(const void *object)
+{
+    struct gc_cell cell = in_use ? gc_core_cell(object) : (struct gc_cell){0};
+    return cell.start && *gc_core_flags_of(cell.start) & GC_DYING;
+}
+
+void gc_disclaim_forget_dying(void)
+{
+    for (struct jdi_vector *part = dead; in_use && part < dead + GC_PARTS; part++)
+        while (part->count > 0)
+            *gc_core_flags_of(((void **)part->items)[--part->count]) &= ~GC_DYING;
 }
 
 /* ---- Finalized allocation: a word before the object leads to its finalizer. ---- */

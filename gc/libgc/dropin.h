@@ -108,6 +108,7 @@ struct gc_thread {
     struct gc_range signal_stack;    /* its alternate one, as last seen */
     struct gc_range declared_stack;  /* and as GC_register_altstack gave it */
     size_t freed_bytes;              /* not yet in gc_freed_bytes */
+    size_t watched_bytes;            /* that disclaim.c has yet to count */
     char *bottom;            /* the base of another that it runs on, if the program says so */
     bool primordial;         /* then GC_stackbottom says it */
     bool added_finalizer;    /* since it last allocated in the slow way */
@@ -245,11 +246,14 @@ GC_EXPORT void GC_register_disclaim_proc(int number, gc_object_test_fn *disclaim
                                          int keeps_referents);
 
 /* disclaim.c */
-bool gc_disclaim_watch(void *object, jd_kind kind); /* false if memory is refused */
+void gc_disclaim_set(jd_kind kind, gc_object_test_fn *disclaim, bool keeps_referents);
+void gc_disclaim_watch(void *object, size_t bytes); /* that this thread has just made */
 void gc_disclaim_forget(void *object);
 void gc_disclaim_keep_referents(jd_tracer *tracer); /* first in the pause that ends marking */
 void gc_disclaim_select(jd_tracer *tracer);         /* last in it */
 void gc_disclaim_ask(void);                         /* after it */
+bool gc_disclaim_is_dying(const void *object);      /* as that pause has found */
+void gc_disclaim_forget_dying(void);                /* first in the next pause */
 
 /* toggles.c: before a pause, in it, and after finalization in one that ends marking. */
 void gc_toggles_ask(void);

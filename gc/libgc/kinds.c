@@ -208,11 +208,9 @@ void GC_register_disclaim_proc(int number, gc_object_test_fn *disclaim, int keep
     if (number < FIRST_OWN_KIND)
         gc_die("GC_register_disclaim_proc: kind %d does not come from GC_new_kind", number);
     GC_alloc_lock();
-    const jd_kind both[] = {own->kind, own->for_longer ? (jd_kind)own->for_longer : own->kind};
-    for (size_t i = 0; i < 2; i++) {
-        gc_kinds[both[i]].disclaim = disclaim;
-        gc_kinds[both[i]].keeps_referents = keeps_referents;
-    }
+    gc_disclaim_set(own->kind, disclaim, keeps_referents);
+    if (own->for_longer)
+        gc_disclaim_set((jd_kind)own->for_longer, disclaim, keeps_referents);
     GC_alloc_unlock();
 }
 

@@ -74,6 +74,8 @@ GC_EXPORT int GC_is_marked(const void *object)
     const struct jdi_pair *pair = jdi_table_find(&notes, (uintptr_t)object);
     if (pair)
         return (int)pair->value;
+    if (gc_disclaim_is_dying(object)) /* as its procedure expects to find it */
+        return false;
     enum gc_mark mark = gc_heap ? gc_core_mark(object) : GC_MARK_CURRENT;
     return mark == GC_MARK_CURRENT || (mark == GC_MARK_STALE && !helps && gc_core_marking());
 }

@@ -30,20 +30,20 @@ GC_EXPORT int GC_get_kind_and_size(const void *object, size_t *bytes)
 {
     if (bytes)
         *bytes = GC_size(object);
-    return gc_kinds[gc_core_cell(object).kind].number;
+    return gc_kinds[gc_core_kind_of(object)].number;
 }
 
 void *gc_pin(void *object)
 {
     if (GC_is_heap_ptr(object))
-        *gc_core_pin_of(object) = true;
+        *gc_core_flags_of(object) |= GC_PINNED;
     jd_keep_alive(object);
     return object;
 }
 
 bool gc_is_pinned(const void *object)
 {
-    return *gc_core_pin_of(object);
+    return *gc_core_flags_of(object) & GC_PINNED;
 }
 
 /* A thread adds to the shared count only now and then, as GC_free is hot in some programs. */
@@ -133,7 +133,7 @@ static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
     if (!at_once) /* first: if no pause sees this thread, only the pin keeps the cell */
         clear(cell);
     if (gc_kinds[cell.kind].some_pinned)
-        AO_char_store_release(gc_core_pin_of(cell.start), false);
+        AO_char_store_release(gc_core_flags_of(cell.start), 0);
     if (at_once && !free_large(self, object, cell))
         clear(cell);
     if (cell.size_class == GC_LARGE || cell.kind >= GC_FREED_KINDS || !self)

@@ -93,6 +93,7 @@ void gc_pause_roots(jd_tracer *tracer, struct gc_pause pause)
     gc_threads_tell(GC_THREAD_SUSPENDED);
     tell(AFTER_STOP, AFTER_STOP);
     gc_marks_forget_notes();
+    gc_disclaim_forget_dying();
     tell(MARK_START, MARK_START);
     gc_drop_freed();
     gc_commons_drop();

@@ -165,13 +165,15 @@ bool gc_keep(const void *address, bool strong)
     return jdi_table_add(&kept, (uintptr_t)object);
 }
 
-static void trace_spans(jd_tracer *tracer, size_t part, bool procedures)
+static void trace_spans(jd_tracer *tracer, size_t part, bool minor)
 {
     for (struct gc_span span = {0}; gc_core_next_span(&span, part, gc_uncollectable_kind);) {
-        if (procedures && gc_core_kind_has_function(span.kind))
+        if (minor && gc_core_kind_has_function(span.kind))
             gc_core_trace_again(tracer, &span);
-        if (gc_kinds[span.kind].some_pinned)
-            gc_core_trace_pinned(tracer, &span);
+        if (minor && gc_kinds[span.kind].disclaim)
+            gc_core_trace_flagged(tracer, &span, GC_PINNED | GC_WATCHED);
+        else if (gc_kinds[span.kind].some_pinned)
+            gc_core_trace_flagged(tracer, &span, GC_PINNED);
     }
 }
 
@@ -180,18 +182,17 @@ static void trace_uncollectable(jd_tracer *tracer, size_t part)
     trace_spans(tracer, part, false);
 }
 
-static void trace_uncollectable_and_procedures(jd_tracer *tracer, size_t part)
+static void trace_spans_for_minor(jd_tracer *tracer, size_t part)
 {
     trace_spans(tracer, part, true);
 }
 
-static void trace_common(jd_tracer *tracer, bool procedures)
+static void trace_common(jd_tracer *tracer, bool minor)
 {
     search_static_data((struct search){trace_segment, tracer});
     jd_trace(tracer, gc_starts);
     gc_toggles_trace(tracer);
-    gc_core_offer(tracer, procedures ? trace_uncollectable_and_procedures : trace_uncollectable,
-                  GC_PARTS);
+    gc_core_offer(tracer, minor ? trace_spans_for_minor : trace_uncollectable, GC_PARTS);
 }
 
 void gc_roots_trace(jd_tracer *tracer, struct gc_pause pause)

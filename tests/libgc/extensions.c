@@ -43,6 +43,57 @@ static void a_disclaim_procedure_decides(void)
     CHECK(calls >= MOST && calls <= COUNT && alive->stamp == 0);
 }
 
+static int count_death(void *object)
+{
+    CHECK(!GC_is_marked(object) && ((struct cell *)object)->stamp == 5);
+    calls++;
+    return 0;
+}
+
+/* Of every size, and young at any kind of pause. What is uncollectable or freed does not die. */
+static void each_watched_object_that_dies_is_disclaimed_once(void)
+{
+    int kind = (int)GC_new_kind(GC_new_free_list(), GC_DS_LENGTH, 1, 1);
+    GC_register_disclaim_proc(kind, count_death, 0);
+    for (size_t i = 0; i < COUNT; i++) {
+        size_t bytes = sizeof(struct cell) << i % 15;
+        ((struct cell *)GC_generic_malloc(bytes, kind))->stamp = 5;
+        ((struct cell *)GC_generic_malloc_uncollectable(sizeof(struct cell), kind))->stamp = 6;
+        GC_FREE(GC_generic_malloc(bytes, kind));
+        churn(MIB / 4);
+    }
+    for (int i = 0; i < 3; i++)
+        collect_and_churn();
+    CHECK(calls >= MOST && calls <= COUNT);
+
+    for (size_t i = 0; i < COUNT; i++)
+        ((struct cell *)GC_generic_malloc(sizeof(struct cell), kind))->stamp = 5;
+    int heard = calls;
+    GC_register_disclaim_proc(kind, NULL, 0);
+    collect_and_churn();
+    CHECK(calls == heard);
+}
+
+static void *volatile taken_back;
+
+static int refuse(void *object)
+{
+    taken_back = taken_back ? taken_back : object;
+    return 1;
+}
+
+static void an_object_that_is_taken_back_reads_as_marked_again(void)
+{
+    int kind = (int)GC_new_kind(GC_new_free_list(), GC_DS_LENGTH, 1, 1);
+    GC_register_disclaim_proc(kind, refuse, 0);
+    for (size_t i = 0; i < COUNT; i++)
+        CHECK(GC_generic_malloc(sizeof(struct cell), kind));
+    for (int i = 0; i < 3; i++)
+        collect_and_churn();
+    GC_gcollect();
+    CHECK(taken_back && GC_is_marked(taken_back));
+}
+
 static void *volatile spare;
 
 static int free_spare(void *object)
@@ -323,7 +374,9 @@ static void the_abort_hook_hears_of_a_failed_check(void)
     CHECK(!"the check passed");
 }
 
-MAIN(TEST(a_disclaim_procedure_decides), TEST(what_a_mark_procedure_frees_is_left_to_a_cycle),
+MAIN(TEST(a_disclaim_procedure_decides), TEST(each_watched_object_that_dies_is_disclaimed_once),
+     TEST(an_object_that_is_taken_back_reads_as_marked_again),
+     TEST(what_a_mark_procedure_frees_is_left_to_a_cycle),
      TEST(what_a_disclaim_procedure_frees_is_left_to_a_cycle),
      TEST(finalized_objects_are_finalized_once), TEST(gcj_objects_follow_their_types),
      TEST(any_kind_can_be_uncollectable), TEST(toggle_references_are_strong_then_weak),

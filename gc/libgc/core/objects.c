@@ -13,9 +13,16 @@ _Static_assert(sizeof(struct gc_holes) == sizeof(struct jdi_cursor) &&
                    offsetof(struct gc_holes, first) == offsetof(struct jdi_cursor, window),
                "one is a view of the other");
 
+/* Is there a word for its block? That of a foreign region reads as free. */
+static inline bool is_in_tables(const void *address)
+{
+    return gc_heap && (JDI_LIKELY(offset_of(address) < jdi_space_mapped(gc_heap->space)) ||
+                       jdi_space_contains(gc_heap->space, (uintptr_t)address));
+}
+
 struct gc_cell gc_core_cell(const void *address)
 {
-    if (!gc_heap || !jdi_space_contains(gc_heap->space, (uintptr_t)address))
+    if (!is_in_tables(address))
         return (struct gc_cell){0};
     const struct jdi_space *space = gc_heap->space;
     jdi_block block = jdi_block_at(space, offset_of(address));
@@ -24,6 +31,11 @@ struct gc_cell gc_core_cell(const void *address)
     char *start = address_of(jdi_cell_start(space, block, offset_of(address)));
     jd_keep_alive(address); /* a pause up to here must find more than its offset */
     return (struct gc_cell){start, jdi_cell_bytes(space, block), block.kind, block.size_class};
+}
+
+jd_kind gc_core_kind_of(const void *address)
+{
+    return is_in_tables(address) ? jdi_block_at(gc_heap->space, offset_of(address)).kind : 0;
 }
 
 struct gc_shape gc_core_shape(const void *object)
@@ -38,7 +50,7 @@ struct gc_shape gc_core_shape(const void *object)
     return (struct gc_shape){block.granules * JDI_GRANULE, block.kind, block.size_class};
 }
 
-unsigned char *gc_core_pin_of(const void *cell)
+unsigned char *gc_core_flags_of(const void *cell)
 {
     return &gc_heap->space->client_bytes[offset_of(cell) / JDI_GRANULE];
 }
@@ -104,13 +116,10 @@ bool gc_core_may_be_young(const void *object)
  * the other way round when it makes one young again. So one of the three looks finds it. */
 void *gc_core_find(const void *address)
 {
-    if (!gc_heap)
+    if (!is_in_tables(address))
         return NULL;
     const struct jdi_space *space = gc_heap->space;
     size_t offset = offset_of(address);
-    if (JDI_UNLIKELY(offset >= jdi_space_mapped(space)) &&
-        !jdi_space_contains(space, (uintptr_t)address))
-        return NULL;
     size_t cell = jdi_cell_start(space, jdi_block_at(space, offset), offset);
     const unsigned char *mark = jdi_mark_at(space, cell);
     bool found = AO_char_load_acquire(mark) || jdi_below_watermark(space, offset);

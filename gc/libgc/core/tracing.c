@@ -87,26 +87,30 @@ void gc_core_drain(jd_tracer *tracer)
 struct referents {
     jd_tracer visitor; /* first */
     jd_tracer *marker;
-    size_t ignored; /* an object, or 0 */
+    size_t ignored; /* an object */
 };
 
 static void visit(jd_tracer *visitor, const void *slot, uintptr_t address, enum jdi_edge edge)
 {
     const struct referents *referents = (struct referents *)visitor;
-    if (!referents->ignored || jdi_space_find(visitor->space, address) != referents->ignored)
+    if (jdi_space_find(visitor->space, address) != referents->ignored)
         jdi_reach(referents->marker, slot, address, edge);
 }
 
 void gc_core_trace_referents(jd_tracer *tracer, const void *object, bool ignoring_self)
 {
     size_t offset = jdi_space_find(tracer->space, (uintptr_t)object);
-    struct referents referents = {*tracer, tracer, ignoring_self ? offset : 0};
+    if (!ignoring_self) {
+        jdi_scan_object(tracer, offset);
+        return;
+    }
+    struct referents referents = {*tracer, tracer, offset};
     referents.visitor.aim = JDI_AIM_VISIT;
     referents.visitor.visit = visit;
     jdi_scan_object(&referents.visitor, offset);
 }
 
-void gc_core_trace_pinned(jd_tracer *tracer, const struct gc_span *span)
+void gc_core_trace_flagged(jd_tracer *tracer, const struct gc_span *span, unsigned young_flags)
 {
     const struct jdi_space *space = gc_heap->space;
     bool visits = tracer->aim == JDI_AIM_VISIT;
@@ -115,13 +119,25 @@ void gc_core_trace_pinned(jd_tracer *tracer, const struct gc_span *span)
     tracer->root_bytes += span->cells * sizeof(void *);
     for (size_t left = span->cells; left > 0; left--, cell += span->cell_bytes) {
         unsigned char mark = jdi_mark(space, cell);
-        if (!space->client_bytes[cell / JDI_GRANULE] || (mark == space->colour && !visits))
+        if (!(space->client_bytes[cell / JDI_GRANULE] & (mark ? GC_PINNED : young_flags)) ||
+            (mark == space->colour && !visits))
             continue;
         if (is_leaf && mark && !visits)
             AO_char_store(jdi_mark_at(space, cell), space->colour);
         else
             jd_trace(tracer, address_of(cell));
     }
+}
+
+void gc_core_show_dead_watched(jd_tracer *tracer, const struct gc_span *span,
+                               void (*show)(jd_tracer *, void *object, void *), void *argument)
+{
+    const struct jdi_space *space = gc_heap->space;
+    size_t cell = offset_of(span->start);
+    for (size_t left = span->cells; left > 0; left--, cell += span->cell_bytes)
+        if (jdi_mark(space, cell) != space->colour &&
+            space->client_bytes[cell / JDI_GRANULE] & GC_WATCHED)
+            show(tracer, address_of(cell), argument);
 }
 
 void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span)
