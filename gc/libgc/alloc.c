@@ -36,10 +36,10 @@ JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size
     jd_abi_thread *abi = (jd_abi_thread *)self->thread;
     if (JDI_UNLIKELY(__atomic_load_n(&abi->stop, __ATOMIC_RELAXED)))
         return 0;
-    if (has_freed(self, kind, size_class))
+    if (JDI_UNLIKELY(has_freed(self, kind, size_class)))
         return take_freed(self, kind, size_class);
     jd_abi_run *run = &abi->runs[kind][size_class];
-    if (run->cursor < run->limit) {
+    if (JDI_LIKELY(run->cursor < run->limit)) {
         run->cursor += (size_class + 1) * GC_GRANULE;
         __builtin_prefetch((const void *)(run->cursor + 512), 1);
         return run->cursor - (size_class + 1) * GC_GRANULE;
@@ -49,12 +49,13 @@ JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size
     if (!bits)
         return 0;
     holes->bits = bits & (bits - 1);
-    return holes->first + (size_t)__builtin_ctzll(bits) * (size_class + 1) * GC_GRANULE;
+    return holes->first + (unsigned)__builtin_ctzll(bits) * ((size_class + 1) * GC_GRANULE);
 }
 
 JDI_ALWAYS_INLINE void zero_cell(uintptr_t cell, size_t size_class)
 {
-    if (size_class > 3) { /* one memset would become "rep stos", which is slow to start */
+    if (JDI_UNLIKELY(size_class >
+                     3)) { /* one memset would become "rep stos", which is slow to start */
         enum { STEP = 4 * GC_GRANULE };
         const uintptr_t last = cell + (size_class + 1) * GC_GRANULE - STEP;
         for (; cell < last; cell += STEP) {
@@ -65,10 +66,11 @@ JDI_ALWAYS_INLINE void zero_cell(uintptr_t cell, size_t size_class)
         return;
     }
     /* Overlapping stores, and no branch on the size. */
+    const size_t last = size_class * GC_GRANULE, second = last / 2 & GC_GRANULE;
     __builtin_memset((void *)cell, 0, GC_GRANULE);
-    __builtin_memset((void *)(cell + size_class / 2 * GC_GRANULE), 0, GC_GRANULE);
-    __builtin_memset((void *)(cell + (size_class + 1) / 2 * GC_GRANULE), 0, GC_GRANULE);
-    __builtin_memset((void *)(cell + size_class * GC_GRANULE), 0, GC_GRANULE);
+    __builtin_memset((void *)(cell + second), 0, GC_GRANULE);
+    __builtin_memset((void *)(cell + last - second), 0, GC_GRANULE);
+    __builtin_memset((void *)(cell + last), 0, GC_GRANULE);
 }
 
 struct request {
@@ -133,9 +135,9 @@ void *gc_alloc_only(jd_kind kind, size_t bytes)
 }
 
 /* The program's hooks run with no lock held, and may leave by longjmp or an exception. */
-static JDI_NOINLINE void *alloc_slow(jd_kind kind, size_t bytes, size_t asked)
+static JDI_NOINLINE void *alloc_slow(size_t asked, jd_kind kind)
 {
-    void *object = gc_in_collector(allocate, &(struct request){kind, bytes});
+    void *object = gc_in_collector(allocate, &(struct request){kind, padded(asked)});
     if (object)
         return object;
     gc_settings.warn_proc("GC Warning: Out of memory with a heap of %lu MiB\n",
@@ -143,21 +145,27 @@ static JDI_NOINLINE void *alloc_slow(jd_kind kind, size_t bytes, size_t asked)
     return GC_oom_fn(asked);
 }
 
+static JDI_NOINLINE void *attend_and_return(struct gc_thread *self, void *object)
+{
+    gc_attend(self, false);
+    return object;
+}
+
+/* All its calls are jumps, so it saves no registers. */
 JDI_ALWAYS_INLINE void *alloc(jd_kind kind, size_t asked)
 {
     struct gc_thread *self = gc_self;
     size_t bytes = asked + (GC_all_interior_pointers != 0);
     if (JDI_UNLIKELY(!self || bytes - 1 >= JD_SMALL_MAX))
-        return alloc_slow(kind, padded(asked), asked);
+        return alloc_slow(asked, kind);
     size_t size_class = small_class_of(bytes);
     gc_begin_busy(self);
     uintptr_t cell = take_cell(self, kind, size_class);
     if (JDI_UNLIKELY(!cell))
-        return alloc_slow(kind, bytes, asked); /* which is busy at once, and stops being so */
+        return alloc_slow(asked, kind); /* which is busy at once, and stops being so */
     if (kind != JD_DATA)
         zero_cell(cell, size_class);
-    gc_end_busy(self, false);
-    return (void *)cell;
+    return gc_stop_being_busy(self) ? attend_and_return(self, (void *)cell) : (void *)cell;
 }
 
 void *gc_alloc(jd_kind kind, size_t bytes)

@@ -171,11 +171,17 @@ static inline void gc_begin_busy(struct gc_thread *self)
     AO_compiler_barrier();
 }
 
-static inline void gc_end_busy(struct gc_thread *self, bool finalizers)
+/* True if the caller must call gc_attend. */
+static inline bool gc_stop_being_busy(struct gc_thread *self)
 {
     AO_compiler_barrier();
     self->busy = false;
-    if (JDI_UNLIKELY(self->attention))
+    return JDI_UNLIKELY(self->attention);
+}
+
+static inline void gc_end_busy(struct gc_thread *self, bool finalizers)
+{
+    if (gc_stop_being_busy(self))
         gc_attend(self, finalizers);
 }
 
