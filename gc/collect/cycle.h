@@ -19,6 +19,7 @@ struct jdi_cycle {
     AO_t shrinking; /* atomic; up to this cycle, the goal follows the live size down at once */
     AO_t cause;     /* atomic; static text: who raised `wanted` last */
     AO_t ran_dry;   /* atomic; marking waits for a pause */
+    AO_t voided;    /* atomic; the number of one that the client has made keep everything */
 
     /* For assists. Set by the pause that starts the cycle. */
     size_t start_pressure, expected_scan;

@@ -36,7 +36,7 @@ void jdi_shortage_serve(jd_heap *heap, size_t number)
             answer(shortage, link, TRY_AGAIN);
         else if ((need->head = jdi_blocks_take(heap->space, need->blocks, false)))
             answer(shortage, link, TAKEN);
-        else if (need->cycle <= number)
+        else if (need->cycle <= number && number != AO_load(&heap->cycle->voided))
             answer(shortage, link, REFUSED);
         else
             link = &need->next;

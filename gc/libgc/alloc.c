@@ -83,7 +83,7 @@ static void do_chores(struct gc_thread *self)
     if (self->added_finalizer)
         gc_core_pace(self->thread);
     self->added_finalizer = false;
-    gc_core_start_workers_if_due(self->thread);
+    gc_core_start_workers_if_due();
     gc_pages_work_while_resting();
 }
 
@@ -172,7 +172,7 @@ void *gc_alloc(jd_kind kind, size_t bytes)
 {
     void *object = alloc(kind, bytes);
     if (gc_kinds[kind].disclaim && gc_core_kind_of(object) == kind) /* GC_oom_fn's need not be */
-        gc_disclaim_watch(object, bytes);
+        gc_disclaim_watch(object);
     return gc_kinds[kind].all_pinned ? gc_pin(object) : object;
 }
 

@@ -171,9 +171,9 @@ void gc_core_trace_referents(jd_tracer *tracer, const void *object, bool ignorin
 /* As roots: the old objects that are pinned, and the young ones with any of these flags. */
 void gc_core_trace_flagged(jd_tracer *tracer, const struct gc_span *span, unsigned young_flags);
 
-/* Once marking has ended. */
-void gc_core_show_dead_watched(jd_tracer *tracer, const struct gc_span *span,
-                               void (*show)(jd_tracer *, void *object, void *), void *argument);
+/* Once marking has ended. Returns how many of the span's watched objects are alive. */
+size_t gc_core_show_dead_watched(jd_tracer *tracer, const struct gc_span *span,
+                                 void (*show)(jd_tracer *, void *object, void *), void *argument);
 
 /* Scans the span's old objects again. A stale one keeps its young referents, and no more. */
 void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span);
@@ -230,7 +230,7 @@ void gc_core_pace(jd_thread *thread);
 
 /* Where a pause could come. A heap that grows large before its first pause gets its workers early,
  * so that they fault its pages in. */
-void gc_core_start_workers_if_due(jd_thread *thread);
+void gc_core_start_workers_if_due(void);
 
 /* For any registered thread, with the allocation lock: one more object waits for its death to be
  * noticed. Now and then that sets `stop` in the jd_abi_thread. */

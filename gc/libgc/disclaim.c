@@ -4,25 +4,20 @@
  * A flag says that an object is watched, and minor pauses keep such objects. A procedure may call
  * malloc, so it cannot run in a pause. The pause that ends marking keeps the dead objects for one
  * more cycle, and its leader asks about them as soon as the threads run again. The allocation lock
- * guards the flags of dead objects, and the variables here. */
+ * guards the flags of this file, and its variables. */
 #include "libgc/dropin.h"
 
-/* Watched objects bring a cycle on as finalizers do, but small ones count as one for each so many
- * bytes. On libgc, too, only their bytes count. */
-enum { BYTES_PER_FINALIZER = 256 };
+enum { BYTES_PER_ITEM = 256 }; /* of the heap: walking them costs about as much as one finalizer */
 
 static bool in_use, unasked;
 static struct jdi_vector dead[GC_PARTS]; /* of objects, until the next pause */
+static AO_t survivors;                   /* atomic in a pause; watched, and alive at the latest */
 
-void gc_disclaim_watch(void *object, size_t bytes)
+void gc_disclaim_watch(void *object)
 {
-    *gc_core_flags_of(object) |= GC_WATCHED;
-    jd_keep_alive(object);
-    if ((gc_self->watched_bytes += bytes + 1) < BYTES_PER_FINALIZER)
-        return;
-    gc_self->watched_bytes = 0;
     GC_alloc_lock();
-    gc_finalizers_count();
+    *gc_core_flags_of(object) |= GC_WATCHED;
+    gc_finalizers_count(AO_load(&survivors));
     GC_alloc_unlock();
 }
 
@@ -49,7 +44,7 @@ void gc_disclaim_set(jd_kind kind, gc_object_test_fn *disclaim, bool keeps_refer
 /* About how many objects a walk of the heap may find. */
 static size_t items_to_share(void)
 {
-    return in_use ? gc_core_sizes().used / BYTES_PER_FINALIZER + 1 : 0;
+    return in_use ? gc_core_sizes().used / BYTES_PER_ITEM + 1 : 0;
 }
 
 static void trace_referents(jd_tracer *tracer, void *object, void *unused)
@@ -83,9 +78,11 @@ static void note_dead(jd_tracer *tracer, void *object, void *vector)
 
 static void find_dead(jd_tracer *tracer, size_t part)
 {
+    size_t alive = 0;
     for (struct gc_span span = {0}; gc_core_next_span(&span, part, GC_FREED_KINDS);)
         if (gc_kinds[span.kind].disclaim)
-            gc_core_show_dead_watched(tracer, &span, note_dead, &dead[part]);
+            alive += gc_core_show_dead_watched(tracer, &span, note_dead, &dead[part]);
+    AO_fetch_and_add(&survivors, alive);
 }
 
 static void revive(jd_tracer *tracer, size_t part)
@@ -96,6 +93,7 @@ static void revive(jd_tracer *tracer, size_t part)
 
 void gc_disclaim_select(jd_tracer *tracer)
 {
+    AO_store(&survivors, 0);
     gc_core_share(tracer, find_dead, items_to_share());
     gc_core_share(tracer, revive, items_to_share());
     unasked = in_use;
@@ -108,8 +106,10 @@ void gc_disclaim_ask(void)
             void *object = ((void **)part->items)[i];
             unsigned char *flags = gc_core_flags_of(object);
             /* It is no longer dying if an earlier procedure has freed it. */
-            if (*flags & GC_DYING && !gc_kinds[gc_core_kind_of(object)].disclaim(object))
-                *flags &= ~GC_WATCHED;
+            if (*flags & GC_DYING) {
+                bool refused = gc_kinds[gc_core_kind_of(object)].disclaim(object);
+                *flags &= refused ? ~GC_DYING : ~GC_WATCHED;
+            }
         }
     }
     unasked = false;

@@ -108,7 +108,6 @@ struct gc_thread {
     struct gc_range signal_stack;    /* its alternate one, as last seen */
     struct gc_range declared_stack;  /* and as GC_register_altstack gave it */
     size_t freed_bytes;              /* not yet in gc_freed_bytes */
-    size_t watched_bytes;            /* that disclaim.c has yet to count */
     char *bottom;            /* the base of another that it runs on, if the program says so */
     bool primordial;         /* then GC_stackbottom says it */
     bool added_finalizer;    /* since it last allocated in the slow way */
@@ -214,8 +213,8 @@ struct gc_marker {
 };
 extern _Thread_local struct gc_marker gc_marker __attribute__((tls_model("initial-exec")));
 GC_EXPORT void GC_clear_mark_bit(const void *object);
-void gc_marks_forget_notes(void);
-void gc_marks_keep_what_was_skipped(void); /* in a pause, before anything is judged by its mark */
+void gc_marks_begin_pause(bool whole);
+void gc_marks_keep_what_was_skipped(void); /* between tracing and judging by the marks */
 
 /* In a pause that has ended the marking. False outside the heap. */
 bool gc_is_dead(const void *address);
@@ -253,7 +252,7 @@ GC_EXPORT void GC_register_disclaim_proc(int number, gc_object_test_fn *disclaim
 
 /* disclaim.c */
 void gc_disclaim_set(jd_kind kind, gc_object_test_fn *disclaim, bool keeps_referents);
-void gc_disclaim_watch(void *object, size_t bytes); /* that this thread has just made */
+void gc_disclaim_watch(void *object);
 void gc_disclaim_forget(void *object);
 void gc_disclaim_keep_referents(jd_tracer *tracer); /* first in the pause that ends marking */
 void gc_disclaim_select(jd_tracer *tracer);         /* last in it */
@@ -278,7 +277,8 @@ void gc_links_clear_short(jd_tracer *tracer);
 void gc_links_clear_rest(jd_tracer *tracer);
 
 /* finalizers.c */
-void gc_finalizers_count(void); /* with the allocation lock: one more awaits an object's death */
+void gc_finalizers_count(
+    size_t alive); /* with the allocation lock: one more awaits an object's death */
 void gc_finalizers_trace(jd_tracer *tracer); /* their data, and the queue; once in each cycle */
 void gc_finalizers_select(jd_tracer *tracer);
 void gc_finalizers_announce(void); /* after a pause, to the hook that awaits them */

@@ -20,10 +20,10 @@ static unsigned orders_used; /* a bit for each */
 
 /* New finalizers bring a cycle on, in case they hold something scarce. What thousands of live
  * objects hold is not scarce, so then it takes about as many new ones as there are. */
-void gc_finalizers_count(void)
+void gc_finalizers_count(size_t alive)
 {
     static size_t calls;
-    if (!gc_self || (survivors >= PLENTIFUL && ++calls % (survivors / PLENTIFUL * 16) != 0))
+    if (!gc_self || (alive >= PLENTIFUL && ++calls % (alive / PLENTIFUL * 16) != 0))
         return;
     gc_core_count_finalizer(gc_self->thread);
     gc_self->added_finalizer = true;
@@ -44,7 +44,7 @@ static void replace(void *object, gc_finalizer_fn *call, void *data, enum order 
             !call || (gc_keep(object, false) && gc_keep(data, true) && gc_core_add_finalizer(new));
         registered += (size_t)(call && added) - (old.call != NULL);
         if (call && !old.call)
-            gc_finalizers_count();
+            gc_finalizers_count(survivors);
     }
     GC_alloc_unlock();
     if (!added)

@@ -2,14 +2,16 @@
  * own that last until the next pause and never reach the collector's marks.
  *
  * A mark procedure or root hook that asks for a mark, or for the collection's number, may skip what
- * it takes to be traced already. Only a pause that marks the whole heap bears that out. So from the
- * first such question on, any other pause keeps everything, and whole ones take their place. */
+ * it takes to be traced already. Only a pause that marks the whole heap bears that out. So after
+ * such a question any other pause keeps everything, and whole ones take their place from then on.
+ */
 #include "libgc/dropin.h"
 
 _Thread_local struct gc_marker gc_marker;
 
 static struct jdi_table notes; /* from an object to its bit; under the allocation lock */
-static AO_t markers_may_skip;  /* atomic */
+static AO_t markers_may_skip;  /* atomic; one has asked since everything was last kept */
+static bool pause_is_whole;
 
 /* Does the caller help to mark? Then it may act on the answer that it is about to get. */
 static bool asked_while_marking(void)
@@ -22,7 +24,7 @@ static bool asked_while_marking(void)
 
 void gc_marks_keep_what_was_skipped(void)
 {
-    if (AO_load(&markers_may_skip))
+    if (AO_compare_and_swap(&markers_may_skip, true, false))
         gc_core_insist_on_whole_pauses("the program's marking code asks what is traced already");
 }
 
@@ -37,8 +39,9 @@ bool gc_is_dead(const void *address)
     return gc_core_mark(address) != GC_MARK_CURRENT;
 }
 
-void gc_marks_forget_notes(void)
+void gc_marks_begin_pause(bool whole)
 {
+    pause_is_whole = whole;
     jdi_table_clear(&notes);
 }
 
@@ -70,14 +73,15 @@ void GC_clear_mark_bit(const void *object)
  * survived, and an old one has until a cycle has finished without reaching it. */
 GC_EXPORT int GC_is_marked(const void *object)
 {
-    bool helps = asked_while_marking();
+    if (asked_while_marking()) /* any other pause is about to keep it */
+        return !pause_is_whole || gc_core_mark(object) == GC_MARK_CURRENT;
     const struct jdi_pair *pair = jdi_table_find(&notes, (uintptr_t)object);
     if (pair)
         return (int)pair->value;
     if (gc_disclaim_is_dying(object)) /* as its procedure expects to find it */
         return false;
     enum gc_mark mark = gc_heap ? gc_core_mark(object) : GC_MARK_CURRENT;
-    return mark == GC_MARK_CURRENT || (mark == GC_MARK_STALE && !helps && gc_core_marking());
+    return mark == GC_MARK_CURRENT || (mark == GC_MARK_STALE && gc_core_marking());
 }
 
 GC_EXPORT void GC_enumerate_reachable_objects_inner(void (*visit)(void *, size_t, void *),

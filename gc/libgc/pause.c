@@ -92,7 +92,7 @@ void gc_pause_roots(jd_tracer *tracer, struct gc_pause pause)
     gc_core_divide_heap();
     gc_threads_tell(GC_THREAD_SUSPENDED);
     tell(AFTER_STOP, AFTER_STOP);
-    gc_marks_forget_notes();
+    gc_marks_begin_pause(pause.whole);
     gc_disclaim_forget_dying();
     tell(MARK_START, MARK_START);
     gc_drop_freed();
@@ -111,6 +111,7 @@ void gc_pause_traced(jd_tracer *tracer, bool marked)
     tell(MARK_END, MARK_END);
     gc_marker = (struct gc_marker){0};
     gc_core_drain(tracer);
+    gc_marks_keep_what_was_skipped();
     if (!marked)
         return;
     gc_disclaim_keep_referents(tracer);
@@ -119,6 +120,7 @@ void gc_pause_traced(jd_tracer *tracer, bool marked)
     gc_links_clear_rest(tracer);
     gc_toggles_clear();
     gc_disclaim_select(tracer);
+    gc_marks_keep_what_was_skipped();
 }
 
 void gc_pause_end(bool track, size_t nursery_bytes)

@@ -94,6 +94,32 @@ static void an_object_that_is_taken_back_reads_as_marked_again(void)
     CHECK(taken_back && GC_is_marked(taken_back));
 }
 
+static struct GC_ms_entry *mark_ring(GC_word *object, struct GC_ms_entry *top,
+                                     struct GC_ms_entry *limit, GC_word unused)
+{
+    (void)limit;
+    (void)unused;
+    struct cell *first = (struct cell *)object;
+    for (struct cell *cell = first->next; first->stamp == 5 && !GC_is_marked(cell);
+         cell = cell->next)
+        GC_set_mark_bit(cell);
+    return top;
+}
+
+static void a_mark_procedure_sees_its_own_marks_on_dying_objects(void)
+{
+    int kind = (int)GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(mark_ring), 0), 0, 1);
+    GC_register_disclaim_proc(kind, count_death, 0);
+    GC_disable();
+    for (size_t i = 0; i < COUNT; i++) {
+        struct cell *cell = GC_generic_malloc(sizeof *cell, kind);
+        *cell = (struct cell){cell, 5};
+    }
+    GC_enable();
+    collect_and_churn();
+    CHECK(calls >= MOST && calls <= COUNT);
+}
+
 static void *volatile spare;
 
 static int free_spare(void *object)
@@ -374,7 +400,8 @@ static void the_abort_hook_hears_of_a_failed_check(void)
     CHECK(!"the check passed");
 }
 
-MAIN(TEST(a_disclaim_procedure_decides), TEST(each_watched_object_that_dies_is_disclaimed_once),
+MAIN(TEST(a_disclaim_procedure_decides), TEST(a_mark_procedure_sees_its_own_marks_on_dying_objects),
+     TEST(each_watched_object_that_dies_is_disclaimed_once),
      TEST(an_object_that_is_taken_back_reads_as_marked_again),
      TEST(what_a_mark_procedure_frees_is_left_to_a_cycle),
      TEST(what_a_disclaim_procedure_frees_is_left_to_a_cycle),

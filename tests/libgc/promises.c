@@ -40,6 +40,7 @@ static void a_procedure_keeps_a_child_by_its_mark_bit(void)
 static struct hoard {
     struct cell **cells;
     GC_word walked_in; /* one more than that collection's number */
+    GC_hidden_pointer hidden_owner;
 } * hoard;
 
 static void push_hoard(struct GC_ms_entry **top, struct GC_ms_entry *limit)
@@ -149,6 +150,25 @@ static void a_root_hook_may_skip_what_lies_behind_a_mark(void)
     walk_an_old_array_of_young_cells(set_hook);
 }
 
+static void keep_a_new_owner(GC_EventType event)
+{
+    if (event == GC_EVENT_MARK_END)
+        GC_set_mark_bit(GC_REVEAL_POINTER(hoard->hidden_owner));
+}
+
+static void hide_a_new_owner(void)
+{
+    GC_word *owner = GC_generic_malloc(24, GC_get_kind_and_size(owners[0], NULL));
+    owner[1] = 1;
+    hoard->hidden_owner = GC_HIDE_POINTER(owner);
+    GC_set_on_collection_event(keep_a_new_owner);
+}
+
+static void so_may_a_procedure_that_only_the_end_of_marking_leads_to(void)
+{
+    walk_an_old_array_of_young_cells(hide_a_new_owner);
+}
+
 static int finalized;
 
 static void count(void *object, void *data)
@@ -185,6 +205,31 @@ static void a_procedure_may_walk_a_shared_table_once_per_collection(void)
     GC_gcollect();
     GC_invoke_finalizers();
     CHECK(finalized >= MOST);
+}
+
+static int hook_calls;
+
+/* Not in the pause that starts the cycle, but in a later one. */
+static void ask_for_the_number_later(void)
+{
+    if (++hook_calls > 2)
+        CHECK(GC_get_gc_no() > 0);
+    earlier_hook ? earlier_hook() : (void)0;
+}
+
+static void a_request_outwaits_the_cycle_that_keeps_everything(void)
+{
+    static void *volatile pieces[100];
+    GC_set_max_heap_size(220 * MIB);
+    for (size_t i = 0; i < sizeof pieces / sizeof *pieces; i++)
+        CHECK((pieces[i] = GC_MALLOC(MIB)));
+    GC_gcollect();
+    memset((void *)pieces, 0, sizeof pieces);
+    wipe_stack();
+    earlier_hook = GC_get_push_other_roots();
+    GC_set_push_other_roots(ask_for_the_number_later);
+    hook_calls = 1;
+    CHECK(GC_MALLOC_ATOMIC(130 * MIB));
 }
 
 static void *volatile held;
@@ -470,6 +515,8 @@ static void settings_are_printed(void)
 MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit),
      TEST(a_procedure_may_skip_what_lies_behind_a_mark),
      TEST(a_root_hook_may_skip_what_lies_behind_a_mark),
+     TEST(so_may_a_procedure_that_only_the_end_of_marking_leads_to),
+     TEST(a_request_outwaits_the_cycle_that_keeps_everything),
      TEST(a_procedure_may_walk_a_shared_table_once_per_collection),
      TEST(events_tell_the_living_from_the_dead), TEST(marks_can_be_listed_and_changed),
      TEST(an_alternate_stack_is_a_root), TEST(a_corrector_names_the_stack_in_use),

@@ -37,15 +37,6 @@ static bool forbids(const jd_heap *heap, bool automatic)
     return gc_pause_forbidden(automatic);
 }
 
-static void start_workers(jd_thread *thread)
-{
-    if (AO_load(&gc_heap->pool->start_tried))
-        return;
-    jdi_world_lock(thread);
-    jdi_pool_release_threads(gc_heap->pool);
-    pthread_mutex_unlock(&gc_heap->world->lock);
-}
-
 /* The program has put its first collection off, so it has more to mark than any pause has seen. */
 static bool has_outgrown_one_thread(void)
 {
@@ -53,18 +44,26 @@ static bool has_outgrown_one_thread(void)
            jdi_worth_workers(AO_load(&gc_heap->world->nursery_used) / PRESUMED_SHARE);
 }
 
-void gc_core_start_workers_if_due(jd_thread *thread)
+/* The caller may have the allocation lock, and so must not wait for the world's. */
+void gc_core_start_workers_if_due(void)
 {
-    if (has_outgrown_one_thread() && !gc_pause_forbidden(true))
-        start_workers(thread);
+    if (!has_outgrown_one_thread() || gc_pause_forbidden(true) ||
+        pthread_mutex_trylock(&gc_heap->world->lock) != 0)
+        return;
+    jdi_pool_release_threads(gc_heap->pool);
+    pthread_mutex_unlock(&gc_heap->world->lock);
 }
 
 /* No thread may start under the loader's lock: that takes another, which any thread in dlopen holds
  * while it waits for the first. So workers start before, unless they stay withheld. */
 static void around_lock(jd_thread *thread, gc_call_fn *lead, void *argument)
 {
-    if (!AO_load(&gc_heap->pool->withheld) || has_outgrown_one_thread())
-        start_workers(thread);
+    jd_pool *pool = gc_heap->pool;
+    if (!AO_load(&pool->start_tried) && (!AO_load(&pool->withheld) || has_outgrown_one_thread())) {
+        jdi_world_lock(thread);
+        jdi_pool_release_threads(pool);
+        pthread_mutex_unlock(&gc_heap->world->lock);
+    }
     gc_with_loader_lock(thread, lead, argument);
 }
 

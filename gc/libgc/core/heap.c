@@ -96,7 +96,7 @@ bool gc_core_collect(jd_thread *thread, int (*give_up)(void))
         jdi_stack_wipe();
         jdi_cycle_step(thread, number, 0);
     }
-    return true;
+    return number != AO_load(&gc_heap->cycle->voided) || gc_core_collect(thread, give_up);
 }
 
 bool gc_core_collect_some(jd_thread *thread, bool new_cycle)

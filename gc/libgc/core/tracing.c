@@ -129,15 +129,20 @@ void gc_core_trace_flagged(jd_tracer *tracer, const struct gc_span *span, unsign
     }
 }
 
-void gc_core_show_dead_watched(jd_tracer *tracer, const struct gc_span *span,
-                               void (*show)(jd_tracer *, void *object, void *), void *argument)
+size_t gc_core_show_dead_watched(jd_tracer *tracer, const struct gc_span *span,
+                                 void (*show)(jd_tracer *, void *object, void *), void *argument)
 {
     const struct jdi_space *space = gc_heap->space;
-    size_t cell = offset_of(span->start);
-    for (size_t left = span->cells; left > 0; left--, cell += span->cell_bytes)
-        if (jdi_mark(space, cell) != space->colour &&
-            space->client_bytes[cell / JDI_GRANULE] & GC_WATCHED)
+    size_t cell = offset_of(span->start), alive = 0;
+    for (size_t left = span->cells; left > 0; left--, cell += span->cell_bytes) {
+        if (!(space->client_bytes[cell / JDI_GRANULE] & GC_WATCHED))
+            continue;
+        if (jdi_mark(space, cell) == space->colour)
+            alive++;
+        else
             show(tracer, address_of(cell), argument);
+    }
+    return alive;
 }
 
 void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span)
@@ -196,8 +201,10 @@ void gc_core_insist_on_whole_pauses(const char *reason)
     if (gc_heap->pause->mode != JDI_MINOR)
         return;
     jdi_teamwork_promote(gc_heap);
-    size_t end = jdi_phase(gc_heap) == JDI_PHASE_MARKING ? jdi_space_frontier(space) : 0;
-    for (size_t offset = 0; offset < end; offset += JDI_GRANULE)
+    if (jdi_phase(gc_heap) != JDI_PHASE_MARKING)
+        return;
+    AO_store(&gc_heap->cycle->voided, jdi_cycles_started(gc_heap));
+    for (size_t offset = 0, end = jdi_space_frontier(space); offset < end; offset += JDI_GRANULE)
         if (jdi_mark(space, offset))
             AO_char_store(jdi_mark_at(space, offset), space->colour);
 }
