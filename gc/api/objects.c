@@ -6,6 +6,7 @@
 #include "collect/alloc.h"
 #include "collect/outside.h"
 #include "mutator/log.h"
+#include "os/poison.h"
 
 enum { SLICE_WORDS = 1024 }; /* between the safepoints of a bulk operation */
 
@@ -85,7 +86,40 @@ static void poll_keeping(jd_thread *thread, size_t left, const void *first, cons
     jd_keep_alive(second);
 }
 
-/* Word by word, since markers read meanwhile; with release, as in jd_store. */
+/* Markers read meanwhile, so each word must change at once. memmove does not promise that, but a
+ * vector's aligned words do. The fence before them stands for the release in jd_store. */
+typedef uintptr_t __attribute__((vector_size(16), may_alias, aligned(8))) word_pair;
+enum { GROUP_PAIRS = 4, GROUP_WORDS = 2 * GROUP_PAIRS };
+
+JDI_UNSANITIZED static inline void move_group(AO_t *to, const AO_t *from)
+{
+    word_pair pairs[GROUP_PAIRS];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < GROUP_PAIRS; i++)
+        pairs[i] = ((const volatile word_pair *)from)[i];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < GROUP_PAIRS; i++)
+        ((volatile word_pair *)to)[i] = pairs[i];
+}
+
+static void move_words(AO_t *to, const AO_t *from, size_t count, bool backwards)
+{
+    size_t grouped =
+        count < GROUP_WORDS || jdi_accesses_are_checked() ? 0 : count - count % GROUP_WORDS;
+    AO_nop_write();
+    if (backwards) {
+        for (size_t i = count; i-- > grouped;)
+            AO_store_release(to + i, AO_load(from + i));
+        for (size_t i = grouped; i > 0; i -= GROUP_WORDS)
+            move_group(to + i - GROUP_WORDS, from + i - GROUP_WORDS);
+    } else {
+        for (size_t i = 0; i < grouped; i += GROUP_WORDS)
+            move_group(to + i, from + i);
+        for (size_t i = grouped; i < count; i++)
+            AO_store_release(to + i, AO_load(from + i));
+    }
+}
+
 void jd_copy(jd_thread *thread, void *slots, const void *source, size_t count)
 {
     if (!jdi_thread_usable(thread, "jd_copy", true))
@@ -95,11 +129,7 @@ void jd_copy(jd_thread *thread, void *slots, const void *source, size_t count)
         step = JDI_MIN(left, SLICE_WORDS);
         size_t first = backwards ? left - step : count - left;
         AO_t *to = (AO_t *)slots + first;
-        const AO_t *from = (const AO_t *)source + first;
-        for (size_t i = 0; !backwards && i < step; i++)
-            AO_store_release(to + i, AO_load(from + i));
-        for (size_t i = step; backwards && i-- > 0;)
-            AO_store_release(to + i, AO_load(from + i));
+        move_words(to, (const AO_t *)source + first, step, backwards);
         jdi_log_slots(thread, (uintptr_t *)to, step);
     }
 }

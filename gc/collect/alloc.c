@@ -176,6 +176,7 @@ static JDI_NOINLINE void *alloc_large(jd_thread *thread, jd_kind kind, size_t by
     if (jdi_thread_polled(thread))
         jdi_safepoint(thread);
     stress(thread);
+    jdi_pace_large(thread, whole);
     if (old)
         jdi_pace(thread, 0, whole);
     else if (thread->credit < whole)

@@ -144,6 +144,26 @@ void jdi_pace(jd_thread *thread, size_t young, size_t old)
         AO_fetch_and_add(&heap->world->nursery_used, young);
 }
 
+void jdi_pace_large(jd_thread *thread, size_t bytes)
+{
+    jd_heap *heap = thread->heap;
+    const struct jdi_space *space = heap->space;
+    size_t resident = jdi_space_resident(space);
+    /* What no minor pause will trace is as good as old. */
+    size_t young = heap->pacer->pause.mode == JDI_MINOR ? 0 : AO_load(&heap->world->nursery_used);
+    struct jdi_large_request request = {
+        .bytes = bytes,
+        .old_bytes = AO_load(&space->old_bytes) + young,
+        .goal = jdi_pacer_cycle_plan(heap).goal,
+        .free_bytes = resident - JDI_MIN(jdi_space_used(space), resident),
+        .scanned_bytes = heap->cycle->last_scanned_bytes + heap->pacer->root_bytes};
+    if (!jdi_collects_first(request) || heap->client->forbids(heap, true))
+        return;
+    uint64_t begun = jdi_stall_begin(thread);
+    jdi_cycle_await(thread, jdi_cycle_request(heap, "large object"));
+    jdi_stall_end(thread, JDI_STALL_CYCLE, begun);
+}
+
 void jdi_safepoint(jd_thread *thread)
 {
     jdi_thread_poll(thread);

@@ -45,6 +45,10 @@ size_t jdi_pacer_pressure(const jd_heap *heap);
  * the cycle and waits, as far as each is due. */
 void jdi_pace(jd_thread *thread, size_t young, size_t old);
 
+/* Ahead of that, for a large object: collects, if that is cheap and may spare the heap from
+ * growing. */
+void jdi_pace_large(jd_thread *thread, size_t bytes);
+
 /* The slow path of a safepoint. */
 void jdi_safepoint(jd_thread *thread);
 

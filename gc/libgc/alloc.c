@@ -109,8 +109,12 @@ static void *allocate(void *argument)
     if (size_class >= JD_ABI_RUNS && size_class < GC_LARGE &&
         has_freed(self, request->kind, size_class)) /* GC_free has cleared all but the link */
         return memset((void *)take_freed(self, request->kind, size_class), 0, sizeof(uintptr_t));
+    void *object =
+        size_class == GC_LARGE ? gc_commons_take_large(request->kind, request->bytes) : NULL;
+    if (object)
+        return object;
 
-    void *object = jd_abi_alloc(self->thread, request->kind, request->bytes);
+    object = jd_abi_alloc(self->thread, request->kind, request->bytes);
     if (object && size_class == GC_LARGE)
         note_birth(self, object, request);
     return object;

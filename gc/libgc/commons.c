@@ -1,5 +1,6 @@
-/* Small objects for threads that allocate little, in a program that has very many threads,
- * at once or one after another.
+/* Cells that any thread may take, until the next pause: large objects that were freed where their
+ * blocks could not be, and small objects for threads that allocate little, in a program that has
+ * very many threads, at once or one after another.
  *
  * A thread's own allocation ties up a block for each size until the next pause, and stopping so
  * many threads is too dear to do often. So their first objects after each pause come from shared
@@ -13,11 +14,15 @@ enum {
     MANY_THREADS = 64,
     FIRST_OBJECTS = 256,
     REFILL_BYTES = 4096,
+    LARGE_PLACES = 32,
+    SLACK_SHARE = 4, /* of a request, that a freed large object may be longer by */
 };
 
 /* A leaf, taken only inside the collector and never across a safepoint. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uintptr_t *lists[2][JD_ABI_RUNS]; /* the second for objects with pointers */
+static struct gc_cell large[LARGE_PLACES];
+static AO_t large_count; /* atomic */
 
 static AO_t departures; /* atomic; of threads, lately */
 
@@ -66,8 +71,39 @@ void *gc_commons_alloc(struct gc_thread *self, jd_kind kind, unsigned size_class
     return object ? object : pop(list);
 }
 
+void gc_commons_offer_large(struct gc_cell cell)
+{
+    pthread_mutex_lock(&lock);
+    size_t count = AO_load(&large_count);
+    if (count < LARGE_PLACES) {
+        large[count] = cell;
+        AO_store(&large_count, count + 1);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void *gc_commons_take_large(jd_kind kind, size_t bytes)
+{
+    if (AO_load(&large_count) == 0)
+        return NULL;
+    void *object = NULL;
+    pthread_mutex_lock(&lock);
+    for (size_t count = AO_load(&large_count), i = count; !object && i-- > 0;) {
+        if (large[i].kind != kind || large[i].bytes < bytes ||
+            large[i].bytes - bytes > bytes / SLACK_SHARE)
+            continue;
+        object = large[i].start;
+        large[i] = large[count - 1];
+        AO_store(&large_count, count - 1);
+    }
+    pthread_mutex_unlock(&lock);
+    return object;
+}
+
 void gc_commons_drop(void)
 {
+    memset(large, 0, sizeof large);
+    AO_store(&large_count, 0);
     memset(lists, 0, sizeof lists);
     AO_store(&departures, JDI_MIN(AO_load(&departures) / 2, MANY_THREADS));
     for (struct gc_thread *thread = NULL; (thread = gc_next_thread(thread));)

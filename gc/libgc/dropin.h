@@ -191,9 +191,11 @@ void gc_alloc_many(jd_kind kind, size_t bytes, void **list);
 GC_EXPORT void *GC_malloc(size_t bytes);
 void gc_alloc_end_period(bool minor); /* first in a pause */
 
-/* commons.c. The first two are for small objects, inside the collector; the third for a pause. */
+/* commons.c. The first four are for inside the collector; the fifth for a pause. */
 bool gc_commons_serve(struct gc_thread *self, jd_kind kind);
 void *gc_commons_alloc(struct gc_thread *self, jd_kind kind, unsigned size_class);
+void gc_commons_offer_large(struct gc_cell cell); /* that is cleared, and that the caller holds */
+void *gc_commons_take_large(jd_kind kind, size_t bytes);
 void gc_commons_drop(void);
 void gc_commons_count_departure(void); /* of a thread; at any time */
 

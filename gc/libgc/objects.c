@@ -121,6 +121,18 @@ static bool free_large(struct gc_thread *self, void *object, struct gc_cell cell
     return freed;
 }
 
+/* As when one thread frees the buffers that another makes. */
+static void offer_for_reuse(struct gc_thread *self, void *object, struct gc_cell cell)
+{
+    clear(cell);
+    if (cell.kind >= GC_FREED_KINDS)
+        return;
+    gc_enter(self);
+    jd_keep_alive(object); /* through any pause up to here */
+    gc_commons_offer_large(cell);
+    gc_leave(self);
+}
+
 static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
 {
     struct gc_cell cell = gc_core_cell(object);
@@ -135,7 +147,7 @@ static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
     if (gc_kinds[cell.kind].some_pinned)
         AO_char_store_release(gc_core_flags_of(cell.start), 0);
     if (at_once && !free_large(self, object, cell))
-        clear(cell);
+        offer_for_reuse(self, object, cell);
     if (cell.size_class == GC_LARGE || cell.kind >= GC_FREED_KINDS || !self)
         return;
 

@@ -68,25 +68,35 @@ static JDI_NOINLINE void log_if_boxed(jd_thread *thread, uintptr_t slot, uintptr
         log_slot(thread, slot);
 }
 
-/* A word that lies in the heap counts as it stands, whatever the tags say: low ones leave it in its
- * object, and the holder may keep plain or inner pointers beside its tagged words. */
-void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
+/* A thread that only stores must come to the pacer too, which may end a marking or turn the barrier
+ * off. */
+JDI_ALWAYS_INLINE void count_calls(jd_thread *thread, unsigned count)
 {
-    const struct jdi_space *space = thread->space;
-    /* A thread that only stores must come to the pacer too, which may end a marking or turn the
-     * barrier off. */
-    if (JDI_UNLIKELY(++thread->barrier_calls % CALLS_PER_REPORT == 0)) {
+    if (JDI_UNLIKELY((thread->barrier_calls += count) % CALLS_PER_REPORT < count)) {
         AO_fetch_and_add(&thread->world->barrier_calls, CALLS_PER_REPORT);
         jdi_thread_poke(thread, true);
     }
-    /* Stores complete in order, and some CPUs fetch a line only when its store's turn has come. */
-    __builtin_prefetch(slot, 1);
+}
+
+/* A word that lies in the heap counts as it stands, whatever the tags say: low ones leave it in its
+ * object, and the holder may keep plain or inner pointers beside its tagged words. */
+JDI_ALWAYS_INLINE void log_if_needed(jd_thread *thread, const void *slot, uintptr_t word)
+{
+    const struct jdi_space *space = thread->space;
     if (word - space->start < space->bytes) {
         if (may_be_unmarked(thread, word))
             log_slot(thread, (uintptr_t)slot);
     } else if (word & AO_load(&space->kinds.tag_bits) & ~(uintptr_t)(JDI_GRANULE - 1)) {
         log_if_boxed(thread, (uintptr_t)slot, word);
     }
+}
+
+void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
+{
+    count_calls(thread, 1);
+    /* Stores complete in order, and some CPUs fetch a line only when its store's turn has come. */
+    __builtin_prefetch(slot, 1);
+    log_if_needed(thread, slot, word);
 }
 
 /* The armed bits of the 64 slots that lie around `offset`. Races by design, like the inline test.
@@ -104,10 +114,12 @@ void jdi_log_slots(jd_thread *thread, uintptr_t *slots, size_t count)
         size_t skipped = offset / 8 % 64;
         step = JDI_MIN(count - done, 64 - skipped);
         uint64_t armed = armed_around(thread->space, offset) >> skipped & UINT64_MAX >> (64 - step);
-        for (; armed; armed &= armed - 1) {
+        unsigned calls = 0;
+        for (; armed; armed &= armed - 1, calls++) {
             uintptr_t *slot = slots + done + __builtin_ctzll(armed);
-            jd_abi_barrier(thread, slot, AO_load((AO_t *)slot));
+            log_if_needed(thread, slot, AO_load((AO_t *)slot));
         }
+        count_calls(thread, calls);
         offset += step * 8;
     }
 }

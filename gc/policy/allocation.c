@@ -13,8 +13,10 @@
 #include "os/sync.h"
 
 #define STRETCH_BYTES (64 * JDI_KIB) /* a thread in debt helps for one stretch for each */
+#define HUGE_REQUEST (16 * JDI_MIB)
 
 enum {
+    SWEEP_SHARE = 32,      /* of its bytes, that scanning takes as long for as sweeping all */
     OVERDUE_GOALS = 16,    /* cycles this rare cost little beside the allocation */
     MANY_FINALIZERS = 256, /* well below the usual limit on descriptors */
     FINALIZER_BYTES = 64,  /* what one costs a collection, as bytes of nursery */
@@ -147,6 +149,15 @@ enum jdi_mode jdi_mode_now(const struct jdi_settings *settings, enum jdi_mode pl
     bool may =
         planned == JDI_MINOR && settings->recorder == JDI_BY_BARRIER && !settings->always_trace;
     return may && spares_a_scan ? JDI_PROMOTE : planned;
+}
+
+/* Fresh memory has to be faulted in, which takes about as long as this cycle would. */
+bool jdi_collects_first(struct jdi_large_request request)
+{
+    size_t work = request.scanned_bytes + request.old_bytes / SWEEP_SHARE;
+    return request.bytes >= HUGE_REQUEST && request.bytes > request.free_bytes &&
+           request.old_bytes >= request.bytes / 2 && work <= request.bytes / 4 &&
+           request.old_bytes + request.bytes > request.goal;
 }
 
 size_t jdi_pages_ahead(size_t resident_bytes)

@@ -198,6 +198,16 @@ struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jd
 enum jdi_mode jdi_mode_now(const struct jdi_settings *settings, enum jdi_mode planned,
                            const struct jdi_demand *demand, size_t root_bytes);
 
+struct jdi_large_request {
+    size_t bytes;
+    size_t old_bytes, goal;
+    size_t free_bytes;    /* that are resident */
+    size_t scanned_bytes; /* by a cycle, with the roots */
+};
+
+/* Is a whole cycle worth waiting for, in case the request can then have a dead object's memory? */
+bool jdi_collects_first(struct jdi_large_request request);
+
 /* How many huge pages to fault in ahead of a heap that grows. */
 size_t jdi_pages_ahead(size_t resident_bytes);
 

@@ -273,6 +273,26 @@ START_TEST(a_large_object_is_cleared_only_where_the_last_was_written)
 }
 END_TEST
 
+static void *volatile buffer;
+
+APART void load_buffer(size_t bytes)
+{
+    buffer = NULL;
+    buffer = allocate(JD_DATA, bytes);
+}
+
+START_TEST(a_huge_buffer_takes_the_place_of_a_dead_one)
+{
+    open_heap("");
+    ck_assert_int_eq(jd_root_add(heap, (void *)&buffer, sizeof buffer), 0);
+    for (int round = 0; round < 6; round++) {
+        load_buffer(64 * MIB);
+        churn(8 * MIB); /* so it becomes old */
+    }
+    ck_assert_uint_lt(stats().peak_resident_bytes, 96 * MIB);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("bounds");
@@ -285,7 +305,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(group, memory_outside_is_released_though_the_thread_stops_allocating, 0, 3);
     NATIVE(suite, the_records_of_finalizers_are_reused_whatever_the_order_of_deaths,
            a_thread_that_detaches_gives_its_claim_on_the_nursery_back,
-           a_large_object_is_cleared_only_where_the_last_was_written);
+           a_large_object_is_cleared_only_where_the_last_was_written,
+           a_huge_buffer_takes_the_place_of_a_dead_one);
 #ifndef _WIN32
     NATIVE(suite, memory_that_is_needed_again_and_again_is_kept);
 #endif

@@ -186,6 +186,23 @@ START_TEST(copy_moves_overlapping_ranges_amid_pauses)
 }
 END_TEST
 
+START_TEST(copy_does_what_memmove_does_at_any_length_and_distance)
+{
+    open_heap("");
+    enum { WORDS = 60, FARTHEST = 20 };
+    uintptr_t *words = allocate(JD_REFS, WORDS * sizeof *words), expected[WORDS];
+    for (size_t count = 0; count <= WORDS - 2 * FARTHEST; count++) {
+        for (size_t to = 0; to <= 2 * (size_t)FARTHEST; to++) {
+            for (size_t i = 0; i < WORDS; i++)
+                jd_store_word(self, words + i, expected[i] = 2 * i + 1);
+            memmove(expected + to, expected + FARTHEST, count * sizeof *words);
+            jd_copy(self, words + to, words + FARTHEST, count);
+            REQUIRE(memcmp(words, expected, sizeof expected) == 0);
+        }
+    }
+}
+END_TEST
+
 static atomic_bool filling;
 
 static void *fill_until_a_cycle_ends(void *unused)
@@ -267,7 +284,8 @@ Suite *test_suite(void)
         suite, zero_bytes_give_distinct_objects, unknown_kinds_are_refused,
         only_objects_have_a_base_and_a_size,
         small_integers_and_foreign_pointers_may_be_stored_plainly, a_store_is_safe_on_any_address,
-        copy_moves_overlapping_ranges_amid_pauses, bulk_operations_let_pauses_happen,
+        copy_moves_overlapping_ranges_amid_pauses,
+        copy_does_what_memmove_does_at_any_length_and_distance, bulk_operations_let_pauses_happen,
         a_lock_free_stack_loses_nothing, a_list_of_unlike_cells_is_marked_to_its_end);
     tcase_add_loop_test(group, objects_are_aligned_zeroed_and_found_from_inside, 0, LENGTH(sizes));
     tcase_add_loop_test(group, each_kind_counts_its_own_sort_of_pointer, 0, LENGTH(pointers));

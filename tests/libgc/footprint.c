@@ -3,6 +3,7 @@
 #include "client.h"
 
 #include <gc/gc_disclaim.h>
+#include <gc/gc_mark.h>
 #include <gc/gc_typed.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -188,6 +189,40 @@ static void large_objects_are_freed_in_any_order(void)
     collect_and_churn();
 }
 
+enum { HANDOVERS = 2000, HANDED_BYTES = 200000 };
+static void *volatile handed;
+static pthread_barrier_t handover;
+
+static void *free_what_is_handed_over(void *unused)
+{
+    for (int i = 0; i < HANDOVERS; i++) {
+        pthread_barrier_wait(&handover);
+        GC_FREE(handed);
+        pthread_barrier_wait(&handover);
+    }
+    return unused;
+}
+
+static void large_objects_that_another_thread_frees_are_reused(void)
+{
+    pthread_t id;
+    GC_disable();
+    CHECK(pthread_barrier_init(&handover, NULL, 2) == 0);
+    CHECK(pthread_create(&id, NULL, free_what_is_handed_over, NULL) == 0);
+    for (size_t i = 0; i < HANDOVERS; i++) {
+        size_t bytes = HANDED_BYTES - i % 5 * 30000;
+        char *buffer = handed = i % 2 ? GC_MALLOC(bytes) : GC_MALLOC_ATOMIC(bytes);
+        CHECK(GC_size(buffer) >= bytes && (i % 2 == 0 || !buffer[bytes - 1]));
+        CHECK(GC_get_kind_and_size(buffer, NULL) == (int)(i % 2));
+        memset(buffer, 1, bytes);
+        pthread_barrier_wait(&handover);
+        pthread_barrier_wait(&handover);
+    }
+    CHECK(pthread_join(id, NULL) == 0 && GC_get_heap_size() < 24 * MIB);
+    GC_enable();
+    collect_and_churn();
+}
+
 /* As a foreign thread does that calls back into the program. */
 static void *come_and_go(void *unused)
 {
@@ -277,6 +312,7 @@ MAIN(TEST(one_object_takes_few_addresses), TEST(a_later_limit_on_addresses_leave
      TEST(the_scheduler_is_left_alone_under_a_filter), TEST(many_quiet_threads_share_their_blocks),
      TEST(what_is_undone_leaves_nothing_behind),
      TEST(large_objects_are_freed_though_a_cycle_cannot_end),
-     TEST(large_objects_are_freed_in_any_order), TEST(a_freed_object_keeps_nothing),
+     TEST(large_objects_are_freed_in_any_order),
+     TEST(large_objects_that_another_thread_frees_are_reused), TEST(a_freed_object_keeps_nothing),
      TEST(threads_that_come_and_go_share_their_blocks), TEST(the_tables_of_links_shrink),
      TEST(finalizers_keep_up), TEST(disclaim_procedures_keep_up))
