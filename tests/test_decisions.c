@@ -248,6 +248,31 @@ START_TEST(memory_that_was_missed_long_ago_is_not_kept)
 }
 END_TEST
 
+START_TEST(a_huge_request_waits_only_for_a_cycle_that_is_quick_and_may_serve_it)
+{
+    const struct jdi_large_request usual = {
+        .bytes = 100 * JDI_MIB,
+        .old_bytes = 110 * JDI_MIB,
+        .cycle = {.live_bytes = 110 * JDI_MIB, .goal = 140 * JDI_MIB},
+        .work_ns = 5 * JDI_MILLISECOND};
+    struct jdi_large_request others[] = {usual, usual, usual, usual, usual};
+    others[0].work_ns = 100 * JDI_MILLISECOND;
+    others[1].free_bytes = 100 * JDI_MIB;
+    others[2].cycle.goal = 300 * JDI_MIB;
+    others[3].old_bytes = 1000 * JDI_MIB; /* most of which no cycle has timed */
+    others[4].bytes = 8 * JDI_MIB, others[4].work_ns = 0, others[4].cycle.goal = 0;
+    ck_assert(jdi_collects_first(usual));
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        ck_assert_msg(!jdi_collects_first(others[i]), "case %zu", i);
+
+    size_t waits = 0, spared = 0;
+    for (size_t requests = 0; requests < 1000; requests += 1 + spared, waits++)
+        spared = jdi_requests_to_spare(spared, usual.bytes, 0);
+    ck_assert_uint_lt(waits, 10);
+    ck_assert_uint_eq(jdi_requests_to_spare(spared, usual.bytes, usual.bytes), 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("decisions");
@@ -263,5 +288,6 @@ Suite *test_suite(void)
     tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
     tcase_add_test(tcase, a_service_with_idle_time_starts_its_cycles_earlier);
     tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);
+    tcase_add_test(tcase, a_huge_request_waits_only_for_a_cycle_that_is_quick_and_may_serve_it);
     return suite;
 }

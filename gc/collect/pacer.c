@@ -144,24 +144,39 @@ void jdi_pace(jd_thread *thread, size_t young, size_t old)
         AO_fetch_and_add(&heap->world->nursery_used, young);
 }
 
-void jdi_pace_large(jd_thread *thread, size_t bytes)
+static struct jdi_large_request large_request(const jd_heap *heap, size_t bytes)
 {
-    jd_heap *heap = thread->heap;
     const struct jdi_space *space = heap->space;
     size_t resident = jdi_space_resident(space);
     /* What no minor pause will trace is as good as old. */
     size_t young = heap->pacer->pause.mode == JDI_MINOR ? 0 : AO_load(&heap->world->nursery_used);
-    struct jdi_large_request request = {
-        .bytes = bytes,
-        .old_bytes = AO_load(&space->old_bytes) + young,
-        .goal = jdi_pacer_cycle_plan(heap).goal,
-        .free_bytes = resident - JDI_MIN(jdi_space_used(space), resident),
-        .scanned_bytes = heap->cycle->last_scanned_bytes + heap->pacer->root_bytes};
-    if (!jdi_collects_first(request) || heap->client->forbids(heap, true))
+    return (struct jdi_large_request){.bytes = bytes,
+                                      .old_bytes = AO_load(&space->old_bytes) + young,
+                                      .free_bytes =
+                                          resident - JDI_MIN(jdi_space_used(space), resident),
+                                      .cycle = jdi_pacer_cycle_plan(heap),
+                                      .work_ns = AO_load(&heap->pacer->work_ns)};
+}
+
+void jdi_pace_large(jd_thread *thread, size_t bytes)
+{
+    jd_heap *heap = thread->heap;
+    struct jdi_pacer *pacer = heap->pacer;
+    if (!jdi_collects_first(large_request(heap, bytes)) || heap->client->forbids(heap, true))
         return;
+    if (pacer->pause.mode == JDI_MINOR) /* one that is due may free enough */
+        jdi_pace(thread, 0, 0);
+    struct jdi_large_request request = large_request(heap, bytes);
+    size_t to_spare = AO_load(&pacer->requests_to_spare);
+    if (!jdi_collects_first(request) || AO_fetch_and_add1(&pacer->spared_requests) < to_spare)
+        return;
+
     uint64_t begun = jdi_stall_begin(thread);
     jdi_cycle_await(thread, jdi_cycle_request(heap, "large object"));
     jdi_stall_end(thread, JDI_STALL_CYCLE, begun);
+    size_t freed = request.old_bytes - JDI_MIN(AO_load(&heap->space->old_bytes), request.old_bytes);
+    AO_store(&pacer->requests_to_spare, jdi_requests_to_spare(to_spare, bytes, freed));
+    AO_store(&pacer->spared_requests, 0);
 }
 
 void jdi_safepoint(jd_thread *thread)
@@ -246,6 +261,7 @@ void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost)
     cost->external_bytes = JDI_MIN(AO_load(&pacer->external), cost->external_bytes);
     AO_store(&pacer->external_floor, cost->external_bytes);
     pacer->last_cycle = *cost;
+    AO_store(&pacer->work_ns, jdi_believable_work(cost));
 
     struct jdi_cycle_plan plan = jdi_plan_cycle(&settings, cost);
     AO_store(&pacer->live_bytes, plan.live_bytes);

@@ -26,7 +26,9 @@ struct jdi_pacer {
     AO_t min_heap, pause_goal_ns, stress_every, on_request_only, recorder, headroom_percent;
     AO_t external, external_floor; /* the floor is the least since the last cycle began */
     AO_t young_external; /* added since the last pause, beside young objects with finalizers */
-    AO_t finalizers;     /* registered since the last pause, as far as threads have said */
+    AO_t work_ns;        /* of `last_cycle` */
+    AO_t spared_requests, requests_to_spare; /* huge ones, which do not wait for a cycle */
+    AO_t finalizers; /* registered since the last pause, as far as threads have said */
 };
 
 void jdi_pacer_init(jd_heap *heap);

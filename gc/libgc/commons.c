@@ -75,10 +75,9 @@ void gc_commons_offer_large(struct gc_cell cell)
 {
     pthread_mutex_lock(&lock);
     size_t count = AO_load(&large_count);
-    if (count < LARGE_PLACES) {
-        large[count] = cell;
-        AO_store(&large_count, count + 1);
-    }
+    static size_t victim; /* sizes that nobody asks for again must not stay for ever */
+    large[count < LARGE_PLACES ? count : victim++ % LARGE_PLACES] = cell;
+    AO_store(&large_count, JDI_MIN(count + 1, LARGE_PLACES));
     pthread_mutex_unlock(&lock);
 }
 

@@ -142,6 +142,10 @@ struct gc_stack_base {
 void gc_note_stack(struct gc_thread *self); /* before the thread may stop, outside the handler */
 void gc_stacks_prepare(jd_tracer *tracer);  /* in a pause */
 
+/* pause.c. Around the program's code, where this thread has the world's lock: a pause of its own
+ * would wait for that for ever, so to it collection is disabled. */
+void gc_pause_withhold(bool begins);
+
 /* loader.c. Sets fork handlers, which must be younger than the collector's. */
 bool gc_loader_init(void);
 

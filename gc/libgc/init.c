@@ -177,7 +177,7 @@ struct collection {
 static void *collect(void *argument)
 {
     const struct collection *collection = argument;
-    if (GC_dont_gc || collection->give_up() ||
+    if (gc_pause_forbidden(false) || collection->give_up() ||
         !gc_core_collect(gc_self->thread, collection->give_up))
         return NULL;
     if (collection->unmaps || gc_settings.force_unmap_on_gcollect)
@@ -209,8 +209,9 @@ GC_EXPORT void GC_gcollect_and_unmap(void)
 /* NULL unless there is more to do. */
 static void *step(void *new_cycle)
 {
-    return !GC_dont_gc && gc_core_collect_some(gc_self->thread, *(bool *)new_cycle) ? new_cycle
-                                                                                    : NULL;
+    return !gc_pause_forbidden(false) && gc_core_collect_some(gc_self->thread, *(bool *)new_cycle)
+               ? new_cycle
+               : NULL;
 }
 
 GC_EXPORT int GC_collect_a_little(void)

@@ -19,6 +19,13 @@ AO_t gc_bytes_before_pause, gc_bytes_outside_nursery;
 static AO_t reclaiming; /* atomic; the thread that tells a hook of the reclaim events, or 0 */
 static struct jdi_event reclaimed;
 
+static _Thread_local unsigned withheld __attribute__((tls_model("initial-exec")));
+
+void gc_pause_withhold(bool begins)
+{
+    withheld += begins ? 1 : -1u;
+}
+
 static void tell(enum event first, enum event last)
 {
     for (int event = (int)first; gc_settings.on_collection_event && event <= (int)last; event++)
@@ -54,6 +61,7 @@ void gc_pause_around(void (*pause)(void *), void *argument)
     int cancel;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
     GC_alloc_lock();
+    gc_pause_withhold(true);
     if (!GC_dont_gc) {
         tell(START, START);
         if (gc_settings.start_callback)
@@ -61,7 +69,9 @@ void gc_pause_around(void (*pause)(void *), void *argument)
         gc_toggles_ask();
         tell(BEFORE_STOP, BEFORE_STOP);
         gc_stop_hold_signals(true);
+        gc_pause_withhold(false); /* it may ask for a cycle */
         pause(argument);
+        gc_pause_withhold(true);
         gc_stop_hold_signals(false);
         tell(AFTER_RESUME, AFTER_RESUME);
         tell(RECLAIM_START, RECLAIM_START);
@@ -72,13 +82,14 @@ void gc_pause_around(void (*pause)(void *), void *argument)
         gc_log_pause();
     }
     gc_report_size();
+    gc_pause_withhold(false);
     GC_alloc_unlock();
     pthread_setcancelstate(cancel, NULL);
 }
 
 bool gc_pause_forbidden(bool automatic)
 {
-    return GC_dont_gc || (automatic && gc_settings.disable_automatic_collection);
+    return GC_dont_gc || withheld || (automatic && gc_settings.disable_automatic_collection);
 }
 
 void gc_pause_taken(void *start, size_t bytes)

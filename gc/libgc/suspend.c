@@ -24,7 +24,7 @@ GC_EXPORT void GC_stop_world_external(void)
 {
     lock_world();
     GC_alloc_lock();
-    GC_dont_gc++; /* a pause would wait for this very thread's lock */
+    gc_pause_withhold(true);
     gc_core_stop_world(gc_self->thread);
     gc_threads_tell(GC_THREAD_SUSPENDED);
 }
@@ -33,7 +33,7 @@ GC_EXPORT void GC_start_world_external(void)
 {
     gc_threads_tell(GC_THREAD_RESUMED);
     gc_core_resume_world(gc_self->thread);
-    GC_dont_gc--;
+    gc_pause_withhold(false);
     GC_alloc_unlock();
     unlock_world();
 }

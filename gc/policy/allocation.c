@@ -16,7 +16,9 @@
 #define HUGE_REQUEST (16 * JDI_MIB)
 
 enum {
-    SWEEP_SHARE = 32,      /* of its bytes, that scanning takes as long for as sweeping all */
+    FAULTED_PER_NS = 4, /* bytes of fresh memory */
+    MARKED_PER_NS = 2,
+    MOST_SPARED = 1024,    /* huge requests in a row, after cycles have freed nothing for them */
     OVERDUE_GOALS = 16,    /* cycles this rare cost little beside the allocation */
     MANY_FINALIZERS = 256, /* well below the usual limit on descriptors */
     FINALIZER_BYTES = 64,  /* what one costs a collection, as bytes of nursery */
@@ -151,13 +153,20 @@ enum jdi_mode jdi_mode_now(const struct jdi_settings *settings, enum jdi_mode pl
     return may && spares_a_scan ? JDI_PROMOTE : planned;
 }
 
-/* Fresh memory has to be faulted in, which takes about as long as this cycle would. */
+/* The cycle may take as long as it would to fault fresh memory in. */
 bool jdi_collects_first(struct jdi_large_request request)
 {
-    size_t work = request.scanned_bytes + request.old_bytes / SWEEP_SHARE;
+    size_t known = request.cycle.live_bytes + request.bytes; /* with the object that may be dead */
+    size_t unknown = request.old_bytes - JDI_MIN(known, request.old_bytes);
     return request.bytes >= HUGE_REQUEST && request.bytes > request.free_bytes &&
-           request.old_bytes >= request.bytes / 2 && work <= request.bytes / 4 &&
-           request.old_bytes + request.bytes > request.goal;
+           request.old_bytes >= request.bytes / 2 &&
+           request.old_bytes + request.bytes > request.cycle.goal &&
+           request.work_ns + unknown / MARKED_PER_NS <= request.bytes / FAULTED_PER_NS;
+}
+
+size_t jdi_requests_to_spare(size_t last_spared, size_t request_bytes, size_t freed_bytes)
+{
+    return freed_bytes >= request_bytes / 2 ? 0 : JDI_MIN(4 * last_spared + 1, MOST_SPARED);
 }
 
 size_t jdi_pages_ahead(size_t resident_bytes)

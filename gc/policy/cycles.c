@@ -89,6 +89,13 @@ struct jdi_cycle_plan jdi_plan_hurried(struct jdi_cycle_plan plan)
     return plan;
 }
 
+uint64_t jdi_believable_work(const struct jdi_cycle_cost *cost)
+{
+    enum { SLOWEST_NS_PER_BYTE = 8, SWEPT_PER_NS = 32 }; /* the first along a scattered list */
+    return JDI_MIN(cost->work_ns, SLOWEST_NS_PER_BYTE * (cost->scanned_bytes + cost->root_bytes) +
+                                      cost->live_bytes / SWEPT_PER_NS);
+}
+
 size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes, size_t missed_bytes, size_t peak_bytes)
 {
     size_t usual = goal + goal / 4 + 2 * JDI_MIN(nursery_bytes, 8 * goal) + 16 * JDI_MIB;

@@ -87,6 +87,9 @@ struct jdi_cycle_plan jdi_plan_within(const struct jdi_settings *settings,
 /* The same plan for a marking that is urgent, and so needs no head start. */
 struct jdi_cycle_plan jdi_plan_hurried(struct jdi_cycle_plan plan);
 
+/* Its work, but no more than its size can explain: it may have lost its CPU meanwhile. */
+uint64_t jdi_believable_work(const struct jdi_cycle_cost *cost);
+
 /* How much may stay resident: free blocks that the next cycle will fill again are worth keeping.
  * So is what was missed, as far as that raises no peak. */
 size_t jdi_bytes_to_keep(size_t goal, size_t nursery_bytes, size_t missed_bytes, size_t peak_bytes);
@@ -200,13 +203,17 @@ enum jdi_mode jdi_mode_now(const struct jdi_settings *settings, enum jdi_mode pl
 
 struct jdi_large_request {
     size_t bytes;
-    size_t old_bytes, goal;
-    size_t free_bytes;    /* that are resident */
-    size_t scanned_bytes; /* by a cycle, with the roots */
+    size_t old_bytes;
+    size_t free_bytes; /* that are resident */
+    struct jdi_cycle_plan cycle;
+    uint64_t work_ns; /* of the latest cycle */
 };
 
 /* Is a whole cycle worth waiting for, in case the request can then have a dead object's memory? */
 bool jdi_collects_first(struct jdi_large_request request);
+
+/* After such a wait: how many of those requests are to go without one. */
+size_t jdi_requests_to_spare(size_t last_spared, size_t request_bytes, size_t freed_bytes);
 
 /* How many huge pages to fault in ahead of a heap that grows. */
 size_t jdi_pages_ahead(size_t resident_bytes);

@@ -293,6 +293,18 @@ START_TEST(a_huge_buffer_takes_the_place_of_a_dead_one)
 }
 END_TEST
 
+START_TEST(huge_buffers_that_die_young_wait_for_no_cycle)
+{
+    open_heap("workers=0");
+    void *kept = allocate(JD_DATA, 12 * MIB);
+    collect();
+    for (int round = 0; round < 12; round++)
+        load_buffer(16 * MIB); /* `buffer` is no root here */
+    ck_assert_uint_eq(stats().cycles, 1);
+    jd_keep_alive(kept);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("bounds");
@@ -306,7 +318,8 @@ Suite *test_suite(void)
     NATIVE(suite, the_records_of_finalizers_are_reused_whatever_the_order_of_deaths,
            a_thread_that_detaches_gives_its_claim_on_the_nursery_back,
            a_large_object_is_cleared_only_where_the_last_was_written,
-           a_huge_buffer_takes_the_place_of_a_dead_one);
+           a_huge_buffer_takes_the_place_of_a_dead_one,
+           huge_buffers_that_die_young_wait_for_no_cycle);
 #ifndef _WIN32
     NATIVE(suite, memory_that_is_needed_again_and_again_is_kept);
 #endif

@@ -141,6 +141,48 @@ static void what_a_disclaim_procedure_frees_is_left_to_a_cycle(void)
     CHECK(GC_MALLOC(200) != spare);
 }
 
+static int allocate_much(void *object)
+{
+    (void)object;
+    if (calls++ == 0)
+        CHECK(GC_MALLOC_ATOMIC(64 * MIB) && GC_MALLOC_ATOMIC(64 * MIB) && GC_MALLOC(16));
+    return 0;
+}
+
+static void a_disclaim_procedure_starts_no_pause(void)
+{
+    int kind = (int)GC_new_kind(GC_new_free_list(), GC_DS_LENGTH, 1, 1);
+    GC_register_disclaim_proc(kind, allocate_much, 1);
+    while (!calls)
+        CHECK(GC_generic_malloc(200, kind));
+    collect_and_churn();
+}
+
+static atomic_bool collector_done;
+
+static void *collect_often(void *unused)
+{
+    for (int i = 0; i < 300; i++) {
+        GC_word before = GC_get_gc_no();
+        GC_gcollect();
+        CHECK(GC_get_gc_no() > before && !GC_is_disabled());
+    }
+    collector_done = true;
+    return unused;
+}
+
+static void stopping_the_world_disables_no_other_threads_collections(void)
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, collect_often, NULL) == 0);
+    while (!collector_done) {
+        GC_stop_world_external();
+        GC_start_world_external();
+        usleep(50);
+    }
+    CHECK(pthread_join(id, NULL) == 0);
+}
+
 static _Thread_local volatile bool helps, has_freed;
 static atomic_bool helper_done;
 
@@ -400,7 +442,9 @@ static void the_abort_hook_hears_of_a_failed_check(void)
     CHECK(!"the check passed");
 }
 
-MAIN(TEST(a_disclaim_procedure_decides), TEST(a_mark_procedure_sees_its_own_marks_on_dying_objects),
+MAIN(TEST(a_disclaim_procedure_decides), TEST(a_disclaim_procedure_starts_no_pause),
+     TEST(stopping_the_world_disables_no_other_threads_collections),
+     TEST(a_mark_procedure_sees_its_own_marks_on_dying_objects),
      TEST(each_watched_object_that_dies_is_disclaimed_once),
      TEST(an_object_that_is_taken_back_reads_as_marked_again),
      TEST(what_a_mark_procedure_frees_is_left_to_a_cycle),
