@@ -298,9 +298,11 @@ START_TEST(huge_buffers_that_die_young_wait_for_no_cycle)
     open_heap("workers=0");
     void *kept = allocate(JD_DATA, 12 * MIB);
     collect();
+    load_buffer(16 * MIB); /* the first may, since it has no predecessor */
+    uint64_t cycles = stats().cycles;
     for (int round = 0; round < 12; round++)
         load_buffer(16 * MIB); /* `buffer` is no root here */
-    ck_assert_uint_eq(stats().cycles, 1);
+    ck_assert_uint_eq(stats().cycles, cycles);
     jd_keep_alive(kept);
 }
 END_TEST

@@ -69,7 +69,8 @@ static void each_watched_object_that_dies_is_disclaimed_once(void)
     for (size_t i = 0; i < COUNT; i++)
         ((struct cell *)GC_generic_malloc(sizeof(struct cell), kind))->stamp = 5;
     int heard = calls;
-    GC_register_disclaim_proc(kind, NULL, 0);
+    static volatile GC_disclaim_proc none; /* libgc takes that, though its header does not */
+    GC_register_disclaim_proc(kind, none, 0);
     collect_and_churn();
     CHECK(calls == heard);
 }
