@@ -54,8 +54,8 @@ JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size
 
 JDI_ALWAYS_INLINE void zero_cell(uintptr_t cell, size_t size_class)
 {
-    if (JDI_UNLIKELY(size_class >
-                     3)) { /* one memset would become "rep stos", which is slow to start */
+    if (JDI_UNLIKELY(size_class > 3)) {
+        /* One memset would become "rep stos", which is slow to start. */
         enum { STEP = 4 * GC_GRANULE };
         const uintptr_t last = cell + (size_class + 1) * GC_GRANULE - STEP;
         for (; cell < last; cell += STEP) {

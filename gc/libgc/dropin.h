@@ -218,7 +218,6 @@ struct gc_marker {
     bool after_trace; /* the pause has reached all that it will by itself */
 };
 extern _Thread_local struct gc_marker gc_marker __attribute__((tls_model("initial-exec")));
-GC_EXPORT void GC_clear_mark_bit(const void *object);
 void gc_marks_begin_pause(bool whole);
 void gc_marks_keep_what_was_skipped(void); /* between tracing and judging by the marks */
 
@@ -282,9 +281,9 @@ bool gc_keep(const void *address, bool strong);
 void gc_links_clear_short(jd_tracer *tracer);
 void gc_links_clear_rest(jd_tracer *tracer);
 
-/* finalizers.c */
-void gc_finalizers_count(
-    size_t alive); /* with the allocation lock: one more awaits an object's death */
+/* finalizers.c. The first, with the allocation lock: one more awaits an object's death, beside so
+ * many whose objects were alive at the latest marking. */
+void gc_finalizers_count(size_t alive);
 void gc_finalizers_trace(jd_tracer *tracer); /* their data, and the queue; once in each cycle */
 void gc_finalizers_select(jd_tracer *tracer);
 void gc_finalizers_announce(void); /* after a pause, to the hook that awaits them */

@@ -63,7 +63,7 @@ GC_EXPORT void GC_set_mark_bit(const void *object)
         note(object, true);
 }
 
-void GC_clear_mark_bit(const void *object)
+GC_EXPORT void GC_clear_mark_bit(const void *object)
 {
     if (!gc_marker.tracer)
         note(object, false);
