@@ -1,6 +1,8 @@
 /* Keeping, selecting, reviving and queueing finalizers. */
 #include "collect/finalize.h"
 
+#include <string.h>
+
 #include "collect/heap.h"
 
 enum {
@@ -8,7 +10,13 @@ enum {
     CHUNK_BYTES = CHUNK_RECORDS * sizeof(struct jdi_finalizer),
     SLICE_RECORDS = 2048,
     SPENT_RECORDS = 32, /* that are freed under one hold of a stripe's lock */
+    LONG_WALK = 8,      /* records, each of which may be a cache miss */
+    INDEX_LISTS = 31,   /* a prime, so that cells of any size spread over them */
+    INDEX_RECORDS = 8,  /* whose room those take */
+    INDEXED = 1,        /* in a span's word, which then leads to an index and not to a record */
 };
+_Static_assert(INDEX_LISTS * sizeof(void *) <= INDEX_RECORDS * sizeof(struct jdi_finalizer),
+               "an index fits its room");
 
 void jdi_finalizers_init(struct jdi_finalizers *finalizers, struct jdi_space *space)
 {
@@ -41,49 +49,111 @@ static struct jdi_finalizer_stripe *lock_stripe(struct jdi_finalizers *finalizer
     return stripe;
 }
 
-static struct jdi_finalizer *new_record(struct jdi_finalizer_stripe *stripe)
+/* Room for `count` records, from a list of such pieces that are free or else from a chunk. */
+static void *take_room(struct jdi_finalizer_stripe *stripe, struct jdi_finalizer **free,
+                       size_t count)
 {
-    struct jdi_finalizer *record = stripe->free;
-    if (record) {
-        stripe->free = record->next;
-        return record;
+    struct jdi_finalizer *room = *free;
+    if (room) {
+        *free = room->next;
+        return room;
     }
-    if (!stripe->fresh) {
-        if (!(record = jdi_map(CHUNK_BYTES)))
+    if (stripe->fresh < count) {
+        if (!(room = jdi_map(CHUNK_BYTES)))
             return NULL;
-        record->next = stripe->chunks;
-        stripe->chunks = record;
+        room->next = stripe->chunks;
+        stripe->chunks = room;
         stripe->fresh = CHUNK_RECORDS - 1;
     }
-    return stripe->chunks + CHUNK_RECORDS - stripe->fresh--;
+    stripe->fresh -= count;
+    return stripe->chunks + CHUNK_RECORDS - stripe->fresh - count;
 }
 
-static void free_record(struct jdi_finalizer_stripe *stripe, struct jdi_finalizer *record)
+static void push(struct jdi_finalizer **link, struct jdi_finalizer *record)
 {
-    record->next = stripe->free;
-    stripe->free = record;
+    record->next = *link;
+    *link = record;
 }
 
-/* A span's list is read and written through a record that stands before its first. */
-static struct jdi_finalizer list_of(const struct jdi_finalizers *finalizers, size_t head)
+static bool has_records(const struct jdi_finalizers *finalizers, size_t head)
 {
-    AO_t first = AO_load(&finalizers->space->spans[head].finalizers);
-    return (struct jdi_finalizer){.next = (struct jdi_finalizer *)first};
+    return AO_load(&finalizers->space->spans[head].finalizers);
 }
 
-static void put_back(struct jdi_finalizers *finalizers, size_t head, struct jdi_finalizer list,
-                     struct jdi_finalizer_stripe *stripe)
+/* A span's records, while its stripe is locked. */
+struct records {
+    struct jdi_finalizer_stripe *stripe;
+    AO_t *word;
+    struct jdi_finalizer **index, *only; /* INDEX_LISTS lists, or else one */
+};
+
+static struct records open_records(struct jdi_finalizers *finalizers, size_t head)
 {
-    AO_store(&finalizers->space->spans[head].finalizers, (AO_t)list.next);
-    pthread_mutex_unlock(&stripe->lock);
+    struct records records = {.stripe = lock_stripe(finalizers, head),
+                              .word = &finalizers->space->spans[head].finalizers};
+    AO_t word = AO_load(records.word);
+    if (word & INDEXED)
+        records.index = (struct jdi_finalizer **)(word - INDEXED);
+    else
+        records.only = (struct jdi_finalizer *)word;
+    return records;
 }
 
-/* The last record that lies above `object`. */
-static struct jdi_finalizer *before(struct jdi_finalizer *list, size_t object)
+/* The first list from number `*next` on that has a record, or NULL. */
+static struct jdi_finalizer **next_list(struct records *records, size_t *next)
 {
-    while (list->next && list->next->object > object)
-        list = list->next;
-    return list;
+    struct jdi_finalizer **lists = records->index ? records->index : &records->only;
+    while (*next < (records->index ? INDEX_LISTS : 1))
+        if (lists[(*next)++])
+            return &lists[*next - 1];
+    return NULL;
+}
+
+static void close_records(struct records *records)
+{
+    bool indexed = records->index && next_list(records, &(size_t){0});
+    if (records->index && !indexed)
+        push(&records->stripe->free_indexes, (struct jdi_finalizer *)records->index);
+    AO_store(records->word, indexed ? (AO_t)records->index + INDEXED : (AO_t)records->only);
+    pthread_mutex_unlock(&records->stripe->lock);
+}
+
+/* The link to where the records of `object` are or belong; NULL if that is over `most` steps away.
+ */
+static struct jdi_finalizer **seek(struct records *records, size_t object, size_t most)
+{
+    struct jdi_finalizer **link =
+        records->index ? &records->index[object / JDI_GRANULE % INDEX_LISTS] : &records->only;
+    for (; *link && (*link)->object > object; link = &(*link)->next)
+        if (most-- == 0)
+            return NULL;
+    return link;
+}
+
+/* Makes an index where that is far. If memory is refused, the one list goes on serving. */
+static struct jdi_finalizer **find(struct records *records, size_t object)
+{
+    struct jdi_finalizer **link = seek(records, object, records->index ? SIZE_MAX : LONG_WALK);
+    if (link)
+        return link;
+    records->index = take_room(records->stripe, &records->stripe->free_indexes, INDEX_RECORDS);
+    if (records->index)
+        memset(records->index, 0, INDEX_LISTS * sizeof(void *));
+    for (struct jdi_finalizer *record; records->index && (record = records->only);) {
+        records->only = record->next;
+        push(seek(records, record->object, SIZE_MAX), record);
+    }
+    return seek(records, object, SIZE_MAX);
+}
+
+/* Copies the record that `link` leads to and frees it. */
+static void take_out(struct records *records, struct jdi_finalizer **link,
+                     struct jdi_finalizer *copy)
+{
+    struct jdi_finalizer *record = *link;
+    *copy = *record;
+    *link = record->next;
+    push(&records->stripe->free, record);
 }
 
 static void raise_flag(AO_t *flag)
@@ -98,53 +168,44 @@ bool jdi_finalizers_add(struct jdi_finalizers *finalizers, struct jdi_finalizer 
     raise_flag(&finalizers->used);
     if (!jdi_mark(finalizers->space, finalizer.object))
         raise_flag(&finalizers->has_young);
-    struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, head);
-    struct jdi_finalizer list = list_of(finalizers, head), *record = new_record(stripe);
+    struct records records = open_records(finalizers, head);
+    struct jdi_finalizer *record = take_room(records.stripe, &records.stripe->free, 1);
     if (record) {
-        struct jdi_finalizer *previous = before(&list, finalizer.object);
         *record = finalizer;
-        record->next = previous->next;
-        previous->next = record;
+        push(find(&records, finalizer.object), record);
     }
-    put_back(finalizers, head, list, stripe);
+    close_records(&records);
     return record != NULL;
 }
 
 bool jdi_finalizers_remove(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer)
 {
     size_t object = finalizer->object, head = jdi_block_at(finalizers->space, object).head;
-    if (!list_of(finalizers, head).next)
+    if (!has_records(finalizers, head))
         return false;
-    struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, head);
-    struct jdi_finalizer list = list_of(finalizers, head), *previous = before(&list, object),
-                         *record;
-    while ((record = previous->next) && record->object == object && finalizer->call &&
-           record->call != finalizer->call)
-        previous = record;
-    bool found = record && record->object == object;
-    if (found) {
-        *finalizer = *record;
-        previous->next = record->next;
-        free_record(stripe, record);
-    }
-    put_back(finalizers, head, list, stripe);
+    struct records records = open_records(finalizers, head);
+    struct jdi_finalizer **link = find(&records, object);
+    while (*link && (*link)->object == object && finalizer->call &&
+           (*link)->call != finalizer->call)
+        link = &(*link)->next;
+    bool found = *link && (*link)->object == object;
+    if (found)
+        take_out(&records, link, finalizer);
+    close_records(&records);
     return found;
 }
 
 bool jdi_finalizers_remove_first(struct jdi_finalizers *finalizers, size_t head,
                                  struct jdi_finalizer *finalizer)
 {
-    if (!list_of(finalizers, head).next)
+    if (!has_records(finalizers, head))
         return false;
-    struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, head);
-    struct jdi_finalizer list = list_of(finalizers, head), *record = list.next;
-    if (record) {
-        *finalizer = *record;
-        list.next = record->next;
-        free_record(stripe, record);
-    }
-    put_back(finalizers, head, list, stripe);
-    return record != NULL;
+    struct records records = open_records(finalizers, head);
+    struct jdi_finalizer **link = next_list(&records, &(size_t){0});
+    if (link)
+        take_out(&records, link, finalizer);
+    close_records(&records);
+    return link != NULL;
 }
 
 static void append(struct jdi_finalizer_list *list, struct jdi_finalizer_list more)
@@ -197,19 +258,21 @@ size_t jdi_finalizers_select(struct jdi_finalizers *finalizers, size_t head, jdi
                              void *argument, struct jdi_finalizer_list *chosen)
 {
     size_t shown = 0;
-    if (!list_of(finalizers, head).next)
+    if (!has_records(finalizers, head))
         return 0;
-    struct jdi_finalizer_stripe *stripe = lock_stripe(finalizers, head);
-    struct jdi_finalizer list = list_of(finalizers, head);
-    for (struct jdi_finalizer *previous = &list, *record; (record = previous->next); shown++) {
-        if (choose(record, argument)) {
-            previous->next = record->next;
-            append(chosen, (struct jdi_finalizer_list){record, record, 1});
-        } else {
-            previous = record;
+    struct records records = open_records(finalizers, head);
+    struct jdi_finalizer **link;
+    for (size_t next = 0; (link = next_list(&records, &next));) {
+        for (struct jdi_finalizer *record; (record = *link); shown++) {
+            if (choose(record, argument)) {
+                *link = record->next;
+                append(chosen, (struct jdi_finalizer_list){record, record, 1});
+            } else {
+                link = &record->next;
+            }
         }
     }
-    put_back(finalizers, head, list, stripe);
+    close_records(&records);
     return shown;
 }
 
@@ -254,12 +317,18 @@ void jdi_finalizers_select_young(jd_tracer *tracer, size_t head)
     jdi_finalizers_select(finalizers, head, is_young, tracer->space, &finalizers->young);
 }
 
+static bool keep_if_young(const struct jdi_finalizer *finalizer, void *argument)
+{
+    jd_tracer *tracer = argument;
+    if (is_young(finalizer, tracer->space))
+        jdi_reach(tracer, NULL, tracer->space->start + finalizer->object, JDI_EXACT);
+    return false;
+}
+
 void jdi_finalizers_keep_young(jd_tracer *tracer, size_t head)
 {
-    const struct jdi_finalizer *record = list_of(tracer->heap->finalizers, head).next;
-    for (; record; record = record->next)
-        if (is_young(record, tracer->space))
-            jdi_reach(tracer, NULL, tracer->space->start + record->object, JDI_EXACT);
+    struct jdi_finalizers *finalizers = tracer->heap->finalizers;
+    jdi_finalizers_select(finalizers, head, keep_if_young, tracer, &finalizers->young);
 }
 
 bool jdi_finalizers_queue_young(jd_tracer *tracer)

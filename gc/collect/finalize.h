@@ -1,9 +1,11 @@
 /* A table of finalizers, for the native API and for the drop-in.
  *
- * A record hangs from its object's span, in a list by falling address. So nothing is ever copied or
- * rehashed, the newest object's record is first, and a minor pause finds those of young objects
- * without looking at the rest. A dead object's record moves to a list of selected ones, and once
- * the object is revived, to the queue, whose objects are roots. None of that allocates. */
+ * A record hangs from its object's span, in a list by falling address. So no table is ever copied,
+ * the newest object's record is first, and a minor pause finds those of young objects without
+ * looking at the rest. A span whose list has had to be searched far gets an index of short lists.
+ *
+ * A dead object's record moves to a list of selected ones, and once the object is revived, to the
+ * queue, whose objects are roots. None of that allocates. */
 #ifndef JDI_FINALIZE_H
 #define JDI_FINALIZE_H
 
@@ -26,7 +28,7 @@ struct jdi_finalizer_list {
 enum { JDI_FINALIZER_STRIPES = 16 };
 struct jdi_finalizer_stripe {
     _Alignas(JDI_CACHE_LINE) pthread_mutex_t lock; /* a leaf; also guards its regions' lists */
-    struct jdi_finalizer *free;
+    struct jdi_finalizer *free, *free_indexes;
     struct jdi_finalizer *chunks; /* the first record of each links them */
     size_t fresh;                 /* records of the first chunk that were never used */
 };

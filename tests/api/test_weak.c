@@ -408,6 +408,53 @@ START_TEST(a_finalizer_can_be_cancelled_until_it_is_queued)
 }
 END_TEST
 
+enum { TINY_COUNT = 3000, TINY_STRIDE = 1009 }; /* the stride visits each once, out of order */
+
+static void note_tiny(jd_thread *thread, void *object, void *seen)
+{
+    (void)thread;
+    ((unsigned char *)seen)[*(size_t *)object]++;
+}
+
+/* Leaves every third of them its finalizer. */
+APART void add_many_and_cancel_most(unsigned char *seen)
+{
+    size_t **tiny = roots[0] = allocate(JD_REFS, TINY_COUNT * sizeof *tiny);
+    for (size_t i = 0; i < TINY_COUNT; i++) {
+        jd_store(self, &tiny[i], allocate(JD_DATA, sizeof i));
+        *tiny[i] = i;
+    }
+    for (size_t step = 0; step < TINY_COUNT; step++) {
+        size_t *object = tiny[step * TINY_STRIDE % TINY_COUNT];
+        REQUIRE(jd_finalizer_add(self, object, note_tiny, seen) == 0);
+        REQUIRE(jd_finalizer_add(self, object, count_call, &calls) == 0);
+    }
+    for (size_t i = 0; i < TINY_COUNT; i++) {
+        REQUIRE(jd_finalizer_remove(self, tiny[i], count_call) == 0);
+        REQUIRE(i % 3 == 0 || jd_finalizer_remove(self, tiny[i], note_tiny) == 0);
+        REQUIRE(jd_finalizer_remove(self, tiny[i], count_call) == -1);
+    }
+}
+
+START_TEST(finalizers_of_tiny_objects_come_and_go_in_any_order)
+{
+    open_with_roots("verify");
+    for (int dies = 0; dies < 4; dies++) { /* later rounds reuse the spans and the indexes */
+        unsigned char seen[TINY_COUNT] = {0};
+        add_many_and_cancel_most(seen);
+        if (dies % 2) {
+            roots[0] = NULL;
+            collect();
+        }
+        size_t run = dies % 2 ? jd_finalizers_run(self) : jd_finalizers_run_all(self);
+        ck_assert_uint_eq(run, TINY_COUNT / 3);
+        for (size_t i = 0; i < TINY_COUNT; i++)
+            ck_assert_uint_eq(seen[i], i % 3 == 0);
+    }
+    ck_assert_uint_eq(calls, 0);
+}
+END_TEST
+
 static void add_another(jd_thread *thread, void *object, void *data)
 {
     REQUIRE(jd_finalizer_add(thread, object, count_call, data) == 0);
@@ -438,6 +485,7 @@ Suite *test_suite(void)
         one_collection_finds_old_garbage_behind_young_finalizable_garbage,
         a_minor_pause_finds_what_dies_young, few_finalizers_wait_beside_a_large_heap,
         a_finalizer_can_be_cancelled_until_it_is_queued,
+        finalizers_of_tiny_objects_come_and_go_in_any_order,
         all_finalizers_can_be_run_whatever_has_become_of_their_objects,
         an_ephemerons_value_lives_while_it_and_its_key_do,
         more_ephemerons_than_a_slice_wakes_all_keep_their_values,
