@@ -8,8 +8,12 @@
 static struct jdi_vector exclusions; /* of struct gc_range */
 static struct jdi_vector pushed;     /* of struct gc_range: by the hook, in this pause */
 static struct jdi_vector copied;     /* of words: from ranges that the hook may have released */
-static struct jdi_table kept;        /* objects */
 static bool in_hook;
+
+/* For gc_keep: from the number of a group of granules to a bit for each object that starts there.
+ * Objects that are made one after another so share an entry. */
+static struct jdi_table kept;
+enum { GROUP_GRANULES = 8 * sizeof(uintptr_t) };
 
 GC_EXPORT void GC_add_roots(void *low, void *high)
 {
@@ -162,7 +166,22 @@ bool gc_keep(const void *address, bool strong)
     if (!object ||
         !(gc_core_may_be_young(object) || (strong && gc_core_mark(object) == GC_MARK_STALE)))
         return true;
-    return jdi_table_add(&kept, (uintptr_t)object);
+    uintptr_t granule = (uintptr_t)object / GC_GRANULE;
+    struct jdi_pair *group = jdi_table_add(&kept, granule / GROUP_GRANULES);
+    if (group)
+        group->value |= (uintptr_t)1 << granule % GROUP_GRANULES;
+    return group != NULL;
+}
+
+static void trace_kept(jd_tracer *tracer)
+{
+    for (size_t i = 0; kept.count > 0 && i < kept.capacity; i++) {
+        struct jdi_pair group = kept.places[i];
+        for (; group.key && group.value; group.value &= group.value - 1) {
+            uintptr_t granule = group.key * GROUP_GRANULES + (unsigned)__builtin_ctzl(group.value);
+            gc_core_trace_word(tracer, NULL, (void *)(granule * GC_GRANULE));
+        }
+    }
 }
 
 static void trace_spans(jd_tracer *tracer, size_t part, bool minor)
@@ -209,7 +228,7 @@ void gc_roots_trace(jd_tracer *tracer, struct gc_pause pause)
     if (pause.whole)
         gc_finalizers_trace(tracer);
     else
-        jd_trace_range(tracer, kept.places, kept.capacity * sizeof *kept.places);
+        trace_kept(tracer);
     jdi_table_clear(&kept);
 }
 
