@@ -18,15 +18,17 @@ static inline size_t small_class_of(size_t bytes)
     return ((bytes - 1) | (size_t)(15 + (bytes > 256) * 16 + (bytes > 512) * 32)) / GC_GRANULE;
 }
 
-static inline bool has_freed(const struct gc_thread *self, jd_kind kind, size_t size_class)
+static inline bool has_freed(struct gc_thread *self, jd_kind kind, size_t size_class)
 {
-    return kind < GC_FREED_KINDS && self->freed[kind][size_class];
+    void **lists = gc_freed_of(self, kind);
+    return lists && lists[size_class];
 }
 
 static inline uintptr_t take_freed(struct gc_thread *self, jd_kind kind, size_t size_class)
 {
-    uintptr_t *cell = self->freed[kind][size_class];
-    self->freed[kind][size_class] = (void *)~*cell;
+    void **list = &gc_freed_of(self, kind)[size_class];
+    uintptr_t *cell = *list;
+    *list = (void *)~*cell;
     return (uintptr_t)cell;
 }
 

@@ -117,6 +117,13 @@ bool gc_descriptor_bitmap(unsigned long descriptor, uint64_t *bitmap)
     return true;
 }
 
+bool gc_descriptor_interprets(unsigned long descriptor)
+{
+    if ((descriptor & GC_DESCRIPTOR_TAG) == GC_BY_PROCEDURE)
+        return procedures[(descriptor >> TAG_BITS) % MOST_PROCEDURES] != by_long_bitmap;
+    return (descriptor & GC_DESCRIPTOR_TAG) == GC_PER_OBJECT;
+}
+
 unsigned long gc_descriptor_in_type(size_t offset)
 {
     return (0 - offset - TYPE_BIAS) | GC_PER_OBJECT;

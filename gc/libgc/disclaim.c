@@ -9,7 +9,7 @@
 
 enum { BYTES_PER_ITEM = 256 }; /* of the heap: walking them costs about as much as one finalizer */
 
-static bool in_use, unasked;
+static bool in_use, some_keep_referents, unasked;
 static struct jdi_vector dead[GC_PARTS]; /* of objects, until the next pause */
 static AO_t survivors;                   /* atomic in a pause; watched, and alive at the latest */
 
@@ -38,6 +38,7 @@ void gc_disclaim_set(jd_kind kind, gc_object_test_fn *disclaim, bool keeps_refer
 {
     gc_kinds[kind].disclaim = disclaim ? disclaim : let_go; /* flags may be set already */
     gc_kinds[kind].keeps_referents = keeps_referents;
+    some_keep_referents |= keeps_referents;
     in_use = true;
 }
 
@@ -55,14 +56,14 @@ static void trace_referents(jd_tracer *tracer, void *object, void *unused)
 
 static void keep_referents(jd_tracer *tracer, size_t part)
 {
-    for (struct gc_span span = {0}; gc_core_next_span(&span, part, GC_FREED_KINDS);)
+    for (struct gc_span span = {0}; gc_core_next_span(&span, part, GC_BASIC_KINDS);)
         if (gc_kinds[span.kind].keeps_referents)
             gc_core_show_dead_watched(tracer, &span, trace_referents, NULL);
 }
 
 void gc_disclaim_keep_referents(jd_tracer *tracer)
 {
-    gc_core_share(tracer, keep_referents, items_to_share());
+    gc_core_share(tracer, keep_referents, some_keep_referents ? items_to_share() : 0);
 }
 
 static void note_dead(jd_tracer *tracer, void *object, void *vector)
@@ -79,7 +80,7 @@ static void note_dead(jd_tracer *tracer, void *object, void *vector)
 static void find_dead(jd_tracer *tracer, size_t part)
 {
     size_t alive = 0;
-    for (struct gc_span span = {0}; gc_core_next_span(&span, part, GC_FREED_KINDS);)
+    for (struct gc_span span = {0}; gc_core_next_span(&span, part, GC_BASIC_KINDS);)
         if (gc_kinds[span.kind].disclaim)
             alive += gc_core_show_dead_watched(tracer, &span, note_dead, &dead[part]);
     AO_fetch_and_add(&survivors, alive);

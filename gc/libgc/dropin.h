@@ -89,8 +89,10 @@ struct gc_range {
     size_t bytes;
 };
 
+enum { GC_BASIC_KINDS = GC_FIRST_OWN_KIND + 2 }; /* up to the uncollectable ones */
+typedef void *gc_freed_lists[GC_LARGE];          /* of one kind, by size class */
+
 /* What this layer keeps for a registered thread. A pause may read it all, and empties its lists. */
-enum { GC_FREED_KINDS = GC_FIRST_OWN_KIND + 2 }; /* up to the uncollectable ones */
 struct gc_thread {
     jd_thread *thread;
     struct gc_holes *holes;
@@ -114,9 +116,21 @@ struct gc_thread {
     unsigned common_objects; /* that it has had of commons.c since the last pause */
     bool has_freed;          /* since the last pause */
     struct jdi_table births; /* an enum gc_birth for each of its large objects since then */
-    void *freed[GC_FREED_KINDS][GC_LARGE]; /* GC_free's lists */
+
+    /* GC_free's lists. Those of further kinds are mapped once one is needed, and are empty from
+     * `further_kinds` on. */
+    gc_freed_lists freed[GC_BASIC_KINDS], *further_freed;
+    unsigned further_kinds;
 };
 extern _Thread_local struct gc_thread *gc_self __attribute__((tls_model("initial-exec")));
+
+/* NULL if the thread has no lists of that kind at present. */
+static inline void **gc_freed_of(struct gc_thread *self, jd_kind kind)
+{
+    if (kind < GC_BASIC_KINDS)
+        return self->freed[kind];
+    return kind < self->further_kinds ? self->further_freed[kind] : NULL;
+}
 
 /* threads.c */
 extern void *gc_starts; /* a root: the records of joinable threads */
@@ -238,6 +252,9 @@ void gc_descriptor_trace(jd_tracer *tracer, void *object, size_t bytes, void *da
 /* The words that may hold pointers, from the low bit up; false if 64 bits cannot say it. */
 bool gc_descriptor_bitmap(unsigned long descriptor, uint64_t *bitmap);
 
+/* With the allocation lock. Does tracing call the program, or read a descriptor from the object? */
+bool gc_descriptor_interprets(unsigned long descriptor);
+
 /* kinds.c */
 enum { GC_POINTER_FREE, GC_NORMAL, GC_UNCOLLECTABLE, GC_UNCOLLECTABLE_DATA }; /* libgc's numbers */
 
@@ -246,6 +263,7 @@ struct gc_kind {
     gc_object_test_fn *disclaim;
     int number; /* libgc's */
     bool all_pinned, some_pinned;
+    bool interpreted;     /* by gc_descriptor_interprets */
     bool keeps_referents; /* a dead object does, until it is disclaimed */
 };
 extern struct gc_kind gc_kinds[JD_ABI_KINDS];

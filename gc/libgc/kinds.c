@@ -77,6 +77,7 @@ static jd_kind typed_kind(unsigned long descriptor, unsigned words)
         kind = find_typed(descriptor, words, &place);
         if (!kind && (kind = define("typed", descriptor, words))) {
             gc_kinds[kind].number = GC_NORMAL;
+            gc_kinds[kind].interpreted = gc_descriptor_interprets(descriptor);
             typed_kinds[place].descriptor = descriptor;
             typed_kinds[place].words = words;
             AO_store_release(&typed_kinds[place].kind, kind);
@@ -142,6 +143,7 @@ unsigned GC_new_kind(void **list, unsigned long descriptor, int adds_size, int c
         gc_die("GC_new_kind: out of memory, or past the limit of %d", MOST_KINDS - FIRST_OWN_KIND);
     own_kinds[number] = own;
     gc_kinds[own.kind].number = (int)number;
+    gc_kinds[own.kind].interpreted = gc_descriptor_interprets(descriptor);
     GC_alloc_unlock();
     return number;
 }

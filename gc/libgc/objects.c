@@ -63,16 +63,35 @@ void gc_drop_freed(void)
     for (struct gc_thread *thread = NULL; (thread = gc_next_thread(thread));) {
         if (thread->has_freed)
             memset(thread->freed, 0, sizeof thread->freed);
+        if (thread->further_kinds)
+            memset(thread->further_freed, 0, thread->further_kinds * sizeof(gc_freed_lists));
         thread->has_freed = false;
+        thread->further_kinds = 0;
         thread->freed_bytes = 0;
     }
     AO_store(&gc_freed_bytes, 0);
 }
 
-/* The thread is busy and running. */
+/* What interprets an object might follow the link of a list, and what is disclaimed is watched. */
+static bool is_reusable(jd_kind kind)
+{
+    return !gc_kinds[kind].interpreted && !gc_kinds[kind].disclaim;
+}
+
+/* For both of these the thread is busy and running. False if memory is refused. */
+static bool provide_lists(struct gc_thread *self, jd_kind kind)
+{
+    if (gc_freed_of(self, kind))
+        return true;
+    if (!self->further_freed)
+        self->further_freed = jdi_map(JD_ABI_KINDS * sizeof(gc_freed_lists));
+    self->further_kinds = self->further_freed ? kind + 1 : 0;
+    return self->further_freed != NULL;
+}
+
 static void list_as_freed(struct gc_thread *self, void *cell, jd_kind kind, unsigned size_class)
 {
-    void **list = &self->freed[kind][size_class];
+    void **list = &gc_freed_of(self, kind)[size_class];
     *(uintptr_t *)cell = ~(uintptr_t)*list; /* hidden from markers */
     *list = cell;
     self->has_freed = true;
@@ -94,8 +113,7 @@ static void clear(struct gc_cell cell)
     if (cell.kind == JD_DATA || cell.kind == gc_uncollectable_data_kind)
         return;
     /* Pauses go on tracing it, and a mark procedure need not cope with one that is half cleared. */
-    bool locks =
-        cell.kind >= GC_FREED_KINDS && gc_core_kind_has_function(cell.kind) && !gc_marker.tracer;
+    bool locks = gc_kinds[cell.kind].interpreted && !gc_marker.tracer;
     if (locks)
         GC_alloc_lock();
     if (cell.size_class == GC_LARGE)
@@ -125,7 +143,7 @@ static bool free_large(struct gc_thread *self, void *object, struct gc_cell cell
 static void offer_for_reuse(struct gc_thread *self, void *object, struct gc_cell cell)
 {
     clear(cell);
-    if (cell.kind >= GC_FREED_KINDS)
+    if (!is_reusable(cell.kind))
         return;
     gc_enter(self);
     jd_keep_alive(object); /* through any pause up to here */
@@ -148,12 +166,12 @@ static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
         AO_char_store_release(gc_core_flags_of(cell.start), 0);
     if (at_once && !free_large(self, object, cell))
         offer_for_reuse(self, object, cell);
-    if (cell.size_class == GC_LARGE || cell.kind >= GC_FREED_KINDS || !self)
+    if (cell.size_class == GC_LARGE || !is_reusable(cell.kind) || !self)
         return;
 
     gc_begin_busy(self);
     jd_keep_alive(object); /* a pause up to here must find more than its offset */
-    if (gc_core_running(self->thread))
+    if (gc_core_running(self->thread) && provide_lists(self, cell.kind))
         list_as_freed(self, cell.start, cell.kind, cell.size_class);
     gc_end_busy(self, false);
 }
@@ -163,8 +181,8 @@ void GC_free(void *object)
     /* A hook that we call must leave the thread busy, so what it frees waits for a cycle. */
     struct gc_thread *self = gc_self && !gc_self->busy ? gc_self : NULL;
     struct gc_shape shape = self ? gc_core_shape(object) : (struct gc_shape){0};
-    if (!shape.bytes || shape.kind >= GC_FREED_KINDS || gc_kinds[shape.kind].disclaim ||
-        gc_kinds[shape.kind].some_pinned || !gc_core_running(self->thread)) {
+    if (!shape.bytes || shape.kind >= GC_BASIC_KINDS || gc_kinds[shape.kind].some_pinned ||
+        !gc_core_running(self->thread)) {
         free_any(self, object);
         return;
     }
@@ -214,8 +232,8 @@ GC_EXPORT void GC_print_free_list(int number, size_t granules)
     if (granules == 0 || granules > GC_MEDIUM_MAX / GC_GRANULE)
         return;
     GC_alloc_lock(); /* a pause would drop the list */
-    for (jd_kind kind = JD_DATA; kind < GC_FREED_KINDS; kind++) {
-        uintptr_t *cell = self->freed[kind][gc_core_class_of(granules * GC_GRANULE)];
+    for (jd_kind kind = JD_DATA; gc_freed_of(self, kind); kind++) {
+        uintptr_t *cell = gc_freed_of(self, kind)[gc_core_class_of(granules * GC_GRANULE)];
         for (; cell && gc_kinds[kind].number == number; cell = (uintptr_t *)~*cell)
             GC_printf("free object at %p\n", (void *)cell);
     }

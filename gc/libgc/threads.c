@@ -61,6 +61,7 @@ GC_EXPORT int GC_unregister_my_thread(void)
         gc_self = NULL;
         AO_compiler_barrier();
         jdi_table_free(&self->births);
+        jdi_unmap(self->further_freed, JD_ABI_KINDS * sizeof(gc_freed_lists));
         free(self);
         gc_core_thread_has_left();
     }

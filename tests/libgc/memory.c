@@ -58,6 +58,53 @@ static void freeing_bounds_a_heap_that_never_collects(void)
     CHECK(GC_get_gc_no() > collections);
 }
 
+static void freed_typed_objects_are_reused(void)
+{
+    enum { ROUNDS = 20000, WORDS = 100 };
+    const GC_word bitmap[] = {5, 1};
+    const GC_descr short_one = GC_make_descriptor(bitmap, 3);
+    const GC_descr long_one = GC_make_descriptor(bitmap, 65);
+    int own = (int)GC_new_kind(GC_new_free_list(), GC_DS_LENGTH, 1, 1);
+    GC_disable();
+    const size_t before = GC_get_heap_size();
+    for (size_t i = 0; i < ROUNDS; i++) {
+        const size_t bytes = WORDS * sizeof(void *);
+        void **objects[] = {GC_malloc_explicitly_typed(bytes / 2, short_one),
+                            GC_malloc_explicitly_typed(bytes, short_one),
+                            GC_malloc_explicitly_typed(bytes, long_one),
+                            GC_malloc_explicitly_typed(4 * bytes, long_one),
+                            GC_generic_malloc(bytes, own)};
+        for (size_t j = 0; j < sizeof objects / sizeof *objects; j++) {
+            CHECK(!objects[j][0] && !objects[j][2]);
+            objects[j][0] = objects[j][2] = objects[j];
+            GC_FREE(objects[j]);
+        }
+    }
+    CHECK(GC_get_heap_size() < before + 4 * MIB);
+}
+
+/* The pause frees the cell, so a list that still had it would hand it out a second time. */
+static void a_collection_takes_freed_typed_objects_back(void)
+{
+    enum { COUNT = 2000 };
+    static uintptr_t *objects[2 * COUNT];
+    const GC_word bitmap = 1;
+    const GC_descr descriptor = GC_make_descriptor(&bitmap, 2);
+    for (size_t i = 0; i < COUNT; i++)
+        objects[i] = GC_malloc_explicitly_typed(24, descriptor);
+    for (size_t i = 0; i < COUNT; i++) {
+        GC_FREE(objects[i]);
+        objects[i] = NULL;
+    }
+    GC_gcollect();
+    GC_FREE(GC_malloc_explicitly_typed(100, descriptor)); /* the kind has lists again */
+    for (size_t i = 0; i < 2 * COUNT; i++)
+        (objects[i] = GC_malloc_explicitly_typed(24, descriptor))[1] = i;
+    collect_and_churn();
+    for (size_t i = 0; i < 2 * COUNT; i++)
+        CHECK(objects[i][1] == i);
+}
+
 static void freeing_the_oldest_of_many_buffers_bounds_it_too(void)
 {
     enum { BUFFERS = 200, BYTES = 64 << 10 };
@@ -212,7 +259,8 @@ static void small_steps_seldom_move_a_buffer(void)
 }
 
 MAIN(TEST(objects_are_zeroed_and_found), TEST(resizing_keeps_and_zeroes),
-     TEST(freeing_bounds_a_heap_that_never_collects),
+     TEST(freeing_bounds_a_heap_that_never_collects), TEST(freed_typed_objects_are_reused),
+     TEST(a_collection_takes_freed_typed_objects_back),
      TEST(freeing_the_oldest_of_many_buffers_bounds_it_too), TEST(exhaustion_reaches_the_hook),
      TEST(statistics_follow_allocation), TEST(large_objects_count_in_the_total),
      TEST(batches_are_linked_and_zeroed), TEST(typed_objects_hide_other_words),
