@@ -35,7 +35,10 @@ static inline void thread_leave(void)
 }
 static inline void heap_init(void)
 {
-    CHECK((heap = jd_heap_create(NULL)));
+    if (!(heap = jd_heap_create(NULL))) {
+        fprintf(stderr, "%s\n", jd_last_error());
+        exit(2);
+    }
     thread_enter();
 }
 #define ALLOC(bytes) jd_alloc(self, JD_REFS, bytes)
