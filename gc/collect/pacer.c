@@ -162,7 +162,8 @@ void jdi_pace_large(jd_thread *thread, size_t bytes)
 {
     jd_heap *heap = thread->heap;
     struct jdi_pacer *pacer = heap->pacer;
-    if (!jdi_collects_first(large_request(heap, bytes)) || heap->client->forbids(heap, true))
+    if (bytes < JDI_HUGE_REQUEST || !jdi_collects_first(large_request(heap, bytes)) ||
+        heap->client->forbids(heap, true))
         return;
     if (pacer->pause.mode == JDI_MINOR) /* one that is due may free enough */
         jdi_pace(thread, 0, 0);

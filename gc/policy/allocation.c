@@ -13,7 +13,6 @@
 #include "os/sync.h"
 
 #define STRETCH_BYTES (64 * JDI_KIB) /* a thread in debt helps for one stretch for each */
-#define HUGE_REQUEST (16 * JDI_MIB)
 
 enum {
     FAULTED_PER_NS = 4, /* bytes of fresh memory */
@@ -158,7 +157,7 @@ bool jdi_collects_first(struct jdi_large_request request)
 {
     size_t known = request.cycle.live_bytes + request.bytes; /* with the object that may be dead */
     size_t unknown = request.old_bytes - JDI_MIN(known, request.old_bytes);
-    return request.bytes >= HUGE_REQUEST && request.bytes > request.free_bytes &&
+    return request.bytes >= JDI_HUGE_REQUEST && request.bytes > request.free_bytes &&
            request.old_bytes >= request.bytes / 2 &&
            request.old_bytes + request.bytes > request.cycle.goal &&
            request.work_ns + unknown / MARKED_PER_NS <= request.bytes / FAULTED_PER_NS;

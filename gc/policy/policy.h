@@ -209,7 +209,9 @@ struct jdi_large_request {
     uint64_t work_ns; /* of the latest cycle */
 };
 
-/* Is a whole cycle worth waiting for, in case the request can then have a dead object's memory? */
+/* Is a whole cycle worth waiting for, in case the request can then have a dead object's memory?
+ * Never below JDI_HUGE_REQUEST, so the facts need not be gathered there. */
+enum { JDI_HUGE_REQUEST = 16 << 20 };
 bool jdi_collects_first(struct jdi_large_request request);
 
 /* After such a wait: how many of those requests are to go without one. */
