@@ -1,8 +1,6 @@
 /* Keeping, selecting, reviving and queueing finalizers. */
 #include "collect/finalize.h"
 
-#include <string.h>
-
 #include "collect/heap.h"
 
 enum {
@@ -118,12 +116,30 @@ static void close_records(struct records *records)
     pthread_mutex_unlock(&records->stripe->lock);
 }
 
-/* The link to where the records of `object` are or belong; NULL if that is over `most` steps away.
- */
+static size_t list_number(size_t object)
+{
+    return object / JDI_GRANULE % INDEX_LISTS;
+}
+
+/* Keeps their order, so an object's newest record is still the first of its own. */
+static void fill_index(struct records *records)
+{
+    struct jdi_finalizer **ends[INDEX_LISTS];
+    for (size_t i = 0; i < INDEX_LISTS; i++)
+        ends[i] = &records->index[i];
+    for (struct jdi_finalizer *record; (record = records->only); records->only = record->next) {
+        *ends[list_number(record->object)] = record;
+        ends[list_number(record->object)] = &record->next;
+    }
+    for (size_t i = 0; i < INDEX_LISTS; i++)
+        *ends[i] = NULL;
+}
+
+/* The link to where the records of `object` are or belong; NULL if over `most` steps away. */
 static struct jdi_finalizer **seek(struct records *records, size_t object, size_t most)
 {
     struct jdi_finalizer **link =
-        records->index ? &records->index[object / JDI_GRANULE % INDEX_LISTS] : &records->only;
+        records->index ? &records->index[list_number(object)] : &records->only;
     for (; *link && (*link)->object > object; link = &(*link)->next)
         if (most-- == 0)
             return NULL;
@@ -138,11 +154,7 @@ static struct jdi_finalizer **find(struct records *records, size_t object)
         return link;
     records->index = take_room(records->stripe, &records->stripe->free_indexes, INDEX_RECORDS);
     if (records->index)
-        memset(records->index, 0, INDEX_LISTS * sizeof(void *));
-    for (struct jdi_finalizer *record; records->index && (record = records->only);) {
-        records->only = record->next;
-        push(seek(records, record->object, SIZE_MAX), record);
-    }
+        fill_index(records);
     return seek(records, object, SIZE_MAX);
 }
 

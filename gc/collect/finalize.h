@@ -2,7 +2,7 @@
  *
  * A record hangs from its object's span, in a list by falling address. So no table is ever copied,
  * the newest object's record is first, and a minor pause finds those of young objects without
- * looking at the rest. A span whose list has had to be searched far gets an index of short lists.
+ * looking at the rest. A span whose list has had to be searched far gets an index of several such.
  *
  * A dead object's record moves to a list of selected ones, and once the object is revived, to the
  * queue, whose objects are roots. None of that allocates. */
@@ -61,7 +61,7 @@ bool jdi_finalizers_add(struct jdi_finalizers *finalizers, struct jdi_finalizer 
 bool jdi_finalizers_remove(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer);
 bool jdi_finalizers_take(struct jdi_finalizers *finalizers, struct jdi_finalizer *finalizer);
 
-/* Likewise removes and copies the first record of a span, whatever its object. */
+/* Likewise removes and copies any one record of a span, whatever its object. */
 bool jdi_finalizers_remove_first(struct jdi_finalizers *finalizers, size_t head,
                                  struct jdi_finalizer *finalizer);
 

@@ -62,7 +62,7 @@ enum { JDI_RESCAN_IN_PAUSE, JDI_RESCAN_IN_MARKING, JDI_RESCANS };
 /* There is one for each block; most fields count only in a span's first. Unless a field says
  * otherwise it belongs to the span's owner: an allocator, a pause or a sweeper. */
 struct jdi_span {
-    AO_t finalizers; /* atomic; a list that gc/collect/finalize.c keeps */
+    AO_t finalizers; /* atomic; 0, or records that gc/collect/finalize.c keeps */
     unsigned next;   /* atomic; in a list of spans */
     unsigned blocks; /* its length */
     unsigned short old_cells;

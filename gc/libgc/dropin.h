@@ -117,8 +117,8 @@ struct gc_thread {
     bool has_freed;          /* since the last pause */
     struct jdi_table births; /* an enum gc_birth for each of its large objects since then */
 
-    /* GC_free's lists. Those of further kinds are mapped once one is needed, and are empty from
-     * `further_kinds` on. */
+    /* GC_free's lists. Those of further kinds are mapped once one is needed, and count only below
+     * `further_kinds`. */
     gc_freed_lists freed[GC_BASIC_KINDS], *further_freed;
     unsigned further_kinds;
 };

@@ -63,8 +63,6 @@ void gc_drop_freed(void)
     for (struct gc_thread *thread = NULL; (thread = gc_next_thread(thread));) {
         if (thread->has_freed)
             memset(thread->freed, 0, sizeof thread->freed);
-        if (thread->further_kinds)
-            memset(thread->further_freed, 0, thread->further_kinds * sizeof(gc_freed_lists));
         thread->has_freed = false;
         thread->further_kinds = 0;
         thread->freed_bytes = 0;
@@ -83,10 +81,12 @@ static bool provide_lists(struct gc_thread *self, jd_kind kind)
 {
     if (gc_freed_of(self, kind))
         return true;
-    if (!self->further_freed)
-        self->further_freed = jdi_map(JD_ABI_KINDS * sizeof(gc_freed_lists));
-    self->further_kinds = self->further_freed ? kind + 1 : 0;
-    return self->further_freed != NULL;
+    if (!self->further_freed &&
+        !(self->further_freed = jdi_map(JD_ABI_KINDS * sizeof(gc_freed_lists))))
+        return false;
+    for (; self->further_kinds <= kind; self->further_kinds++)
+        memset(self->further_freed[self->further_kinds], 0, sizeof(gc_freed_lists));
+    return true;
 }
 
 static void list_as_freed(struct gc_thread *self, void *cell, jd_kind kind, unsigned size_class)

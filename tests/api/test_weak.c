@@ -428,8 +428,10 @@ APART void add_many_and_cancel_most(unsigned char *seen)
         size_t *object = tiny[step * TINY_STRIDE % TINY_COUNT];
         REQUIRE(jd_finalizer_add(self, object, note_tiny, seen) == 0);
         REQUIRE(jd_finalizer_add(self, object, count_call, &calls) == 0);
+        REQUIRE(jd_finalizer_add(self, object, note_tiny, NULL) == 0); /* the newest goes first */
     }
     for (size_t i = 0; i < TINY_COUNT; i++) {
+        REQUIRE(jd_finalizer_remove(self, tiny[i], note_tiny) == 0);
         REQUIRE(jd_finalizer_remove(self, tiny[i], count_call) == 0);
         REQUIRE(i % 3 == 0 || jd_finalizer_remove(self, tiny[i], note_tiny) == 0);
         REQUIRE(jd_finalizer_remove(self, tiny[i], count_call) == -1);

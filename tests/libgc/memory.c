@@ -58,6 +58,9 @@ static void freeing_bounds_a_heap_that_never_collects(void)
     CHECK(GC_get_gc_no() > collections);
 }
 
+enum { HOLDERS = 200 };
+static void **holders[HOLDERS];
+
 static void freed_typed_objects_are_reused(void)
 {
     enum { ROUNDS = 20000, WORDS = 100 };
@@ -81,6 +84,36 @@ static void freed_typed_objects_are_reused(void)
         }
     }
     CHECK(GC_get_heap_size() < before + 4 * MIB);
+}
+
+static void freed_cells_serve_batches_and_lose_their_pins(void)
+{
+    int own = (int)GC_new_kind(GC_new_free_list(), GC_DS_LENGTH, 1, 1);
+    GC_disable();
+    void *pinned = GC_generic_malloc_uncollectable(100, own), *list, *next;
+    size_t bytes = GC_size(pinned), found = 0;
+    for (size_t i = 0; i < HOLDERS; i++)
+        holders[i] = i ? GC_generic_malloc_uncollectable(100, own) : pinned;
+    for (size_t i = HOLDERS; i-- > 0;)
+        GC_FREE(holders[i]);
+    GC_generic_malloc_many(bytes, own, &list);
+    static GC_hidden_pointer links[HOLDERS];
+    size_t count = 0;
+    for (void **cell = list; cell; cell = next, count++) {
+        next = *cell;
+        *cell = NULL;
+        found += cell == pinned;
+        links[count] = GC_HIDE_POINTER(cell);
+        GC_general_register_disappearing_link((void **)&links[count], cell);
+    }
+    CHECK(found == 1);
+    memset(holders, 0, sizeof holders);
+    GC_enable();
+    collect_and_churn();
+    size_t cleared = 0;
+    for (size_t i = 0; i < count; i++)
+        cleared += !links[i];
+    CHECK(cleared > count / 2);
 }
 
 /* The pause frees the cell, so a list that still had it would hand it out a second time. */
@@ -174,9 +207,6 @@ static void batches_are_linked_and_zeroed(void)
     CHECK(count >= 1);
 }
 
-enum { HOLDERS = 200 };
-static void **holders[HOLDERS];
-
 static void typed_objects_hide_other_words(void)
 {
     GC_word bitmap = 1;
@@ -260,6 +290,7 @@ static void small_steps_seldom_move_a_buffer(void)
 
 MAIN(TEST(objects_are_zeroed_and_found), TEST(resizing_keeps_and_zeroes),
      TEST(freeing_bounds_a_heap_that_never_collects), TEST(freed_typed_objects_are_reused),
+     TEST(freed_cells_serve_batches_and_lose_their_pins),
      TEST(a_collection_takes_freed_typed_objects_back),
      TEST(freeing_the_oldest_of_many_buffers_bounds_it_too), TEST(exhaustion_reaches_the_hook),
      TEST(statistics_follow_allocation), TEST(large_objects_count_in_the_total),
