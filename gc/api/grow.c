@@ -34,9 +34,8 @@ static void lengthen(jd_heap *heap, void *argument)
     jdi_large_extend(heap->space, it->head, it->more);
 }
 
-static bool extend(jd_thread *thread, size_t offset, size_t has, size_t bytes)
+static bool extend(jd_thread *thread, size_t offset, size_t has, size_t more)
 {
-    size_t more = jdi_round_up(JDI_MAX(bytes - has, has / LEAST_SHARE), JDI_BLOCK);
     struct extension extension = {thread->space, offset / JDI_BLOCK, has / JDI_BLOCK,
                                   more / JDI_BLOCK};
     jdi_pace(thread, 0, more);
@@ -94,6 +93,20 @@ static void *move(jd_thread *thread, void *object, jd_kind kind, size_t has, siz
     return larger;
 }
 
+/* Growing in place takes a pause. While those are forbidden, it is only for a heap in which no copy
+ * fits. */
+static void *grow_long(jd_thread *thread, void *object, jd_kind kind, size_t has, size_t bytes)
+{
+    struct jdi_space *space = thread->space;
+    size_t more = jdi_round_up(JDI_MAX(bytes - has, has / LEAST_SHARE), JDI_BLOCK);
+    if (thread->heap->client->forbids(thread->heap, true) &&
+        jdi_space_used(space) + has + more <= jdi_space_limit(space))
+        return move(thread, object, kind, has, has + more);
+    return extend(thread, (uintptr_t)object - space->start, has, more)
+               ? object
+               : move(thread, object, kind, has, bytes);
+}
+
 void *jd_grow(jd_thread *thread, void *object, size_t bytes)
 {
     size_t offset = jdi_object_offset(thread, object, "jd_grow");
@@ -105,9 +118,11 @@ void *jd_grow(jd_thread *thread, void *object, size_t bytes)
         return NULL;
     }
     size_t has = jdi_cell_bytes(thread->space, block);
-    bool in_place = bytes <= has || (has > LONG_BYTES && bytes <= jdi_space_limit(thread->space) &&
-                                     extend(thread, offset, has, bytes));
-    void *grown = in_place ? object : move(thread, object, block.kind, has, bytes);
+    if (bytes <= has)
+        return object;
+    void *grown = has > LONG_BYTES && bytes <= jdi_space_limit(thread->space)
+                      ? grow_long(thread, object, block.kind, has, bytes)
+                      : move(thread, object, block.kind, has, bytes);
     jd_keep_alive(object);
     return grown;
 }

@@ -165,7 +165,7 @@ static void clear_blocks(struct jdi_space *space, size_t first, size_t end)
     }
 }
 
-void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind)
+void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind, bool old)
 {
     char *object = (char *)space->start + head * JDI_BLOCK;
     if (space->config.checked)
@@ -175,17 +175,17 @@ void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kin
         return;
     if (blocks < DISCARD_BLOCKS || !jdi_discard(object, blocks * JDI_BLOCK))
         clear_blocks(space, head, head + blocks);
-    set_armed(space, head, blocks, jdi_born_old(space, kind, blocks * JDI_BLOCK));
+    set_armed(space, head, blocks, old);
 }
 
 /* Under a barrier, an object that is born old while a cycle marks starts stale, so that this cycle
  * frees it if nothing reaches it. All that it comes to hold passes the barrier, so marking need not
  * scan it, and must not if it is to end. It therefore has no route until it is swept. */
-void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind)
+void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind, bool old)
 {
     size_t start = head * JDI_BLOCK, bytes = blocks * JDI_BLOCK;
     describe(space, head, blocks, kind, JDI_LARGE);
-    if (jdi_born_old(space, kind, bytes)) {
+    if (old) {
         bool stale = space->marking && !space->config.unarmed;
         if (stale)
             AO_and(&space->blocks[head], ~(jdi_block){.route = UINT8_MAX}.bits);
@@ -201,7 +201,8 @@ bool jdi_large_prepare_extension(struct jdi_space *space, size_t head, size_t bl
 {
     if (!jdi_blocks_take_at(space, head + blocks, more))
         return false;
-    jdi_large_clear(space, head + blocks, more, jdi_block_at(space, head * JDI_BLOCK).kind);
+    jd_kind kind = jdi_block_at(space, head * JDI_BLOCK).kind;
+    jdi_large_clear(space, head + blocks, more, kind, has_references(space, kind));
     return true;
 }
 

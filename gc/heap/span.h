@@ -12,7 +12,7 @@ bool jdi_span_can_reuse(const struct jdi_space *space, jd_kind kind, unsigned si
 /* Makes an empty span of blocks that the caller has taken. */
 void jdi_span_begin(struct jdi_space *space, size_t head, jd_kind kind, unsigned size_class);
 
-/* A large object with references is born old, so that no pause has to scan all of it. */
+/* A large object with references should be born old, so that no pause has to scan all of it. */
 static inline bool jdi_born_old(const struct jdi_space *space, jd_kind kind, size_t bytes)
 {
     return bytes > JDI_YOUNG_MAX && space->kinds.of[kind].layout != JDI_NO_REFERENCES;
@@ -20,12 +20,12 @@ static inline bool jdi_born_old(const struct jdi_space *space, jd_kind kind, siz
 
 /* Blocks that the caller has taken become a large object in two steps. Clearing may be slow, and
  * runs beside pauses, which do not see the blocks yet. Publishing runs between two safepoints. */
-void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind);
-void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind);
+void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind, bool old);
+void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind, bool old);
 
-/* Likewise, a large object of `blocks` gains `more`, which would be born old by themselves. The
- * first step takes and clears them, and is false if they are not free. Only the second, which is
- * for a pause, ties them to the object: a fork's child may never take it. */
+/* Likewise, a large object of `blocks` gains `more`. The first step takes and clears them, and is
+ * false if they are not free. Only the second, which is for a pause, ties them to the object: a
+ * fork's child may never take it. */
 bool jdi_large_prepare_extension(struct jdi_space *space, size_t head, size_t blocks, size_t more);
 void jdi_large_extend(struct jdi_space *space, size_t head, size_t more);
 

@@ -5,6 +5,7 @@
  * the verifier or a sanitizer can report. */
 #include "inspect/leaving.h"
 
+#include "collect/client.h"
 #include "collect/cycle.h"
 #include "collect/pause.h"
 #include "inspect/walk.h"
@@ -99,6 +100,6 @@ static void check_recorded(void *argument)
 void jdi_verify_leaving(jd_thread *thread, const void *caller)
 {
     struct leaving leaving = {thread, caller};
-    if (jdi_pause_can_verify(thread->heap))
+    if (jdi_pause_can_verify(thread->heap) && !thread->heap->client->forbids(thread->heap, true))
         jdi_stacks_record(&thread->stacks, check_recorded, &leaving);
 }

@@ -166,7 +166,7 @@ static void *double_length(void *object)
 /* A fork's child would keep that state for ever, and the room would outlive its object. */
 START_TEST(new_room_is_no_part_of_an_object_before_the_pause_that_adds_it)
 {
-    open_heap("workers=0,auto-collect=off");
+    open_heap("workers=0");
     char *object = allocate(JD_DATA, 4 * MIB), *behind = object + jd_size(self, object);
     collect();
     pthread_t other = spawn(double_length, object);
