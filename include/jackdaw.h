@@ -228,9 +228,9 @@ JD_API void *jd_ephemeron_value(jd_thread *thread, const jd_ephemeron *ephemeron
 
 /* A hash set that does not keep its members alive, as for interned strings. It is a heap object,
  * too, which threads may share. `equal` is asked about members that have the same `hash`; it takes
- * no lock, and calls nothing of Jackdaw. Finding is no safepoint, and gives the member that equals
- * `key`, or NULL. Adding is a safepoint, and gives that member too, after it has made `object` one
- * if there was none; NULL if memory is exhausted. */
+ * no lock, and calls nothing of Jackdaw. Making a set is a safepoint. Finding is none, and gives
+ * the member that equals `key`, or NULL. Adding is a safepoint, and gives that member too, after it
+ * has made `object` one if there was none; NULL if memory is exhausted. */
 typedef bool jd_equal_fn(const void *object, const void *key);
 JD_API jd_weak_set *jd_weak_set_new(jd_thread *thread);
 JD_API void *jd_weak_set_find(jd_thread *thread, const jd_weak_set *set, uint64_t hash,

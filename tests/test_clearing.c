@@ -44,7 +44,7 @@ START_TEST(a_weak_read_is_safe_after_every_step_of_a_cycle)
     size_t steps = 0, rescued_when_dry = 0, refused_when_clearing = 0;
     for (size_t cycle = jdi_cycle_request(heap, "test"); jdi_cycles_done(heap) < cycle; steps++) {
         scrub_stack();
-        jdi_cycle_step(thread, cycle, 0);
+        jdi_cycle_step(thread, cycle, false);
         bool rescued = rescue(thread, steps + 1);
         rescued_when_dry += rescued && AO_load(&heap->cycle->ran_dry);
         refused_when_clearing += !rescued && jdi_phase(heap) == JDI_PHASE_CLEARING;
@@ -125,7 +125,7 @@ START_TEST(the_verifier_excuses_a_stale_word_for_an_object_being_revived)
     size_t cycle = jdi_cycle_request(heap, "test");
     do {
         scrub_stack();
-        jdi_cycle_step(thread, cycle, 0);
+        jdi_cycle_step(thread, cycle, false);
     } while (jdi_mark(heap->space, doomed_offset) != heap->space->colour);
     ck_assert_int_eq(jdi_phase(heap), JDI_PHASE_CLEARING);
 

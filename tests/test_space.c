@@ -153,7 +153,7 @@ START_TEST(a_large_object_is_zeroed_and_its_neighbours_are_not)
     AO_store(&space.keep_bytes, _i ? 0 : SIZE_MAX);
     ck_assert_uint_eq(jdi_blocks_trim(&space), _i ? bytes : 0);
     ck_assert_uint_eq(jdi_blocks_take(&space, bytes / JDI_BLOCK, false), heads[1]);
-    jdi_large_clear(&space, heads[1], bytes / JDI_BLOCK, JD_REFS, true);
+    jdi_large_clear(&space, heads[1], bytes / JDI_BLOCK, JD_REFS);
     const unsigned char *memory = (unsigned char *)space.start + heads[0] * JDI_BLOCK;
     for (size_t i = 0; i < LENGTH(heads) * bytes; i++)
         JDI_CHECK(memory[i] == (i / bytes == 1 ? 0 : 0xff));

@@ -14,16 +14,12 @@ void jd_collect(jd_thread *thread)
         jdi_cycle_await(thread, jdi_cycle_request_shrinking(thread->heap, "requested"));
 }
 
-static void start_cycle(jd_heap *heap, const char *cause)
-{
-    jdi_cycle_request(heap, cause);
-    jd_controller_request(heap->controller, JDI_ASK_HEAVY);
-}
-
 void jd_collect_hint(jd_heap *heap)
 {
-    if (jdi_given(heap, "jd_collect_hint", "heap", true))
-        start_cycle(heap, "hint");
+    if (!jdi_given(heap, "jd_collect_hint", "heap", true))
+        return;
+    AO_store(&heap->cycle->hinted, jdi_cycle_request(heap, "hint"));
+    jd_controller_request(heap->controller, JDI_ASK_HEAVY);
 }
 
 struct change {
@@ -59,8 +55,10 @@ void jd_external_add(jd_heap *heap, ptrdiff_t bytes)
     if (!jdi_given(heap, "jd_external_add", "heap", true))
         return;
     if (jdi_pacer_add_external(heap, jdi_attachment(heap), bytes) &&
-        !heap->client->forbids(heap, true))
-        start_cycle(heap, "external memory");
+        !heap->client->forbids(heap, true)) {
+        jdi_cycle_request(heap, "external memory");
+        jd_controller_request(heap->controller, JDI_ASK_HEAVY);
+    }
 }
 
 void jd_on_exhausted(jd_heap *heap, jd_exhausted_fn *hook, void *data)

@@ -34,20 +34,37 @@ static void lengthen(jd_heap *heap, void *argument)
     jdi_large_extend(heap->space, it->head, it->more);
 }
 
-static bool extend(jd_thread *thread, size_t offset, size_t has, size_t more)
+static size_t free_bytes(const struct jdi_space *space)
 {
+    return jdi_space_limit(space) - JDI_MIN(jdi_space_used(space), jdi_space_limit(space));
+}
+
+/* What to add to a long object. Near the limit it is less, so that all the room can be used. */
+static size_t growth(const struct jdi_space *space, size_t has, size_t bytes)
+{
+    size_t ahead = JDI_MIN(has / LEAST_SHARE, free_bytes(space) / 2);
+    return jdi_round_up(JDI_MAX(bytes - has, ahead), JDI_BLOCK);
+}
+
+static bool extend(jd_thread *thread, size_t offset, size_t has, size_t bytes, bool automatic)
+{
+    size_t more = growth(thread->space, has, bytes);
     struct extension extension = {thread->space, offset / JDI_BLOCK, has / JDI_BLOCK,
                                   more / JDI_BLOCK};
     jdi_pace(thread, 0, more);
     if (jdi_shortage_waiting(thread->heap->shortage) || /* [refusal] */
         !jdi_blocking(thread, take_behind, &extension))
         return false;
-    jdi_pause(thread, (struct jdi_pause_request){.cause = "object grew",
-                                                 .forced = true,
-                                                 .inspect = lengthen,
-                                                 .argument = &extension});
-    thread->old_bytes += more;
-    return true;
+    bool paused = jdi_pause(thread, (struct jdi_pause_request){.cause = "object grew",
+                                                               .forced = true,
+                                                               .automatic = automatic,
+                                                               .inspect = lengthen,
+                                                               .argument = &extension});
+    if (paused)
+        thread->old_bytes += more;
+    else
+        jdi_large_cancel_extension(thread->space, extension.head, extension.more);
+    return paused;
 }
 
 struct copying {
@@ -87,24 +104,31 @@ static void *move(jd_thread *thread, void *object, jd_kind kind, size_t has, siz
     if (!larger)
         return NULL;
     copy(thread, kind, (struct copying){larger, object, has});
-    if (has > LONG_BYTES && has > AO_load(&heap->space->old_bytes) / GARBAGE_SHARE &&
+    size_t old = AO_load(&heap->space->old_bytes);
+    if (has > LONG_BYTES && has > old / GARBAGE_SHARE && old >= AO_load(&heap->pacer->min_heap) &&
         !heap->client->forbids(heap, true))
         jdi_cycle_request(heap, "object moved");
     return larger;
 }
 
-/* Growing in place takes a pause. While those are forbidden, it is only for a heap in which no copy
- * fits. */
+/* Growing in place takes a pause. The program may forbid that, unless no copy fits. */
 static void *grow_long(jd_thread *thread, void *object, jd_kind kind, size_t has, size_t bytes)
 {
-    struct jdi_space *space = thread->space;
-    size_t more = jdi_round_up(JDI_MAX(bytes - has, has / LEAST_SHARE), JDI_BLOCK);
-    if (thread->heap->client->forbids(thread->heap, true) &&
-        jdi_space_used(space) + has + more <= jdi_space_limit(space))
-        return move(thread, object, kind, has, has + more);
-    return extend(thread, (uintptr_t)object - space->start, has, more)
-               ? object
-               : move(thread, object, kind, has, bytes);
+    jd_heap *heap = thread->heap;
+    size_t offset = (uintptr_t)object - heap->space->start;
+    bool copy_fits = jdi_round_up(bytes, JDI_BLOCK) <= free_bytes(heap->space);
+    if (extend(thread, offset, has, bytes, copy_fits))
+        return object;
+    if (!copy_fits) {
+        uint64_t begun = jdi_stall_begin(thread);
+        jdi_cycle_await(thread, jdi_cycle_request(heap, "heap full"));
+        jdi_stall_end(thread, JDI_STALL_CYCLE, begun);
+        if (extend(thread, offset, has, bytes, false))
+            return object;
+    }
+    if (heap->client->forbids(heap, true)) /* the next step would be a copy too */
+        bytes = JDI_MAX(bytes, JDI_MIN(has + has / LEAST_SHARE, free_bytes(heap->space) / 2));
+    return move(thread, object, kind, has, bytes);
 }
 
 void *jd_grow(jd_thread *thread, void *object, size_t bytes)

@@ -177,7 +177,8 @@ static const struct option {
 } table[] = {
     {{"workers", "a whole number from 0 to 255, or auto", "auto",
       "The threads that mark and sweep beside the program. auto is one less than the CPUs that "
-      "affinity and the cgroup's quota allow. With 0 the program's own threads do all the work."},
+      "affinity and the cgroup's quota allow. With 0 the program's own threads do the work, but "
+      "for hinted and idle cycles."},
      read_workers,
      FIELD(workers),
      CHANGEABLE},
@@ -189,8 +190,8 @@ static const struct option {
      FIELD(max_heap),
      CHANGEABLE},
     {{"min-heap", "a size from 0 to 1T, such as 64M", "0",
-      "The heap's growth starts no major cycle while the old objects take less than this. Raise it "
-      "to trade memory for speed."},
+      "The heap's goal is never less, so growth starts no major cycle until the old objects come "
+      "near this size. Raise it to trade memory for speed."},
      read_min_heap,
      FIELD(min_heap),
      CHANGEABLE},

@@ -89,7 +89,8 @@ static bool stress(jd_thread *thread)
     if (every && ++thread->unstressed >= every && !heap->client->forbids(heap, true)) {
         thread->unstressed = 0;
         jdi_stack_wipe();
-        jdi_pause(thread, (struct jdi_pause_request){.cause = "stress", .forced = true});
+        jdi_pause(thread,
+                  (struct jdi_pause_request){.cause = "stress", .forced = true, .automatic = true});
     }
     return every;
 }
@@ -150,21 +151,19 @@ void *jdi_alloc_cell(jd_thread *thread, jd_kind kind, unsigned size_class)
 static void *clear_large(void *argument)
 {
     const struct jdi_need *need = argument;
-    jdi_large_clear(need->thread->space, need->head, need->blocks, need->kind, need->old);
+    jdi_large_clear(need->thread->space, need->head, need->blocks, need->kind);
     return NULL;
 }
 
-/* [logged]: an old object needs the barrier at once, and only a pause can widen its range. */
-static void cover_with_barrier(jd_thread *thread, size_t end)
+/* [logged]: an old object needs the barrier at once, and only a pause can widen its range. False if
+ * the program forbids that pause. */
+static bool cover_with_barrier(jd_thread *thread, size_t end)
 {
+    struct jdi_pause_request request = {.cause = "heap mapped", .forced = true, .automatic = true};
     while (thread->abi.heap_bytes && thread->abi.heap_bytes < end)
-        jdi_pause(thread, (struct jdi_pause_request){.cause = "heap mapped", .forced = true});
-}
-
-/* A program that forbids pauses may be hiding young objects, which that pause would free. */
-static bool must_be_young(const jd_thread *thread)
-{
-    return thread->abi.heap_bytes && thread->heap->client->forbids(thread->heap, true);
+        if (!jdi_pause(thread, request))
+            return false;
+    return true;
 }
 
 static JDI_NOINLINE void *alloc_large(jd_thread *thread, jd_kind kind, size_t bytes)
@@ -178,12 +177,12 @@ static JDI_NOINLINE void *alloc_large(jd_thread *thread, jd_kind kind, size_t by
     struct jdi_need need = {thread, kind, JDI_LARGE, bytes,
                             .blocks = jdi_round_up(bytes, JDI_BLOCK) / JDI_BLOCK};
     size_t whole = need.blocks * JDI_BLOCK;
+    bool old = jdi_born_old(space, kind, whole);
     if (jdi_thread_polled(thread))
         jdi_safepoint(thread);
     stress(thread);
     jdi_pace_large(thread, whole);
-    need.old = jdi_born_old(space, kind, whole) && !must_be_young(thread);
-    if (need.old)
+    if (old)
         jdi_pace(thread, 0, whole);
     else if (thread->credit < whole)
         claim_nursery(thread, whole - thread->credit);
@@ -195,11 +194,11 @@ static JDI_NOINLINE void *alloc_large(jd_thread *thread, jd_kind kind, size_t by
         jdi_blocking(thread, clear_large, &need);
     else
         clear_large(&need);
-    if (need.old)
-        cover_with_barrier(thread, need.head * JDI_BLOCK + whole);
+    if (old && !(old = cover_with_barrier(thread, need.head * JDI_BLOCK + whole)))
+        claim_nursery(thread, whole);
     JDI_DELICATE();
-    jdi_large_publish(space, need.head, need.blocks, kind, need.old);
-    if (need.old) {
+    jdi_large_publish(space, need.head, need.blocks, kind, old);
+    if (old) {
         thread->old_bytes += whole;
     } else {
         jdi_allocator_add(space, &thread->allocator, need.head);

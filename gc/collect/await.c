@@ -6,6 +6,8 @@
 #include "mutator/thread.h"
 #include "workers/pool.h"
 
+#define PATIENCE_NS (20 * JDI_MILLISECOND) /* a thread that takes longer to stop is not idle */
+
 void jdi_cycle_want(jd_heap *heap, size_t number, const char *cause)
 {
     struct jdi_cycle *cycle = heap->cycle;
@@ -63,18 +65,22 @@ void jdi_cycle_wait(jd_thread *thread, unsigned seen, uint64_t deadline)
     jdi_blocking(thread, wait_for_progress, &wait);
 }
 
-bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience)
+bool jdi_cycle_step(jd_thread *thread, size_t number, bool automatic)
 {
     jd_heap *heap = thread->heap;
+    uint64_t patience = thread == heap->controller_thread ? PATIENCE_NS : 0;
     /* The workers have the spare CPUs, so the controller could only take the program's. */
     bool leaves_it = thread == heap->controller_thread && jdi_pool_word(heap->pool).workers > 0;
     unsigned seen = jdi_event_read(&heap->pool->progress);
     AO_t stage = AO_load_acquire(&heap->cycle->stage);
     if (stage / JDI_PHASES >= number)
         return true;
+    if (automatic && heap->client->forbids(heap, true))
+        return false;
     if (stage % JDI_PHASES == JDI_PHASE_IDLE || AO_load(&heap->cycle->ran_dry))
-        return jdi_pause(
-            thread, (struct jdi_pause_request){.cause = "cycle awaited", .patience = patience});
+        return jdi_pause(thread, (struct jdi_pause_request){.cause = "cycle awaited",
+                                                            .automatic = automatic,
+                                                            .patience = patience});
     JDI_DELICATE();
     size_t futile = AO_load(&heap->long_traces->futile_slices);
     if (leaves_it || !jdi_assist(heap)) {
@@ -90,11 +96,22 @@ bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience)
     return true;
 }
 
-void jdi_cycle_await(jd_thread *thread, size_t number)
+static void await(jd_thread *thread, size_t number, bool automatic)
 {
     jd_heap *heap = thread->heap;
     while (jdi_cycles_done(heap) < number && !heap->client->forbids(heap, false)) {
         jdi_stack_wipe();
-        jdi_cycle_step(thread, number, 0);
+        if (!jdi_cycle_step(thread, number, automatic) && automatic)
+            return;
     }
+}
+
+void jdi_cycle_await(jd_thread *thread, size_t number)
+{
+    await(thread, number, false);
+}
+
+void jdi_cycle_run_automatic(jd_thread *thread, const char *cause)
+{
+    await(thread, jdi_cycle_request(thread->heap, cause), true);
 }

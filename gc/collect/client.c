@@ -6,16 +6,18 @@
 #include "collect/pacer.h"
 #include "mutator/thread.h"
 
-static void just_call(void (*pause)(void *), void *argument)
+static void just_call(void (*pause)(void *), void *argument, bool automatic)
 {
+    (void)automatic;
     pause(argument);
 }
 
-/* Logs count towards the nursery, and so can fill the heap too. */
+/* Only a pause empties the logs, so they may take as much as the heap and no more. */
 static bool forbids(const jd_heap *heap, bool automatic)
 {
     return automatic && AO_load(&heap->pacer->on_request_only) &&
-           AO_load(&heap->world->nursery_used) / 2 < jdi_space_limit(heap->space);
+           AO_load(&heap->world->logs->supply.used) * sizeof(struct jdi_section) <
+               jdi_space_limit(heap->space);
 }
 
 static void stop_at_safepoints(jd_heap *heap, jd_thread *self)

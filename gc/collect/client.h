@@ -15,7 +15,7 @@ struct jdi_client {
      * resumes the threads. The third says whether the program forbids collections now, or those
      * that start by themselves. */
     void (*around_lock)(jd_thread *thread, void *(*call)(void *), void *argument);
-    void (*around)(void (*pause)(void *), void *argument);
+    void (*around)(void (*pause)(void *), void *argument, bool automatic); /* may skip it */
     bool (*forbids)(const jd_heap *heap, bool automatic);
     void (*stop_for_fork)(jd_heap *heap, jd_thread *self);
 

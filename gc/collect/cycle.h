@@ -17,9 +17,11 @@ struct jdi_cycle {
     AO_t stage;     /* atomic; completed cycles * JDI_PHASES + the phase */
     AO_t wanted;    /* atomic; cycles start until this many have */
     AO_t shrinking; /* atomic; up to this cycle, the goal follows the live size down at once */
-    AO_t cause;     /* atomic; static text: who raised `wanted` last */
-    AO_t ran_dry;   /* atomic; marking waits for a pause */
-    AO_t voided;    /* atomic; the number of one that the client has made keep everything */
+    AO_t hinted;   /* atomic; up to this cycle, the program has asked the controller to see to it */
+    AO_t cause;    /* atomic; static text: who raised `wanted` last */
+    AO_t ran_dry;  /* atomic; marking waits for a pause */
+    AO_t voided;   /* atomic; the number of one that the client has made keep everything */
+    AO_t deferred; /* atomic; of the latest in which the client left garbage to the next */
 
     /* For assists. Set by the pause that starts the cycle. */
     size_t start_pressure, expected_scan;
@@ -90,8 +92,12 @@ bool jdi_assist(jd_heap *heap);
 /* Blocks until the pool's `progress` event differs from `seen`, or until the deadline. */
 void jdi_cycle_wait(jd_thread *thread, unsigned seen, uint64_t deadline);
 
-/* One step towards the end of cycle `number`; false if patience ran out. */
-bool jdi_cycle_step(jd_thread *thread, size_t number, uint64_t patience);
+/* One step towards the end of cycle `number`. False if the controller's patience ran out, or if the
+ * cycle is `automatic` and the program forbids that. */
+bool jdi_cycle_step(jd_thread *thread, size_t number, bool automatic);
 void jdi_cycle_await(jd_thread *thread, size_t number);
+
+/* Asks for a cycle that the program has not, and awaits it for as long as that is allowed. */
+void jdi_cycle_run_automatic(jd_thread *thread, const char *cause);
 
 #endif

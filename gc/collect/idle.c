@@ -10,8 +10,6 @@
 #include "mutator/thread.h"
 #include "workers/pool.h"
 
-#define PATIENCE_NS (20 * JDI_MILLISECOND) /* a thread that takes longer to stop is not idle */
-
 void jdi_idle_note_activity(jd_heap *heap, bool paused)
 {
     struct jdi_idle *idle = heap->idle;
@@ -60,6 +58,11 @@ static void carry_out(jd_heap *heap, struct jdi_idle_order order)
         jd_controller_request_after(heap->controller, JDI_ASK_LIGHT, order.look_again_ns);
 }
 
+static bool owes_hinted_cycle(const jd_heap *heap)
+{
+    return jdi_cycles_done(heap) < AO_load(&heap->cycle->hinted);
+}
+
 static unsigned serve_light(jd_heap *heap)
 {
     struct jdi_idle_facts facts = gather(heap);
@@ -67,16 +70,16 @@ static unsigned serve_light(jd_heap *heap)
     facts.paused = AO_compare_and_swap(&heap->idle->paused, true, false);
     struct jdi_idle_order order = jdi_decide_idle(&heap->idle->plan, facts);
     carry_out(heap, order);
+    bool allowed = facts.can_be_paused || owes_hinted_cycle(heap);
     /* That includes a cycle that was given up on, or that the program has left half done. */
-    return facts.can_be_paused && !order.look_again_ns && jdi_cycle_is_wanted(heap) ? JDI_ASK_HEAVY
-                                                                                    : 0;
+    return allowed && !order.look_again_ns && jdi_cycle_is_wanted(heap) ? JDI_ASK_HEAVY : 0;
 }
 
 /* A cycle that is given up on stays wanted, so the program goes on with it if it allocates. */
 static unsigned serve_heavy(jd_heap *heap)
 {
     size_t wanted = AO_load(&heap->cycle->wanted);
-    bool gave_up = !jdi_cycle_step(heap->controller_thread, wanted, PATIENCE_NS);
+    bool gave_up = !jdi_cycle_step(heap->controller_thread, wanted, !owes_hinted_cycle(heap));
     if (!gave_up && jdi_cycles_done(heap) < wanted)
         return JDI_ASK_HEAVY;
     carry_out(heap, jdi_decide_after_idle(&heap->idle->plan, gather(heap), gave_up));

@@ -173,7 +173,7 @@ void jdi_pace_large(jd_thread *thread, size_t bytes)
         return;
 
     uint64_t begun = jdi_stall_begin(thread);
-    jdi_cycle_await(thread, jdi_cycle_request(heap, "large object"));
+    jdi_cycle_run_automatic(thread, "large object");
     jdi_stall_end(thread, JDI_STALL_CYCLE, begun);
     size_t freed = request.old_bytes - JDI_MIN(AO_load(&heap->space->old_bytes), request.old_bytes);
     AO_store(&pacer->requests_to_spare, jdi_requests_to_spare(to_spare, bytes, freed));

@@ -19,7 +19,7 @@ struct attempt {
     jd_thread *thread;
     struct jdi_pause_request request;
     struct jdi_pause_facts facts;
-    bool locked, due, stopped;
+    bool locked, forbidden, due, stopped;
     uint64_t stall_ns; /* when the thread's stall began */
     int saved_errno;
 };
@@ -131,16 +131,19 @@ static void lead(void *argument)
     jdi_long_traces_halt(heap->long_traces);
     jdi_observe(heap->observer, JDI_PARKING, start, jdi_now(), 0);
     JDI_DELICATE();
-    heap->client->around(stop_and_collect, attempt);
+    heap->client->around(stop_and_collect, attempt, attempt->request.automatic);
     jdi_long_traces_resume(heap->long_traces);
     jd_pool_unpark(heap->pool);
 }
 
-/* With the world's lock. */
+/* With the world's lock, under which options change: no pause follows the change that forbids it.
+ */
 static void try_pause(struct attempt *attempt)
 {
+    jd_heap *heap = attempt->thread->heap;
     attempt->saved_errno = errno;
-    attempt->due = attempt->request.forced || jdi_pause_due(attempt->thread->heap);
+    attempt->forbidden = attempt->request.automatic && heap->client->forbids(heap, true);
+    attempt->due = !attempt->forbidden && (attempt->request.forced || jdi_pause_due(heap));
     if (!attempt->due)
         return;
     attempt->facts.cause = attempt->request.cause;
@@ -149,7 +152,7 @@ static void try_pause(struct attempt *attempt)
 }
 
 /* Does all that may start a thread, which the client's `around_lock` might not allow, and releases
- * the world's lock. False if a pause was due and could not be had. */
+ * the world's lock. False if a pause was forbidden, or due and not to be had. */
 static bool conclude(const struct attempt *attempt)
 {
     jd_thread *thread = attempt->thread;
@@ -170,7 +173,7 @@ static bool conclude(const struct attempt *attempt)
     }
     pthread_mutex_unlock(&heap->world->lock);
     errno = attempt->saved_errno;
-    return attempt->stopped || !attempt->due;
+    return attempt->stopped || !(attempt->due || attempt->forbidden);
 }
 
 /* Takes over the world's lock. */
@@ -237,14 +240,12 @@ bool jdi_pause_from_outside(jd_heap *heap, struct jdi_pause_request request)
 bool jdi_pause_soon(jd_thread *thread, const char *cause, bool overdue)
 {
     jd_heap *heap = thread->heap;
-    struct jdi_pause_request request = {.cause = cause};
+    struct jdi_pause_request request = {.cause = cause, .automatic = true};
     if (heap->client->forbids(heap, true))
         return false;
     if (overdue || heap->client->around_lock)
-        jdi_pause(thread, request);
-    else if (pthread_mutex_trylock(&heap->world->lock) == 0)
-        run(thread, request);
-    return true;
+        return jdi_pause(thread, request);
+    return pthread_mutex_trylock(&heap->world->lock) != 0 || run(thread, request);
 }
 
 bool jdi_pause_can_verify(const jd_heap *heap)

@@ -12,6 +12,7 @@ typedef void jdi_inspect_fn(jd_heap *heap, void *argument);
 struct jdi_pause_request {
     const char *cause;
     bool forced;       /* even if none is due any more once the lock is ours */
+    bool automatic;    /* nobody asked for it, so the program may forbid it */
     uint64_t patience; /* give up if a thread takes longer to stop; 0: never */
     jdi_inspect_fn *inspect;
     void *argument;

@@ -26,6 +26,13 @@ static void answer(struct jdi_shortage *shortage, struct jdi_need **link, enum a
     AO_store_release(&need->answer, answer); /* pairs with the acquire in wait_in_queue */
 }
 
+/* Cycles may leave garbage to the next for ever, so that counts only for a request's first. */
+static bool may_refuse(const struct jdi_cycle *cycle, size_t number, const struct jdi_need *need)
+{
+    return number != AO_load(&cycle->voided) &&
+           number >= need->cycle + (number == AO_load(&cycle->deferred));
+}
+
 void jdi_shortage_serve(jd_heap *heap, size_t number)
 {
     struct jdi_shortage *shortage = heap->shortage;
@@ -36,7 +43,7 @@ void jdi_shortage_serve(jd_heap *heap, size_t number)
             answer(shortage, link, TRY_AGAIN);
         else if ((need->head = jdi_blocks_take(heap->space, need->blocks, false)))
             answer(shortage, link, TAKEN);
-        else if (need->cycle <= number && number != AO_load(&heap->cycle->voided))
+        else if (may_refuse(heap->cycle, number, need))
             answer(shortage, link, REFUSED);
         else
             link = &need->next;
@@ -71,7 +78,7 @@ static enum answer wait_in_queue(struct jdi_need *need)
             return (enum answer)given;
         jdi_cycle_want(heap, next, "heap full");
         jdi_stack_wipe();
-        jdi_cycle_step(need->thread, next, 0);
+        jdi_cycle_step(need->thread, next, false);
     }
 }
 

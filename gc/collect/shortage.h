@@ -15,7 +15,6 @@ struct jdi_need {
     jd_kind kind;
     unsigned size_class;
     size_t bytes, blocks;
-    bool old; /* it is for a large object that will be born so */
 
     /* While it waits; under the lock. */
     size_t head;  /* blocks that were taken for it */

@@ -165,7 +165,8 @@ static void clear_blocks(struct jdi_space *space, size_t first, size_t end)
     }
 }
 
-void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind, bool old)
+static void clear_large(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind,
+                        bool armed)
 {
     char *object = (char *)space->start + head * JDI_BLOCK;
     if (space->config.checked)
@@ -175,7 +176,12 @@ void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kin
         return;
     if (blocks < DISCARD_BLOCKS || !jdi_discard(object, blocks * JDI_BLOCK))
         clear_blocks(space, head, head + blocks);
-    set_armed(space, head, blocks, old);
+    set_armed(space, head, blocks, armed);
+}
+
+void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind)
+{
+    clear_large(space, head, blocks, kind, jdi_born_old(space, kind, blocks * JDI_BLOCK));
 }
 
 /* Under a barrier, an object that is born old while a cycle marks starts stale, so that this cycle
@@ -202,7 +208,7 @@ bool jdi_large_prepare_extension(struct jdi_space *space, size_t head, size_t bl
     if (!jdi_blocks_take_at(space, head + blocks, more))
         return false;
     jd_kind kind = jdi_block_at(space, head * JDI_BLOCK).kind;
-    jdi_large_clear(space, head + blocks, more, kind, has_references(space, kind));
+    clear_large(space, head + blocks, more, kind, has_references(space, kind));
     return true;
 }
 
@@ -214,6 +220,15 @@ void jdi_large_extend(struct jdi_space *space, size_t head, size_t more)
         AO_store_release(&space->blocks[end + i], block.bits);
     space->spans[head].blocks += (unsigned)more;
     AO_fetch_and_add(&space->old_bytes, more * JDI_BLOCK * space->spans[head].old_cells);
+}
+
+void jdi_large_cancel_extension(struct jdi_space *space, size_t head, size_t more)
+{
+    struct jdi_blockset batch = {0};
+    size_t first = head + space->spans[head].blocks;
+    allow_own_huge_pages(space, first, more, jdi_block_at(space, head * JDI_BLOCK).kind, false);
+    jdi_blocks_retire(space, &batch, first, more);
+    jdi_blockset_free(space, &batch);
 }
 
 static void clear_watermarks(struct jdi_space *space, size_t head)

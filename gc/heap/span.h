@@ -20,14 +20,15 @@ static inline bool jdi_born_old(const struct jdi_space *space, jd_kind kind, siz
 
 /* Blocks that the caller has taken become a large object in two steps. Clearing may be slow, and
  * runs beside pauses, which do not see the blocks yet. Publishing runs between two safepoints. */
-void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind, bool old);
+void jdi_large_clear(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind);
 void jdi_large_publish(struct jdi_space *space, size_t head, size_t blocks, jd_kind kind, bool old);
 
 /* Likewise, a large object of `blocks` gains `more`. The first step takes and clears them, and is
  * false if they are not free. Only the second, which is for a pause, ties them to the object: a
- * fork's child may never take it. */
+ * fork's child may never take it. Cancelling takes the second's place. */
 bool jdi_large_prepare_extension(struct jdi_space *space, size_t head, size_t blocks, size_t more);
 void jdi_large_extend(struct jdi_space *space, size_t head, size_t more);
+void jdi_large_cancel_extension(struct jdi_space *space, size_t head, size_t more);
 
 /* It must be in no list, and if it is old, no cycle may have it to mark or to sweep. */
 void jdi_large_free(struct jdi_space *space, size_t head);

@@ -5,7 +5,6 @@
  * the verifier or a sanitizer can report. */
 #include "inspect/leaving.h"
 
-#include "collect/client.h"
 #include "collect/cycle.h"
 #include "collect/pause.h"
 #include "inspect/walk.h"
@@ -78,9 +77,11 @@ static void check_recorded(void *argument)
     const struct jdi_space *space = thread->space;
     struct check check = {.thread = thread, .stacks = thread->stacks};
     check.stacks.current = &check.stacks.own;
-    jdi_pause(thread,
-              (struct jdi_pause_request){
-                  .cause = "verify", .forced = true, .inspect = inspect, .argument = &check});
+    jdi_pause(thread, (struct jdi_pause_request){.cause = "verify",
+                                                 .forced = true,
+                                                 .automatic = true,
+                                                 .inspect = inspect,
+                                                 .argument = &check});
     if (!check.slot)
         return;
     if (is_first_from(leaving->caller))
@@ -93,13 +94,13 @@ static void check_recorded(void *argument)
             (void *)(space->start + check.object));
     char *high = thread->stacks.own.high;
     thread->stacks.own.high = NULL;
-    jdi_cycle_await(thread, jdi_cycle_request(thread->heap, "verify"));
+    jdi_cycle_run_automatic(thread, "verify");
     thread->stacks.own.high = high;
 }
 
 void jdi_verify_leaving(jd_thread *thread, const void *caller)
 {
     struct leaving leaving = {thread, caller};
-    if (jdi_pause_can_verify(thread->heap) && !thread->heap->client->forbids(thread->heap, true))
+    if (jdi_pause_can_verify(thread->heap))
         jdi_stacks_record(&thread->stacks, check_recorded, &leaving);
 }

@@ -185,6 +185,10 @@ void gc_core_trace_written(jd_tracer *tracer, const void *start, size_t bytes);
  * marking. Once that has ended, all pauses are whole. */
 void gc_core_insist_on_whole_pauses(const char *reason);
 
+/* Likewise. This cycle keeps dead objects that the next may free, so a request waits for that too.
+ */
+void gc_core_defer_refusals(void);
+
 /* The pause's threads call `run` once for each part. Offered work is roots, and is done after the
  * caller has returned to the collector. Shared work, in gc_pause_traced, has GC_PARTS parts with
  * about so many items in all, and is done and drained when the call returns. */
@@ -300,7 +304,7 @@ struct gc_pause {
 /* The steps of a pause, of which the first two take locks around the rest. The last starts or stops
  * the tracking of pages. */
 void gc_with_loader_lock(jd_thread *thread, gc_call_fn *lead, void *argument);
-void gc_pause_around(void (*pause)(void *), void *argument);
+void gc_pause_around(void (*pause)(void *), void *argument, bool automatic);
 void gc_pause_roots(jd_tracer *tracer, struct gc_pause pause);
 void gc_pause_traced(jd_tracer *tracer, bool marked); /* `marked`: so has a whole cycle */
 void gc_pause_end(bool track, size_t nursery_bytes);

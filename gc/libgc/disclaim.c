@@ -88,6 +88,8 @@ static void find_dead(jd_tracer *tracer, size_t part)
 
 static void revive(jd_tracer *tracer, size_t part)
 {
+    if (dead[part].count > 0)
+        gc_core_defer_refusals();
     for (size_t i = 0; i < dead[part].count; i++)
         gc_core_trace_word(tracer, NULL, ((void **)dead[part].items)[i]);
 }

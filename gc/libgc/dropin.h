@@ -69,6 +69,7 @@ int gc_never_stop(void);
 GC_EXPORT void GC_init(void);
 GC_EXPORT void GC_alloc_lock(void); /* recursive */
 GC_EXPORT void GC_alloc_unlock(void);
+unsigned gc_alloc_lock_release(void); /* wholly; returns how often the caller held it */
 
 /* stats.c */
 extern AO_t gc_freed_bytes; /* atomic; by GC_free since the last pause, less what threads hold */

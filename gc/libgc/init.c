@@ -25,6 +25,14 @@ void GC_alloc_unlock(void)
         pthread_mutex_unlock(&alloc_lock);
 }
 
+unsigned gc_alloc_lock_release(void)
+{
+    unsigned depth = alloc_lock_depth;
+    while (alloc_lock_depth > 0)
+        GC_alloc_unlock();
+    return depth;
+}
+
 GC_EXPORT void *GC_call_with_alloc_lock(gc_call_fn *call, void *argument)
 {
     GC_alloc_lock();
@@ -209,9 +217,9 @@ GC_EXPORT void GC_gcollect_and_unmap(void)
 /* NULL unless there is more to do. */
 static void *step(void *new_cycle)
 {
-    return !gc_pause_forbidden(false) && gc_core_collect_some(gc_self->thread, *(bool *)new_cycle)
-               ? new_cycle
-               : NULL;
+    bool begins = *(bool *)new_cycle;
+    return !gc_pause_forbidden(!begins) && gc_core_collect_some(gc_self->thread, begins) ? new_cycle
+                                                                                         : NULL;
 }
 
 GC_EXPORT int GC_collect_a_little(void)

@@ -54,15 +54,22 @@ static void end_reclaim_events(void)
     jdi_event_signal(&reclaimed);
 }
 
+/* With the allocation lock. Does the program turn down a pause that it has not asked for? */
+static bool is_declined(void)
+{
+    return gc_settings.disable_automatic_collection ||
+           (gc_settings.stop_func && gc_settings.stop_func());
+}
+
 /* A runtime may take a lock in the start callback and release it in its root hook. So the two come
  * in pairs, once in each pause. Only a snapshot at exit may give up waiting for a thread. */
-void gc_pause_around(void (*pause)(void *), void *argument)
+void gc_pause_around(void (*pause)(void *), void *argument, bool automatic)
 {
     int cancel;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
     GC_alloc_lock();
     gc_pause_withhold(true);
-    if (!GC_dont_gc) {
+    if (!GC_dont_gc && !(automatic && is_declined())) {
         tell(START, START);
         if (gc_settings.start_callback)
             gc_settings.start_callback();

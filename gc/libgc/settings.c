@@ -63,7 +63,19 @@ ACCESSORS(gc_corrector_fn *, sp_corrector, gc_settings.sp_corrector)
 ACCESSORS(gc_abort_fn *, abort_func, GC_on_abort)
 ACCESSORS(unsigned long, free_space_divisor, GC_free_space_divisor)
 ACCESSORS(int, force_unmap_on_gcollect, gc_settings.force_unmap_on_gcollect)
-ACCESSORS(int, disable_automatic_collection, gc_settings.disable_automatic_collection)
+
+/* Pauses hold the lock, so none that starts by itself is under way once this has returned. */
+GC_EXPORT void GC_set_disable_automatic_collection(int disabled)
+{
+    GC_alloc_lock();
+    gc_settings.disable_automatic_collection = disabled;
+    GC_alloc_unlock();
+}
+
+GC_EXPORT int GC_get_disable_automatic_collection(void)
+{
+    return gc_settings.disable_automatic_collection;
+}
 
 GC_EXPORT void GC_register_has_static_roots_callback(gc_filter_fn *filter)
 {

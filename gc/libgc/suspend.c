@@ -96,20 +96,27 @@ void gc_wait_if_suspended(struct gc_thread *self)
         gc_core_blocking(self->thread, await_resume, self);
 }
 
+static _Thread_local unsigned depth_before_fork; /* of the allocation lock */
+
+/* A program may fork under the allocation lock, to keep the heap still. But a fork takes locks that
+ * come before that one, and a pause that has those may be waiting for it. */
 static void begin_fork(void)
 {
+    depth_before_fork = gc_alloc_lock_release();
     if (gc_self)
         gc_self->forking = true;
 }
 
 static void end_fork(void)
 {
-    if (!gc_self)
-        return;
-    gc_self->forking = false;
-    AO_nop_full(); /* as in gc_wait_if_suspended */
-    if (AO_load(&gc_self->suspended))
-        gc_attend(gc_self, false);
+    if (gc_self) {
+        gc_self->forking = false;
+        AO_nop_full(); /* as in gc_wait_if_suspended */
+        if (AO_load(&gc_self->suspended))
+            gc_attend(gc_self, false);
+    }
+    for (; depth_before_fork > 0; depth_before_fork--)
+        GC_alloc_lock();
 }
 
 static void end_fork_in_child(void)

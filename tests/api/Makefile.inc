@@ -21,6 +21,7 @@ api_tests = \
 	tests/api/test_hooks \
 	tests/api/test_kinds \
 	tests/api/test_leave \
+	tests/api/test_on_request \
 	tests/api/test_memory \
 	tests/api/test_objects \
 	tests/api/test_process \
@@ -38,6 +39,7 @@ tests_api_test_fibers_LDADD = $(api_ldadd)
 tests_api_test_hooks_LDADD = $(api_ldadd)
 tests_api_test_kinds_LDADD = $(api_ldadd)
 tests_api_test_leave_LDADD = $(api_ldadd)
+tests_api_test_on_request_LDADD = $(api_ldadd)
 tests_api_test_memory_LDADD = $(api_ldadd)
 tests_api_test_objects_LDADD = $(api_ldadd)
 tests_api_test_process_LDADD = $(api_ldadd)

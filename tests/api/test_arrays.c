@@ -152,6 +152,35 @@ START_TEST(a_function_that_runs_in_pauses_sees_no_half_copy)
 }
 END_TEST
 
+APART void grow_rooted(void **root, size_t bytes)
+{
+    REQUIRE((*root = jd_grow(self, *root, bytes)));
+}
+
+/* Without auto-collect, dead copies fill the heap on the way. */
+START_TEST(one_buffer_grows_to_nearly_the_whole_heap)
+{
+    open_heap(_i ? "max-heap=16M,auto-collect=off" : "max-heap=16M");
+    static void *buffer;
+    REQUIRE(jd_root_add(heap, &buffer, sizeof buffer) == 0);
+    buffer = allocate(JD_DATA, MIB);
+    for (size_t bytes = MIB; bytes <= 15 * MIB; bytes += 64 * KIB)
+        grow_rooted(&buffer, bytes);
+    ck_assert_uint_le(stats().cycles, 30);
+}
+END_TEST
+
+START_TEST(a_moved_object_starts_no_cycle_below_the_least_heap)
+{
+    open_heap("min-heap=64M,workers=0");
+    void *object = allocate(JD_REFS, MIB), *in_its_way = allocate(JD_REFS, MIB);
+    ck_assert_ptr_ne(jd_grow(self, object, 2 * MIB), object);
+    churn(32 * MIB);
+    ck_assert_uint_eq(stats().cycles, 0);
+    jd_keep_alive(in_its_way);
+}
+END_TEST
+
 static atomic_bool has_grown;
 
 static void *double_length(void *object)
@@ -291,11 +320,13 @@ Suite *test_suite(void)
     TCase *group =
         ANYWHERE(suite, the_original_stays_valid_while_it_is_held, what_cannot_grow_is_named,
                  objects_that_grow_in_turns_leave_each_other_room, small_steps_seldom_move_a_buffer,
+                 a_moved_object_starts_no_cycle_below_the_least_heap,
                  a_function_that_runs_in_pauses_sees_no_half_copy,
                  new_room_is_no_part_of_an_object_before_the_pause_that_adds_it,
                  an_array_is_not_released_while_a_worker_traces_it);
     tcase_add_loop_test(group, a_growing_array_keeps_its_elements, 0, 2);
     tcase_add_loop_test(group, a_long_object_mostly_grows_where_it_lies, 0, 2);
     tcase_add_loop_test(group, an_array_outside_the_heap_keeps_what_is_stored_in_it, 0, 2);
+    tcase_add_loop_test(group, one_buffer_grows_to_nearly_the_whole_heap, 0, 2);
     return suite;
 }

@@ -107,94 +107,6 @@ START_TEST(another_thread_changes_them_while_cycles_run)
 }
 END_TEST
 
-START_TEST(without_auto_collect_only_requests_and_a_full_heap_collect)
-{
-    open_heap("max-heap=32M,auto-collect=off");
-    jd_external_add(heap, (ptrdiff_t)GIB);
-    churn(24 * MIB);
-    ck_assert_uint_eq(stats().pauses, 0);
-    jd_external_add(heap, -(ptrdiff_t)GIB);
-    churn(24 * MIB);
-    ck_assert_uint_gt(stats().pauses, 0);
-    collect();
-    ck_assert_uint_gt(stats().cycles, 0);
-
-    uint64_t pauses = stats().pauses;
-    configure("auto-collect=on");
-    churn(24 * MIB);
-    ck_assert_uint_gt(stats().pauses, pauses);
-}
-END_TEST
-
-enum { LONG_WORDS = MIB / sizeof(void *), TOKEN_STRIDE = 1021 };
-
-static void store_tokens(void **array, size_t words, uintptr_t round)
-{
-    for (size_t i = 0; i < words; i += TOKEN_STRIDE)
-        jd_store(self, &array[i], token(round + i));
-}
-
-static void check_tokens(void **array, size_t words, uintptr_t round)
-{
-    next_pause();
-    churn(4 * MIB);
-    for (size_t i = 0; i < words; i += TOKEN_STRIDE)
-        REQUIRE(is_token(array[i], round + i));
-}
-
-/* The array is young here, and must be under the barrier once a pause has made it old. */
-START_TEST(without_auto_collect_a_large_array_brings_no_pause)
-{
-    size_t words = 8 * (size_t)LONG_WORDS;
-    open_heap("max-heap=64M,auto-collect=off");
-    void **array = allocate(JD_REFS, words * sizeof *array);
-    store_tokens(array, words, 1);
-    ck_assert_uint_eq(stats().pauses, 0);
-
-    configure("auto-collect=on");
-    check_tokens(array, words, 1);
-    store_tokens(array, words, 2);
-    check_tokens(array, words, 2);
-}
-END_TEST
-
-START_TEST(without_auto_collect_growing_brings_no_pause_and_few_copies)
-{
-    open_heap("max-heap=64M,auto-collect=off");
-    char *object = allocate(JD_REFS, MIB);
-    unsigned copies = 0;
-    for (size_t bytes = MIB; bytes <= 4 * MIB; bytes += 4 * KIB) {
-        char *grown = jd_grow(self, object, bytes);
-        REQUIRE(grown && jd_size(self, grown) >= bytes);
-        copies += grown != object;
-        object = grown;
-    }
-    ck_assert_uint_le(copies, 7); /* a quarter more each time */
-    ck_assert_uint_eq(stats().pauses, 0);
-}
-END_TEST
-
-START_TEST(without_auto_collect_a_young_array_grows_in_place_if_no_copy_fits)
-{
-    size_t words = 8 * (size_t)LONG_WORDS;
-    open_heap("max-heap=20M,auto-collect=off");
-    void **array = allocate(JD_REFS, words * sizeof *array);
-    ck_assert_ptr_eq(jd_grow(self, array, 2 * words * sizeof *array), array);
-
-    configure("auto-collect=on");
-    store_tokens(array, 2 * words, 1);
-    check_tokens(array, 2 * words, 1);
-}
-END_TEST
-
-START_TEST(without_auto_collect_verify_lets_a_thread_leave_without_a_pause)
-{
-    open_heap("verify,auto-collect=off");
-    REQUIRE(jd_leave(self) == 0 && jd_enter(self) == 0);
-    ck_assert_uint_eq(stats().pauses, 0);
-}
-END_TEST
-
 START_TEST(stress_every_pauses_at_each_nth_allocation_of_any_size)
 {
     const size_t sizes[] = {16, 100, 5000, 20000};
@@ -233,11 +145,6 @@ Suite *test_suite(void)
     Suite *suite = suite_create("configure");
     ANYWHERE(suite, the_limit_falls_and_rises, the_log_goes_on_and_off, workers_come_and_go,
              another_thread_changes_them_while_cycles_run,
-             without_auto_collect_only_requests_and_a_full_heap_collect,
-             without_auto_collect_a_large_array_brings_no_pause,
-             without_auto_collect_growing_brings_no_pause_and_few_copies,
-             without_auto_collect_a_young_array_grows_in_place_if_no_copy_fits,
-             without_auto_collect_verify_lets_a_thread_leave_without_a_pause,
              stress_every_pauses_at_each_nth_allocation_of_any_size,
              a_list_that_is_refused_changes_nothing);
     NATIVE(suite, min_heap_and_the_pause_goal_take_effect);

@@ -443,6 +443,25 @@ static void the_abort_hook_hears_of_a_failed_check(void)
     CHECK(!"the check passed");
 }
 
+static void ignore(void *object, void *data)
+{
+    (void)object, (void)data;
+}
+
+static NOINLINE void drop_a_finalized_object(size_t bytes)
+{
+    static const struct GC_finalizer_closure closure = {ignore, NULL};
+    CHECK(GC_finalized_malloc(bytes, &closure));
+}
+
+static void a_heap_of_dead_finalized_objects_has_room(void)
+{
+    GC_init_finalized_malloc();
+    GC_set_max_heap_size(GC_get_heap_size() + 64 * MIB);
+    for (int i = 0; i < 40; i++)
+        drop_a_finalized_object(16 * MIB);
+}
+
 MAIN(TEST(a_disclaim_procedure_decides), TEST(a_disclaim_procedure_starts_no_pause),
      TEST(stopping_the_world_disables_no_other_threads_collections),
      TEST(a_mark_procedure_sees_its_own_marks_on_dying_objects),
@@ -450,8 +469,9 @@ MAIN(TEST(a_disclaim_procedure_decides), TEST(a_disclaim_procedure_starts_no_pau
      TEST(an_object_that_is_taken_back_reads_as_marked_again),
      TEST(what_a_mark_procedure_frees_is_left_to_a_cycle),
      TEST(what_a_disclaim_procedure_frees_is_left_to_a_cycle),
-     TEST(finalized_objects_are_finalized_once), TEST(gcj_objects_follow_their_types),
-     TEST(any_kind_can_be_uncollectable), TEST(toggle_references_are_strong_then_weak),
+     TEST(finalized_objects_are_finalized_once), TEST(a_heap_of_dead_finalized_objects_has_room),
+     TEST(gcj_objects_follow_their_types), TEST(any_kind_can_be_uncollectable),
+     TEST(toggle_references_are_strong_then_weak),
      TEST(finalizers_are_announced_and_can_all_be_run),
      TEST(a_suspended_thread_stands_still_through_collections), TEST(the_program_stops_the_world),
      TEST(the_process_ends_with_its_last_thread), TEST(the_abort_hook_hears_of_a_failed_check))

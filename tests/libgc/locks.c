@@ -261,6 +261,35 @@ static void a_child_forked_beside_collections_collects(void)
     CHECK(pthread_join(id, NULL) == 0);
 }
 
+static void *fork_after_a_while(void *unused)
+{
+    int status;
+    usleep(2000); /* for the other thread to come and wait for the lock */
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    return unused;
+}
+
+static void *fork_under_the_lock(void *unused)
+{
+    for (int i = 0; i < 10; i++)
+        GC_call_with_alloc_lock(fork_after_a_while, NULL);
+    return unused;
+}
+
+static void threads_fork_under_the_allocation_lock(void)
+{
+    pthread_t collector, forker;
+    CHECK(pthread_create(&collector, NULL, collect_until_told, NULL) == 0);
+    CHECK(pthread_create(&forker, NULL, fork_under_the_lock, NULL) == 0);
+    fork_under_the_lock(NULL);
+    CHECK(pthread_join(forker, NULL) == 0);
+    collected = 1;
+    CHECK(pthread_join(collector, NULL) == 0);
+}
+
 static int stay_in_loader(struct dl_phdr_info *library, size_t bytes, void *data)
 {
     (void)library;
@@ -483,5 +512,5 @@ MAIN(TEST(an_uncollectable_object_stays_until_it_is_cleared),
      TEST(without_static_roots_a_child_needs_no_lock_of_the_loaders),
      TEST(creating_a_thread_runs_no_finalizers),
      TEST(creating_a_thread_leaves_the_caller_unregistered),
-     TEST(a_child_forked_beside_collections_collects), TEST(seeking_the_base_waits_for_no_pause),
-     TEST(the_base_is_found_while_an_object_grows_old))
+     TEST(a_child_forked_beside_collections_collects), TEST(threads_fork_under_the_allocation_lock),
+     TEST(seeking_the_base_waits_for_no_pause), TEST(the_base_is_found_while_an_object_grows_old))

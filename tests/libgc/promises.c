@@ -7,6 +7,8 @@
 #include <gc/gc_typed.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <unistd.h>
 
 enum { COUNT = 200, MOST = COUNT * 9 / 10 }; /* stale words may keep a few objects */
@@ -207,6 +209,70 @@ static void collecting_a_little_keeps_up(void)
     CHECK(GC_get_heap_size() < size + 100 * MIB);
 }
 
+static atomic_bool churning;
+static atomic_int pauses_begun;
+
+static void note_pause(void)
+{
+    pauses_begun++;
+    sched_yield(); /* to a thread that is not stopped yet */
+}
+
+static void *churn_for_a_while(void *unused)
+{
+    while (churning)
+        churn(MIB / 16);
+    return unused;
+}
+
+static void no_pause_follows_disabling_automatic_collection(void)
+{
+    pthread_t others[2];
+    churning = true;
+    GC_set_start_callback(note_pause);
+    for (size_t i = 0; i < 2; i++)
+        CHECK(pthread_create(&others[i], NULL, churn_for_a_while, NULL) == 0);
+    for (int round = 0; round < 20; round++) {
+        for (pauses_begun = 0; !pauses_begun;)
+            sched_yield();
+        GC_set_disable_automatic_collection(1);
+        GC_word collections = GC_get_gc_no();
+        churn(MIB);
+        CHECK(GC_get_gc_no() == collections);
+        GC_set_disable_automatic_collection(0);
+    }
+    churning = false;
+    for (size_t i = 0; i < 2; i++)
+        CHECK(pthread_join(others[i], NULL) == 0);
+}
+
+static void collecting_a_little_counts_as_automatic(void)
+{
+    make_heap_large();
+    GC_start_incremental_collection();
+    GC_set_disable_automatic_collection(1);
+    GC_word collections = GC_get_gc_no();
+    while (GC_collect_a_little())
+        continue;
+    CHECK(GC_get_gc_no() == collections);
+}
+
+static int refusals;
+
+static int refuse(void)
+{
+    return ++refusals;
+}
+
+static void the_stop_function_turns_automatic_collections_down(void)
+{
+    GC_word collections = GC_get_gc_no();
+    GC_set_stop_func(refuse);
+    churn(100 * MIB);
+    CHECK(GC_MALLOC_ATOMIC(100 * MIB) && GC_MALLOC_ATOMIC(100 * MIB));
+    CHECK(refusals > 0 && GC_get_gc_no() == collections);
+}
+
 /* That call fails in a process with a second thread, and otherwise changes nothing. */
 static void one_marker_means_one_thread(void)
 {
@@ -257,5 +323,7 @@ MAIN(TEST(an_alternate_stack_is_a_root), TEST(a_corrector_names_the_stack_in_use
      TEST(an_unreachable_finalizer_precedes_those_of_its_referents),
      TEST(words_outside_a_layout_are_not_scanned), TEST(an_aligned_object_is_its_own_base),
      TEST(finalizers_cannot_drain_a_new_batch), TEST(collecting_a_little_keeps_up),
-     TEST(statistics_keep_their_promises), TEST(settings_are_printed),
-     TEST(one_marker_means_one_thread))
+     TEST(no_pause_follows_disabling_automatic_collection),
+     TEST(collecting_a_little_counts_as_automatic),
+     TEST(the_stop_function_turns_automatic_collections_down), TEST(statistics_keep_their_promises),
+     TEST(settings_are_printed), TEST(one_marker_means_one_thread))

@@ -94,7 +94,7 @@ bool gc_core_collect(jd_thread *thread, int (*give_up)(void))
         if (gc_pause_forbidden(false) || give_up())
             return false;
         jdi_stack_wipe();
-        jdi_cycle_step(thread, number, 0);
+        jdi_cycle_step(thread, number, false);
     }
     return number != AO_load(&gc_heap->cycle->voided) || gc_core_collect(thread, give_up);
 }
@@ -105,7 +105,7 @@ bool gc_core_collect_some(jd_thread *thread, bool new_cycle)
         jdi_cycle_request(gc_heap, "requested");
     const char *due = jdi_pause_due(gc_heap);
     if (new_cycle || jdi_phase(gc_heap) != JDI_PHASE_IDLE)
-        jdi_cycle_step(thread, jdi_cycles_done(gc_heap) + 1, 0);
+        jdi_cycle_step(thread, jdi_cycles_done(gc_heap) + 1, false);
     else if (due)
         jdi_pause_soon(thread, due, true);
     return jdi_phase(gc_heap) != JDI_PHASE_IDLE;

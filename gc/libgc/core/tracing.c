@@ -190,6 +190,11 @@ void gc_core_trace_written(jd_tracer *tracer, const void *start, size_t bytes)
         trace_block(tracer, offset_of(start) + offset);
 }
 
+void gc_core_defer_refusals(void)
+{
+    AO_store(&gc_heap->cycle->deferred, jdi_cycles_started(gc_heap));
+}
+
 void gc_core_insist_on_whole_pauses(const char *reason)
 {
     const struct jdi_space *space = gc_heap->space;
