@@ -61,14 +61,16 @@ START_TEST(growing_brings_no_pause_and_few_copies)
 {
     open_heap("max-heap=64M,auto-collect=off");
     char *object = allocate(JD_REFS, MIB);
-    unsigned copies = 0;
+    size_t copies = 0, total = MIB;
     for (size_t bytes = MIB; bytes <= 4 * MIB; bytes += 4 * KIB) {
         char *grown = jd_grow(self, object, bytes);
         REQUIRE(grown && jd_size(self, grown) >= bytes);
         copies += grown != object;
+        total += grown != object ? jd_size(self, grown) : 0;
         object = grown;
     }
     ck_assert_uint_le(copies, 7); /* a quarter more each time */
+    ck_assert_uint_eq(stats().used_bytes, total);
     ck_assert_uint_eq(stats().pauses, 0);
 }
 END_TEST
