@@ -18,7 +18,9 @@ void jd_collect_hint(jd_heap *heap)
 {
     if (!jdi_given(heap, "jd_collect_hint", "heap", true))
         return;
-    AO_store(&heap->cycle->hinted, jdi_cycle_request(heap, "hint"));
+    size_t number = jdi_cycle_request(heap, "hint");
+    for (size_t hinted; (hinted = AO_load(&heap->cycle->hinted)) < number;)
+        AO_compare_and_swap(&heap->cycle->hinted, hinted, number);
     jd_controller_request(heap->controller, JDI_ASK_HEAVY);
 }
 

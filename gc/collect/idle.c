@@ -78,8 +78,10 @@ static unsigned serve_light(jd_heap *heap)
 /* A cycle that is given up on stays wanted, so the program goes on with it if it allocates. */
 static unsigned serve_heavy(jd_heap *heap)
 {
+    bool automatic = !owes_hinted_cycle(heap);
     size_t wanted = AO_load(&heap->cycle->wanted);
-    bool gave_up = !jdi_cycle_step(heap->controller_thread, wanted, !owes_hinted_cycle(heap));
+    size_t next = automatic ? wanted : AO_load(&heap->cycle->hinted);
+    bool gave_up = !jdi_cycle_step(heap->controller_thread, next, automatic);
     if (!gave_up && jdi_cycles_done(heap) < wanted)
         return JDI_ASK_HEAVY;
     carry_out(heap, jdi_decide_after_idle(&heap->idle->plan, gather(heap), gave_up));

@@ -28,6 +28,7 @@ libgc_la_SOURCES = \
 	gc/libgc/kinds.c \
 	gc/libgc/links.c \
 	gc/libgc/loader.c \
+	gc/libgc/lock.c \
 	gc/libgc/marks.c \
 	gc/libgc/objects.c \
 	gc/libgc/pages.c \

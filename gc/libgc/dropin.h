@@ -67,9 +67,13 @@ extern struct gc_settings gc_settings;
 extern jd_kind gc_uncollectable_kind, gc_uncollectable_data_kind;
 int gc_never_stop(void);
 GC_EXPORT void GC_init(void);
+
+/* lock.c */
 GC_EXPORT void GC_alloc_lock(void); /* recursive */
 GC_EXPORT void GC_alloc_unlock(void);
-unsigned gc_alloc_lock_release(void); /* wholly; returns how often the caller held it */
+void gc_alloc_lock_borrow(void); /* the same for a pause or a fork, which get it while it is lent */
+void gc_alloc_lock_lend(void);   /* around a fork, if the caller has it */
+void gc_alloc_lock_take_back(bool in_child);
 
 /* stats.c */
 extern AO_t gc_freed_bytes; /* atomic; by GC_free since the last pause, less what threads hold */

@@ -10,37 +10,6 @@
 
 jd_kind gc_uncollectable_kind, gc_uncollectable_data_kind;
 
-static pthread_mutex_t alloc_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local unsigned alloc_lock_depth __attribute__((tls_model("initial-exec")));
-
-void GC_alloc_lock(void)
-{
-    if (alloc_lock_depth++ == 0)
-        pthread_mutex_lock(&alloc_lock);
-}
-
-void GC_alloc_unlock(void)
-{
-    if (--alloc_lock_depth == 0)
-        pthread_mutex_unlock(&alloc_lock);
-}
-
-unsigned gc_alloc_lock_release(void)
-{
-    unsigned depth = alloc_lock_depth;
-    while (alloc_lock_depth > 0)
-        GC_alloc_unlock();
-    return depth;
-}
-
-GC_EXPORT void *GC_call_with_alloc_lock(gc_call_fn *call, void *argument)
-{
-    GC_alloc_lock();
-    void *result = call(argument);
-    GC_alloc_unlock();
-    return result;
-}
-
 /* A bad value is reported and ignored, as libgc's programs expect. */
 static void read_variable(const char *variable, const char *key)
 {

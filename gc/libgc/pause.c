@@ -67,7 +67,7 @@ void gc_pause_around(void (*pause)(void *), void *argument, bool automatic)
 {
     int cancel;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-    GC_alloc_lock();
+    gc_alloc_lock_borrow();
     gc_pause_withhold(true);
     if (!GC_dont_gc && !(automatic && is_declined())) {
         tell(START, START);

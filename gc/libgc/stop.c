@@ -211,7 +211,7 @@ __attribute__((constructor(102))) void gc_set_fork_handlers(void)
 
 void gc_stop_lock_for_fork(void)
 {
-    GC_alloc_lock();
+    gc_alloc_lock_borrow();
     held_for_fork = true;
 }
 

@@ -96,31 +96,32 @@ void gc_wait_if_suspended(struct gc_thread *self)
         gc_core_blocking(self->thread, await_resume, self);
 }
 
-static _Thread_local unsigned depth_before_fork; /* of the allocation lock */
-
-/* A program may fork under the allocation lock, to keep the heap still. But a fork takes locks that
- * come before that one, and a pause that has those may be waiting for it. */
 static void begin_fork(void)
 {
-    depth_before_fork = gc_alloc_lock_release();
+    gc_alloc_lock_lend();
     if (gc_self)
         gc_self->forking = true;
 }
 
 static void end_fork(void)
 {
-    if (gc_self) {
-        gc_self->forking = false;
-        AO_nop_full(); /* as in gc_wait_if_suspended */
-        if (AO_load(&gc_self->suspended))
-            gc_attend(gc_self, false);
-    }
-    for (; depth_before_fork > 0; depth_before_fork--)
-        GC_alloc_lock();
+    if (!gc_self)
+        return;
+    gc_self->forking = false;
+    AO_nop_full(); /* as in gc_wait_if_suspended */
+    if (AO_load(&gc_self->suspended))
+        gc_attend(gc_self, false);
+}
+
+static void end_fork_in_parent(void)
+{
+    gc_alloc_lock_take_back(false);
+    end_fork();
 }
 
 static void end_fork_in_child(void)
 {
+    gc_alloc_lock_take_back(true);
     if (gc_self)
         AO_store(&gc_self->suspended, false); /* nobody is left to resume it */
     end_fork();
@@ -128,5 +129,5 @@ static void end_fork_in_child(void)
 
 bool gc_suspend_init(void)
 {
-    return pthread_atfork(begin_fork, end_fork, end_fork_in_child) == 0;
+    return pthread_atfork(begin_fork, end_fork_in_parent, end_fork_in_child) == 0;
 }

@@ -279,9 +279,23 @@ static void *fork_under_the_lock(void *unused)
     return unused;
 }
 
+static pthread_mutex_t forks_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_for_fork(void)
+{
+    pthread_mutex_lock(&forks_mutex);
+}
+
+static void unlock_after_fork(void)
+{
+    pthread_mutex_unlock(&forks_mutex);
+}
+
+/* The program's own lock comes after the allocation lock, and that order must hold. */
 static void threads_fork_under_the_allocation_lock(void)
 {
     pthread_t collector, forker;
+    CHECK(pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork) == 0);
     CHECK(pthread_create(&collector, NULL, collect_until_told, NULL) == 0);
     CHECK(pthread_create(&forker, NULL, fork_under_the_lock, NULL) == 0);
     fork_under_the_lock(NULL);

@@ -1,0 +1,67 @@
+/* The allocation lock, which is recursive.
+ *
+ * A program may fork under it, to keep the heap still. But a fork needs locks that come before it,
+ * and a pause or another fork may have those and be waiting for this one. So the holder lends it to
+ * just them. To anyone else it stays taken, which keeps the program's own order of locks. */
+#include "libgc/dropin.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static bool is_lent; /* under the mutex */
+static struct jdi_event returned;
+
+static _Thread_local unsigned depth __attribute__((tls_model("initial-exec")));
+static _Thread_local unsigned lent_depth;
+
+void gc_alloc_lock_borrow(void)
+{
+    if (depth++ == 0)
+        pthread_mutex_lock(&mutex);
+}
+
+void GC_alloc_lock(void)
+{
+    gc_alloc_lock_borrow();
+    while (is_lent && depth == 1 && !lent_depth) {
+        unsigned seen = jdi_event_read(&returned);
+        pthread_mutex_unlock(&mutex);
+        jdi_event_wait(&returned, seen, 0, JDI_NEVER);
+        pthread_mutex_lock(&mutex);
+    }
+}
+
+void GC_alloc_unlock(void)
+{
+    if (--depth == 0)
+        pthread_mutex_unlock(&mutex);
+}
+
+GC_EXPORT void *GC_call_with_alloc_lock(gc_call_fn *call, void *argument)
+{
+    GC_alloc_lock();
+    void *result = call(argument);
+    GC_alloc_unlock();
+    return result;
+}
+
+void gc_alloc_lock_lend(void)
+{
+    if (depth == 0)
+        return;
+    is_lent = true;
+    lent_depth = depth;
+    depth = 0;
+    pthread_mutex_unlock(&mutex);
+}
+
+void gc_alloc_lock_take_back(bool in_child)
+{
+    if (in_child) /* any other lender is gone */
+        is_lent = false;
+    if (!lent_depth)
+        return;
+    pthread_mutex_lock(&mutex);
+    depth = lent_depth;
+    lent_depth = 0;
+    is_lent = false;
+    jdi_event_signal(&returned);
+}
