@@ -18,9 +18,7 @@ void jd_collect_hint(jd_heap *heap)
 {
     if (!jdi_given(heap, "jd_collect_hint", "heap", true))
         return;
-    size_t number = jdi_cycle_request(heap, "hint");
-    for (size_t hinted; (hinted = AO_load(&heap->cycle->hinted)) < number;)
-        AO_compare_and_swap(&heap->cycle->hinted, hinted, number);
+    jdi_raise(&heap->cycle->hinted, jdi_cycle_request(heap, "hint"));
     jd_controller_request(heap->controller, JDI_ASK_HEAVY);
 }
 

@@ -2,6 +2,7 @@
 #include "observe/histogram.h"
 
 #include "os/check.h"
+#include "os/sync.h"
 
 static size_t bucket_of(uint64_t ns)
 {

@@ -25,11 +25,4 @@ uint64_t jdi_histogram_percentile(const struct jdi_histogram *histogram, unsigne
 /* How many took at most `ns`, each being taken for the middle of its bucket. */
 uint64_t jdi_histogram_within(const struct jdi_histogram *histogram, uint64_t ns);
 
-/* Relaxed: a maximum publishes nothing. */
-static inline void jdi_raise(AO_t *maximum, AO_t value)
-{
-    for (AO_t seen = AO_load(maximum); seen < value; seen = AO_load(maximum))
-        AO_compare_and_swap(maximum, seen, value);
-}
-
 #endif

@@ -106,4 +106,11 @@ static inline void jdi_count(AO_t *counter, AO_t amount)
     AO_store(counter, AO_load(counter) + amount);
 }
 
+/* Relaxed: a maximum publishes nothing. */
+static inline void jdi_raise(AO_t *maximum, AO_t value)
+{
+    for (AO_t seen = AO_load(maximum); seen < value; seen = AO_load(maximum))
+        AO_compare_and_swap(maximum, seen, value);
+}
+
 #endif

@@ -130,6 +130,16 @@ void breathe(void)
     jd_blocking(self, nap, NULL);
 }
 
+void configure(const char *options)
+{
+    REQUIRE(jd_heap_configure(heap, options) == 0);
+}
+
+bool is_asked_to_stop(void)
+{
+    return __atomic_load_n(&((jd_abi_thread *)(void *)self)->stop, __ATOMIC_ACQUIRE);
+}
+
 void **make_list(size_t cells, size_t cell_bytes)
 {
     void **list = NULL;

@@ -55,11 +55,13 @@ extern _Thread_local jd_thread *self;
 
 void open_heap(const char *options); /* and attaches */
 void close_heap(void);
+void configure(const char *options); /* must succeed */
 
 /* With a mock cgroup, whose files are given as pairs of name and text, and then NULL. */
 void open_heap_in_cgroup(const char *const *files);
 
 jd_stats stats(void);
+bool is_asked_to_stop(void); /* this thread; no safepoint */
 
 void *allocate(jd_kind kind, size_t bytes); /* never NULL */
 void wipe_stack(void);

@@ -199,7 +199,7 @@ START_TEST(new_room_is_no_part_of_an_object_before_the_pause_that_adds_it)
     char *object = allocate(JD_DATA, 4 * MIB), *behind = object + jd_size(self, object);
     collect();
     pthread_t other = spawn(double_length, object);
-    while (!has_grown && !__atomic_load_n(&((jd_abi_thread *)(void *)self)->stop, __ATOMIC_ACQUIRE))
+    while (!has_grown && !is_asked_to_stop())
         sched_yield();
     ck_assert_ptr_null(jd_base(self, behind));
     ck_assert_ptr_eq(join(other), object);

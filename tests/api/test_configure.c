@@ -1,11 +1,6 @@
 /* Changing options while a heap runs. */
 #include "support.h"
 
-static void configure(const char *options)
-{
-    REQUIRE(jd_heap_configure(heap, options) == 0);
-}
-
 static bool raise_limit(jd_thread *thread, size_t bytes, void *data)
 {
     (void)thread, (void)bytes, (void)data;

@@ -1,11 +1,6 @@
 /* With auto-collect=off, nothing but a request or a full heap may bring a pause. */
 #include "support.h"
 
-static void configure(const char *options)
-{
-    REQUIRE(jd_heap_configure(heap, options) == 0);
-}
-
 START_TEST(only_requests_and_a_full_heap_collect)
 {
     open_heap("max-heap=32M,auto-collect=off");
@@ -149,11 +144,6 @@ START_TEST(a_cycle_that_nobody_asked_for_waits_and_a_hinted_one_goes_on)
     jd_keep_alive(object);
 }
 END_TEST
-
-static bool is_asked_to_stop(void)
-{
-    return __atomic_load_n(&((jd_abi_thread *)(void *)self)->stop, __ATOMIC_ACQUIRE);
-}
 
 START_TEST(a_hint_that_met_a_busy_thread_is_taken_up_again)
 {
