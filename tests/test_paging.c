@@ -10,6 +10,10 @@
 static atomic_bool held;
 static atomic_int faulting;
 static int tries_at_marks; /* at their second huge page, while the heap has not reached it */
+static int trespasses;     /* writes there while a program had, or could take, the first block */
+static bool occupied;
+
+enum { SECOND_MARKS_BLOCK = JDI_GRANULE * JDI_HUGE_PAGE_BYTES / JDI_BLOCK };
 
 bool __wrap_jdi_has_huge_pages(void);
 void __wrap_jdi_fault_huge(void *start);
@@ -22,8 +26,10 @@ bool __wrap_jdi_has_huge_pages(void)
 void __wrap_jdi_fault_huge(void *start)
 {
     if (!jd_pool_on_worker(heap->pool)) {
-        tries_at_marks += start == heap->space->marks + JDI_HUGE_PAGE_BYTES &&
-                          jdi_space_frontier(heap->space) <= JDI_GRANULE * JDI_HUGE_PAGE_BYTES;
+        if (start != heap->space->marks + JDI_HUGE_PAGE_BYTES)
+            return;
+        tries_at_marks += jdi_space_frontier(heap->space) <= JDI_GRANULE * JDI_HUGE_PAGE_BYTES;
+        trespasses += occupied || jdi_blocks_take_at(heap->space, SECOND_MARKS_BLOCK, 1);
         return;
     }
     faulting++;
@@ -69,6 +75,24 @@ START_TEST(a_huge_page_of_marks_has_several_chances)
     while (jdi_space_frontier(heap->space) <= JDI_GRANULE * JDI_HUGE_PAGE_BYTES)
         list = link_new(thread, 0, list);
     ck_assert_int_ge(tries_at_marks, 3);
+    ck_assert(link_is(thread, list, 0));
+    close_heap(thread);
+}
+END_TEST
+
+/* The fault is a write, which would race with a pause that sets the marks of that block. */
+START_TEST(a_fault_of_marks_writes_none_that_are_in_use)
+{
+    jd_thread *thread = open_heap("workers=0,huge-pages=on");
+    occupied = _i && jdi_blocks_take_at(heap->space, SECOND_MARKS_BLOCK, 1);
+    ck_assert_int_eq(occupied, _i);
+    struct link *list = NULL;
+    while (jdi_space_used(heap->space) <= (JDI_GRANULE + 2) * JDI_HUGE_PAGE_BYTES)
+        list = link_new(thread, 0, list);
+    ck_assert_int_eq(trespasses, 0);
+    ck_assert(occupied || tries_at_marks > 0);
+    ck_assert_msg(jdi_block_at(heap->space, (SECOND_MARKS_BLOCK + 1) * JDI_BLOCK).bits,
+                  "the blocks that were set aside did not come back");
     ck_assert(link_is(thread, list, 0));
     close_heap(thread);
 }
@@ -148,6 +172,7 @@ Suite *test_suite(void)
     tcase_set_timeout(group, 60);
     tcase_add_loop_test(group, a_slow_page_fault_holds_no_cycle_up, 0, 2);
     tcase_add_test(group, a_huge_page_of_marks_has_several_chances);
+    tcase_add_loop_test(group, a_fault_of_marks_writes_none_that_are_in_use, 0, 2);
     tcase_add_test(group, the_peak_stays_within_the_limit_while_two_threads_swap_memory);
     tcase_add_test(group, jobs_come_before_the_errand);
     suite_add_tcase(suite, group);

@@ -283,18 +283,25 @@ static bool take_untouched(struct jdi_space *space, size_t page)
 }
 
 /* A table has one byte for `share` of the range. Each of its huge pages but the first is tried with
- * several of the range's before those that it serves, as the program may overtake any one. */
+ * several of the range's before those that it serves, as the program may overtake any one. The
+ * fault writes the entry of the first block served, so nobody may have that block meanwhile. */
 static void prepare_table(struct jdi_space *space, unsigned char *table, size_t share, size_t page)
 {
-    size_t index = (page + TABLE_LEAD) / share;
-    if (page > index * share)
+    size_t index = (page + TABLE_LEAD) / share, first = index * share;
+    if (page > first)
         return;
     pthread_mutex_lock(&space->lock);
-    size_t served = (index + 1) * share * JDI_HUGE_PAGE_BYTES;
-    bool mapped = served <= space->bytes && jdi_space_map_tables(space, served);
+    size_t served = (first + share) * JDI_HUGE_PAGE_BYTES;
+    bool ours = served <= space->bytes && jdi_space_map_tables(space, served) &&
+                (first == page || take_untouched(space, first));
     pthread_mutex_unlock(&space->lock);
-    if (mapped)
-        jdi_fault_huge(table + index * JDI_HUGE_PAGE_BYTES);
+    if (!ours)
+        return;
+    jdi_fault_huge(table + index * JDI_HUGE_PAGE_BYTES);
+    pthread_mutex_lock(&space->lock);
+    for (size_t i = 0; first != page && i < HUGE_REGIONS; i++)
+        mark_free(space, first * HUGE_REGIONS + i, UINT64_MAX);
+    pthread_mutex_unlock(&space->lock);
 }
 
 bool jdi_blocks_prepare(struct jdi_space *space, size_t ahead)

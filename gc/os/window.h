@@ -24,7 +24,8 @@ enum jdi_mapping jdi_window_map(void *start, size_t bytes);
 void jdi_window_unmap(void *start, size_t bytes); /* any whole pages of earlier maps */
 
 /* Backs one aligned, mapped, untouched range of JDI_HUGE_PAGE_BYTES with a huge page, if one can be
- * had. Other threads may write there meanwhile. What is discarded later stays discarded. */
+ * had. It writes the first word, unchanged, which the caller must own; other threads may use the
+ * rest meanwhile. What is discarded later stays discarded. */
 void jdi_fault_huge(void *start);
 bool jdi_has_huge_pages(void);
 

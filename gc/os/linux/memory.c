@@ -94,7 +94,7 @@ bool jdi_has_huge_pages(void)
     return AO_load(&answer) == PRESENT;
 }
 
-/* The exchange is a write that changes nothing, whatever another thread writes there.
+/* The exchange is a write that changes nothing. Unsanitized, since free blocks are poisoned.
  * MADV_POPULATE_WRITE would hold the lock of the address space while the page is cleared, and so
  * stall each thread that maps memory. */
 JDI_UNSANITIZED void jdi_fault_huge(void *start)
