@@ -178,6 +178,9 @@ size_t gc_core_show_dead_watched(jd_tracer *tracer, const struct gc_span *span,
 /* Scans the span's old objects again. A stale one keeps its young referents, and no more. */
 void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span);
 
+/* Is this the tracer for such a stale object, in a pause that may end the marking? */
+bool gc_core_ignores_the_old_at_last(const jd_tracer *tracer);
+
 /* Likewise those that lie in some whole pages, unless they have a mark procedure. */
 void gc_core_trace_written(jd_tracer *tracer, const void *start, size_t bytes);
 

@@ -42,6 +42,7 @@ unsigned long gc_procedure_descriptor(unsigned number, unsigned long argument)
 GC_EXPORT jd_tracer *GC_mark_and_push(void *object, jd_tracer *top, void *limit, void **slot)
 {
     (void)limit;
+    gc_marker.reports++;
     gc_core_trace_word(top, slot, object);
     return top;
 }
@@ -140,7 +141,8 @@ static unsigned long own_descriptor(jd_tracer *tracer, char *object, unsigned lo
     return type ? *(unsigned long *)(type - place - TYPE_BIAS) : GC_BY_LENGTH;
 }
 
-static void call_procedure(jd_tracer *tracer, void *object, unsigned long call)
+/* Returns how often the procedure reported references. */
+static size_t call_once(jd_tracer *tracer, void *object, unsigned long call)
 {
     gc_procedure_fn *procedure = procedures[call % MOST_PROCEDURES];
     if (!procedure)
@@ -149,7 +151,19 @@ static void call_procedure(jd_tracer *tracer, void *object, unsigned long call)
     struct gc_marker outer = gc_marker;
     gc_marker = (struct gc_marker){.tracer = tracer};
     procedure(object, tracer, (void *)UINTPTR_MAX, call / MOST_PROCEDURES);
+    size_t reports = gc_marker.reports;
     gc_marker = outer;
+    return reports;
+}
+
+/* A procedure may report something only once in a collection, and so not for the live object that
+ * needs it, after an object that may be dead has had it in vain. A second call shows that. */
+static void call_procedure(jd_tracer *tracer, void *object, unsigned long call)
+{
+    size_t reports = call_once(tracer, object, call);
+    if (reports && gc_core_ignores_the_old_at_last(tracer) &&
+        call_once(tracer, object, call) != reports)
+        gc_marks_note_skipping();
 }
 
 void gc_descriptor_trace(jd_tracer *tracer, void *object, size_t bytes, void *data)

@@ -235,9 +235,11 @@ void gc_drop_freed(void); /* in a pause */
 struct gc_marker {
     jd_tracer *tracer;
     bool after_trace; /* the pause has reached all that it will by itself */
+    size_t reports;   /* the calls by which it has marked */
 };
 extern _Thread_local struct gc_marker gc_marker __attribute__((tls_model("initial-exec")));
 void gc_marks_begin_pause(bool whole);
+void gc_marks_note_skipping(void);         /* the caller may skip what it takes to be traced */
 void gc_marks_keep_what_was_skipped(void); /* between tracing and judging by the marks */
 
 /* In a pause that has ended the marking. False outside the heap. */

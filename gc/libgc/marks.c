@@ -1,36 +1,34 @@
 /* The program's view of mark bits. Between collections it may set and clear them, as notes of its
  * own that last until the next pause and never reach the collector's marks.
  *
- * A mark procedure or root hook that asks for a mark, or for the collection's number, may skip what
- * it takes to be traced already. Only a pause that marks the whole heap bears that out. So after
- * such a question any other pause keeps everything, and whole ones take their place from then on.
- */
+ * A mark procedure or hook that asks for a mark, or for the collection's number, may skip what it
+ * takes to be traced already. Only a pause that marks the whole heap bears that out. So after such
+ * a question any other pause keeps everything, and whole ones take their place from then on. */
 #include "libgc/dropin.h"
 
 _Thread_local struct gc_marker gc_marker;
 
 static struct jdi_table notes; /* from an object to its bit; under the allocation lock */
-static AO_t markers_may_skip;  /* atomic; one has asked since everything was last kept */
+static AO_t markers_may_skip;  /* atomic; one may have since everything was last kept */
 static bool pause_is_whole;
 
-/* Does the caller help to mark? Then it may act on the answer that it is about to get. */
-static bool asked_while_marking(void)
+void gc_marks_note_skipping(void)
 {
-    bool helps = gc_marker.tracer && !gc_marker.after_trace;
-    if (helps && !AO_load(&markers_may_skip))
+    if (!AO_load(&markers_may_skip))
         AO_store(&markers_may_skip, true);
-    return helps;
 }
 
 void gc_marks_keep_what_was_skipped(void)
 {
     if (AO_compare_and_swap(&markers_may_skip, true, false))
-        gc_core_insist_on_whole_pauses("the program's marking code asks what is traced already");
+        gc_core_insist_on_whole_pauses("the program's marking code may skip what is traced");
 }
 
+/* The hook at the end of marking runs once for each number, so that tells it nothing. */
 GC_EXPORT unsigned long GC_get_gc_no(void)
 {
-    asked_while_marking();
+    if (gc_marker.tracer && !gc_marker.after_trace)
+        gc_marks_note_skipping();
     return GC_gc_no;
 }
 
@@ -57,6 +55,7 @@ static void note(const void *object, bool marked)
 
 GC_EXPORT void GC_set_mark_bit(const void *object)
 {
+    gc_marker.reports++;
     if (gc_marker.tracer)
         gc_core_trace_word(gc_marker.tracer, NULL, object);
     else
@@ -69,19 +68,25 @@ GC_EXPORT void GC_clear_mark_bit(const void *object)
         note(object, false);
 }
 
-/* One who helps to mark asks whether that is left to do. Anyone else asks whether the object has
- * survived, and an old one has until a cycle has finished without reaching it. */
-GC_EXPORT int GC_is_marked(const void *object)
+/* An old object has, until a cycle has finished without reaching it. */
+static bool has_survived(const void *object)
 {
-    if (asked_while_marking()) /* any other pause is about to keep it */
-        return !pause_is_whole || gc_core_mark(object) == GC_MARK_CURRENT;
     const struct jdi_pair *pair = jdi_table_find(&notes, (uintptr_t)object);
     if (pair)
-        return (int)pair->value;
+        return pair->value;
     if (gc_disclaim_is_dying(object)) /* as its procedure expects to find it */
         return false;
     enum gc_mark mark = gc_heap ? gc_core_mark(object) : GC_MARK_CURRENT;
     return mark == GC_MARK_CURRENT || (mark == GC_MARK_STALE && gc_core_marking());
+}
+
+/* One who can still mark may be asking whether that is left to do. */
+GC_EXPORT int GC_is_marked(const void *object)
+{
+    if (!gc_marker.tracer)
+        return has_survived(object);
+    gc_marks_note_skipping(); /* so any pause but a whole one is about to keep it */
+    return !pause_is_whole || gc_core_mark(object) == GC_MARK_CURRENT;
 }
 
 GC_EXPORT void GC_enumerate_reachable_objects_inner(void (*visit)(void *, size_t, void *),
@@ -92,7 +97,7 @@ GC_EXPORT void GC_enumerate_reachable_objects_inner(void (*visit)(void *, size_t
         for (struct gc_span span = {0}; gc_core_next_span(&span, part, JD_DATA);) {
             for (size_t i = 0; i < span.cells; i++) {
                 char *cell = span.start + i * span.cell_bytes;
-                if (GC_is_marked(cell) || gc_is_pinned(cell))
+                if (has_survived(cell) || gc_is_pinned(cell))
                     visit(cell, span.cell_bytes, data);
             }
         }

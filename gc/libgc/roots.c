@@ -137,6 +137,7 @@ static void push(void *low, void *high)
 {
     if (!gc_marker.tracer)
         gc_die("GC_push_all and its relatives work only in the root hook and in mark procedures");
+    gc_marker.reports++;
     if (low < high)
         jd_trace_range(gc_marker.tracer, low, (size_t)((char *)high - (char *)low));
 }

@@ -43,14 +43,22 @@ static void push_hoard(struct GC_ms_entry **top, struct GC_ms_entry *limit)
         *top = GC_MARK_AND_PUSH(hoard->cells[i], *top, limit, (void **)&hoard->cells[i]);
 }
 
+static GC_word (*collection_number)(void);
+static enum { BY_WORDS, BY_RANGE, BY_MARK_BITS } walk;
+
 static struct GC_ms_entry *walk_once_per_collection(GC_word *object, struct GC_ms_entry *top,
                                                     struct GC_ms_entry *limit, GC_word unused)
 {
     (void)unused;
-    if (object[1] == 1 && hoard->walked_in != GC_get_gc_no() + 1) {
-        hoard->walked_in = GC_get_gc_no() + 1;
+    if (object[1] != 1 || hoard->walked_in == collection_number() + 1)
+        return top;
+    hoard->walked_in = collection_number() + 1;
+    if (walk == BY_WORDS)
         push_hoard(&top, limit);
-    }
+    if (walk == BY_RANGE)
+        GC_push_all_eager(hoard->cells, hoard->cells + COUNT);
+    for (size_t i = 0; walk == BY_MARK_BITS && i < COUNT; i++)
+        GC_set_mark_bit(hoard->cells[i]);
     return top;
 }
 
@@ -144,6 +152,25 @@ static void a_root_hook_may_skip_what_lies_behind_a_mark(void)
     walk_an_old_array_of_young_cells(set_hook);
 }
 
+static void mark_unless_marked(GC_EventType event)
+{
+    if (event != GC_EVENT_MARK_END || GC_is_marked(hoard->cells))
+        return;
+    GC_set_mark_bit(hoard->cells);
+    for (size_t i = 0; i < COUNT; i++)
+        GC_set_mark_bit(hoard->cells[i]);
+}
+
+static void set_event_hook(void)
+{
+    GC_set_on_collection_event(mark_unless_marked);
+}
+
+static void the_end_of_marking_may_skip_what_lies_behind_a_mark(void)
+{
+    walk_an_old_array_of_young_cells(set_event_hook);
+}
+
 static void keep_a_new_owner(GC_EventType event)
 {
     if (event == GC_EVENT_MARK_END)
@@ -173,8 +200,9 @@ static void count(void *object, void *data)
 }
 
 /* A dead owner comes first, and must not use up the walk that the live one needs. */
-static void a_procedure_may_walk_a_shared_table_once_per_collection(void)
+static void walk_a_shared_table_once_per_collection(GC_word (*number)(void))
 {
+    collection_number = number;
     hoard = calloc(1, sizeof *hoard);
     anchor = hoard->cells = GC_MALLOC(COUNT * sizeof(void *));
     fill_hoard();
@@ -199,6 +227,41 @@ static void a_procedure_may_walk_a_shared_table_once_per_collection(void)
     GC_gcollect();
     GC_invoke_finalizers();
     CHECK(finalized >= MOST);
+}
+
+static GC_word own_count;
+
+static void count_collection(void)
+{
+    own_count++;
+}
+
+static GC_word read_own_count(void)
+{
+    return own_count;
+}
+
+static void a_procedure_may_walk_a_shared_table_once_per_collection(void)
+{
+    walk_a_shared_table_once_per_collection(GC_get_gc_no);
+}
+
+static void it_may_count_the_collections_itself(void)
+{
+    GC_set_start_callback(count_collection);
+    walk_a_shared_table_once_per_collection(read_own_count);
+}
+
+static void and_push_the_table_as_a_range(void)
+{
+    walk = BY_RANGE;
+    it_may_count_the_collections_itself();
+}
+
+static void or_set_mark_bits(void)
+{
+    walk = BY_MARK_BITS;
+    it_may_count_the_collections_itself();
 }
 
 static int hook_calls;
@@ -230,9 +293,11 @@ static void *volatile held;
 static GC_hidden_pointer weak_table[COUNT];
 static size_t sweeps, swept;
 
+static GC_EventType sweeping_event;
+
 static void sweep_weak_table(GC_EventType event)
 {
-    if (event != GC_EVENT_MARK_END && event != GC_EVENT_RECLAIM_START)
+    if (event != sweeping_event)
         return;
     sweeps++;
     CHECK(GC_is_marked(held));
@@ -244,8 +309,9 @@ static void sweep_weak_table(GC_EventType event)
     }
 }
 
-static void events_tell_the_living_from_the_dead(void)
+static void sweep_at(GC_EventType event)
 {
+    sweeping_event = event;
     held = cell_new(NULL, 2);
     GC_set_on_collection_event(sweep_weak_table);
     for (size_t i = 0; i < COUNT; i++)
@@ -253,6 +319,43 @@ static void events_tell_the_living_from_the_dead(void)
     GC_gcollect();
     GC_gcollect();
     CHECK(sweeps > 0 && swept >= MOST);
+}
+
+static void the_end_of_marking_tells_the_living_from_the_dead(void)
+{
+    sweep_at(GC_EVENT_MARK_END);
+}
+
+static void so_does_the_start_of_reclaiming(void)
+{
+    sweep_at(GC_EVENT_RECLAIM_START);
+}
+
+static struct GC_ms_entry *push_child(GC_word *object, struct GC_ms_entry *top,
+                                      struct GC_ms_entry *limit, GC_word unused)
+{
+    (void)unused;
+    return GC_MARK_AND_PUSH((void *)object[1], top, limit, (void **)&object[1]);
+}
+
+static void note_the_number(GC_EventType event)
+{
+    if (event == GC_EVENT_MARK_END)
+        own_count = GC_get_gc_no();
+}
+
+/* The script that runs this also checks that the pauses have stayed short. */
+static void plain_procedures_and_hooks_skip_nothing(void)
+{
+    make_owners(push_child);
+    for (size_t i = 0; i < 2; i++)
+        owners[i][1] = (GC_word)cell_new(NULL, 2);
+    GC_set_on_collection_event(note_the_number);
+    collect_and_churn();
+    owners[0] = NULL;
+    wipe_stack();
+    collect_and_churn();
+    CHECK(((struct cell *)owners[1][1])->stamp == 2 && own_count > 0);
 }
 
 static void count_held(void *object, size_t bytes, void *count)
@@ -277,7 +380,11 @@ static void marks_can_be_listed_and_changed(void)
 MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit),
      TEST(a_procedure_may_skip_what_lies_behind_a_mark),
      TEST(a_root_hook_may_skip_what_lies_behind_a_mark),
+     TEST(the_end_of_marking_may_skip_what_lies_behind_a_mark),
      TEST(so_may_a_procedure_that_only_the_end_of_marking_leads_to),
      TEST(a_request_outwaits_the_cycle_that_keeps_everything),
      TEST(a_procedure_may_walk_a_shared_table_once_per_collection),
-     TEST(events_tell_the_living_from_the_dead), TEST(marks_can_be_listed_and_changed))
+     TEST(it_may_count_the_collections_itself), TEST(and_push_the_table_as_a_range),
+     TEST(or_set_mark_bits), TEST(the_end_of_marking_tells_the_living_from_the_dead),
+     TEST(so_does_the_start_of_reclaiming), TEST(plain_procedures_and_hooks_skip_nothing),
+     TEST(marks_can_be_listed_and_changed))

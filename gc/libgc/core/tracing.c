@@ -160,6 +160,11 @@ void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span)
     }
 }
 
+bool gc_core_ignores_the_old_at_last(const jd_tracer *tracer)
+{
+    return tracer->aim == JDI_AIM_YOUNG && !tracer->old && gc_heap->pause->finishing;
+}
+
 /* A stale object may be garbage, so only its young referents count. If it shaded the old ones, a
  * dead cycle would live for as long as its page is written. */
 static void trace_block(jd_tracer *tracer, size_t offset)
