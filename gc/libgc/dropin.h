@@ -72,8 +72,11 @@ GC_EXPORT void GC_init(void);
 GC_EXPORT void GC_alloc_lock(void); /* recursive */
 GC_EXPORT void GC_alloc_unlock(void);
 void gc_alloc_lock_borrow(void); /* the same for a pause or a fork, which get it while it is lent */
-void gc_alloc_lock_lend(void);   /* around a fork, if the caller has it */
+bool gc_alloc_lock_unless_lent(void);
+void gc_alloc_lock_lend(void); /* around any fork, whether the caller has it or not */
 void gc_alloc_lock_take_back(bool in_child);
+/* Between those two, when the thread has locks that pauses need. */
+extern _Thread_local bool gc_forking __attribute__((tls_model("initial-exec")));
 
 /* stats.c */
 extern AO_t gc_freed_bytes; /* atomic; by GC_free since the last pause, less what threads hold */
@@ -108,7 +111,6 @@ struct gc_thread {
     AO_t inside;                     /* atomic; it is past gc_enter, which a fork waits out */
     unsigned signal_holds;           /* only the outermost changes its mask */
     sigset_t own_mask;               /* meanwhile */
-    bool forking;                    /* and so holds locks that pauses need */
     char *finalizing;                /* the frame that runs finalizers, or NULL */
     unsigned long patience, lapse;   /* it counts for so many pauses, which is until this one */
     char *stack_low, *stack_high;    /* its own stack */

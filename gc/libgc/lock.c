@@ -2,7 +2,8 @@
  *
  * A program may fork under it, to keep the heap still. But a fork needs locks that come before it,
  * and a pause or another fork may have those and be waiting for this one. So the holder lends it to
- * just them. To anyone else it stays taken, which keeps the program's own order of locks. */
+ * just them, and to the handlers that such a fork runs. To anyone else it stays taken, which keeps
+ * the program's own order of locks. */
 #include "libgc/dropin.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -11,6 +12,7 @@ static struct jdi_event returned;
 
 static _Thread_local unsigned depth __attribute__((tls_model("initial-exec")));
 static _Thread_local unsigned lent_depth;
+_Thread_local bool gc_forking;
 
 void gc_alloc_lock_borrow(void)
 {
@@ -18,10 +20,24 @@ void gc_alloc_lock_borrow(void)
         pthread_mutex_lock(&mutex);
 }
 
+static bool is_lent_to_others(void)
+{
+    return is_lent && depth == 1 && !gc_forking;
+}
+
+bool gc_alloc_lock_unless_lent(void)
+{
+    gc_alloc_lock_borrow();
+    if (!is_lent_to_others())
+        return true;
+    GC_alloc_unlock();
+    return false;
+}
+
 void GC_alloc_lock(void)
 {
     gc_alloc_lock_borrow();
-    while (is_lent && depth == 1 && !lent_depth) {
+    while (is_lent_to_others()) {
         unsigned seen = jdi_event_read(&returned);
         pthread_mutex_unlock(&mutex);
         jdi_event_wait(&returned, seen, 0, JDI_NEVER);
@@ -45,6 +61,7 @@ GC_EXPORT void *GC_call_with_alloc_lock(gc_call_fn *call, void *argument)
 
 void gc_alloc_lock_lend(void)
 {
+    gc_forking = true;
     if (depth == 0)
         return;
     is_lent = true;
@@ -55,6 +72,7 @@ void gc_alloc_lock_lend(void)
 
 void gc_alloc_lock_take_back(bool in_child)
 {
+    gc_forking = false;
     if (in_child) /* any other lender is gone */
         is_lent = false;
     if (!lent_depth)

@@ -22,8 +22,11 @@ static void unlock_world(void)
 
 GC_EXPORT void GC_stop_world_external(void)
 {
-    lock_world();
-    GC_alloc_lock();
+    for (lock_world(); !gc_alloc_lock_unless_lent(); lock_world()) {
+        unlock_world(); /* for the lender's fork, which the next line outwaits */
+        GC_alloc_lock();
+        GC_alloc_unlock();
+    }
     gc_pause_withhold(true);
     gc_core_stop_world(gc_self->thread);
     gc_threads_tell(GC_THREAD_SUSPENDED);
@@ -92,22 +95,14 @@ static void *await_resume(void *argument)
 void gc_wait_if_suspended(struct gc_thread *self)
 {
     AO_nop_full(); /* either we see the request, or `attention` is set after we cleared it */
-    while (!self->forking && AO_load(&self->suspended))
+    while (!gc_forking && AO_load(&self->suspended))
         gc_core_blocking(self->thread, await_resume, self);
-}
-
-static void begin_fork(void)
-{
-    gc_alloc_lock_lend();
-    if (gc_self)
-        gc_self->forking = true;
 }
 
 static void end_fork(void)
 {
     if (!gc_self)
         return;
-    gc_self->forking = false;
     AO_nop_full(); /* as in gc_wait_if_suspended */
     if (AO_load(&gc_self->suspended))
         gc_attend(gc_self, false);
@@ -129,5 +124,5 @@ static void end_fork_in_child(void)
 
 bool gc_suspend_init(void)
 {
-    return pthread_atfork(begin_fork, end_fork_in_parent, end_fork_in_child) == 0;
+    return pthread_atfork(gc_alloc_lock_lend, end_fork_in_parent, end_fork_in_child) == 0;
 }

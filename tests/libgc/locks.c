@@ -15,9 +15,16 @@
 
 static volatile sig_atomic_t waiting, collected;
 static int handlers_run;
+static bool handlers_lock;
 
 static void allocate_around_fork(void)
 {
+    if (handlers_lock) {
+        usleep(2000); /* for another thread to begin its fork */
+        GC_disable();
+        GC_enable();
+        return;
+    }
     churn(MIB);
     handlers_run++;
 }
@@ -304,6 +311,43 @@ static void threads_fork_under_the_allocation_lock(void)
     CHECK(pthread_join(collector, NULL) == 0);
 }
 
+static void *stop_until_told(void *unused)
+{
+    for (; !collected; usleep(100)) {
+        GC_stop_world_external();
+        GC_start_world_external();
+    }
+    return unused;
+}
+
+static void *fork_until_told(void *unused)
+{
+    while (!collected)
+        fork_after_a_while(NULL);
+    return unused;
+}
+
+static void fork_under_the_lock_beside(void *(*other)(void *))
+{
+    pthread_t id;
+    CHECK(pthread_create(&id, NULL, other, NULL) == 0);
+    for (int i = 0; i < 5; i++)
+        fork_under_the_lock(NULL);
+    collected = 1;
+    CHECK(pthread_join(id, NULL) == 0);
+}
+
+static void an_external_stop_waits_for_such_a_fork(void)
+{
+    fork_under_the_lock_beside(stop_until_told);
+}
+
+static void early_handlers_take_the_lock_beside_such_a_fork(void)
+{
+    handlers_lock = true;
+    fork_under_the_lock_beside(fork_until_told);
+}
+
 static int stay_in_loader(struct dl_phdr_info *library, size_t bytes, void *data)
 {
     (void)library;
@@ -527,4 +571,6 @@ MAIN(TEST(an_uncollectable_object_stays_until_it_is_cleared),
      TEST(creating_a_thread_runs_no_finalizers),
      TEST(creating_a_thread_leaves_the_caller_unregistered),
      TEST(a_child_forked_beside_collections_collects), TEST(threads_fork_under_the_allocation_lock),
+     TEST(an_external_stop_waits_for_such_a_fork),
+     TEST(early_handlers_take_the_lock_beside_such_a_fork),
      TEST(seeking_the_base_waits_for_no_pause), TEST(the_base_is_found_while_an_object_grows_old))
