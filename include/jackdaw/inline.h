@@ -73,6 +73,9 @@ JD_INLINE void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes)
             __asm__("" : "+r"(done)); /* keeps the loop a loop */
         }
     }
+#ifdef __cplusplus /* there it would drop all of it before a constructor, whatever that sets */
+    __asm__ __volatile__("" : : "r"(cell) : "memory");
+#endif
     return (void *)cell;
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env -S python3 -B
-"""The examples of the pages on C++ and on compilers, built and run."""
+"""Programs in C++ and LLVM's language, among them the examples of those pages, built and run."""
 
 import os
 import re
@@ -25,13 +25,22 @@ def need(program: str) -> None:
         raise tap.Skip(f"needs {program}")
 
 
-def test_the_cpp_example_keeps_its_objects() -> None:
+def build_cpp(source: str) -> None:
     need(CXX[0])
-    Path("program.cpp").write_text(example("cpp.md", "cpp"))
-    tap.run(*CXX, "-std=c++17", "-O2", *STRICT, f"-I{tap.SOURCE}/include", "program.cpp",
+    tap.run(*CXX, "-std=c++17", "-O2", *STRICT, f"-I{tap.SOURCE}/include", source,
             "-o", "program", *LINK)
+
+
+def test_the_cpp_example_keeps_its_objects() -> None:
+    Path("program.cpp").write_text(example("cpp.md", "cpp"))
+    build_cpp("program.cpp")
     result = tap.run("./program", options="stress,verify")
     assert (result.stdout, result.stderr) == ("49995000 9990\n", "")
+
+
+def test_cpp_objects_start_zeroed_and_vectors_move() -> None:
+    build_cpp(f"{tap.SOURCE}/tests/api/objects.cpp")
+    assert tap.run("./program").stdout.split() == ["zeroed", "moves"]
 
 
 def build_ir(text: str) -> None:
