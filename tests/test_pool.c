@@ -25,6 +25,7 @@ static int inspect_thread(jd_job *job, jd_worker *worker)
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     JDI_CHECK(sigismember(&blocked, SIGINT) && sigismember(&blocked, SIGPROF));
+    JDI_CHECK(!sigismember(&blocked, SIGSEGV) && !sigismember(&blocked, SIGBUS));
 #endif
     return record_job(job, worker);
 }
@@ -81,6 +82,22 @@ START_TEST(most_awake_limits_work_but_not_lending)
     gate_open(&lent);
     jd_pool_unpark(pool);
     ck_assert_uint_eq(lent.arrived, 4);
+}
+END_TEST
+
+START_TEST(lending_alone_starts_the_threads_for_the_next_pause)
+{
+    pool = new_pool((jd_pool_config){.workers = 2});
+    jd_pool_park(pool);
+    jd_pool_lend(pool, 2, hold, &gate);
+    ck_assert_uint_eq(count_threads("jd-worker-", false), 0);
+    jd_pool_unpark(pool);
+    ck_assert_uint_eq(count_threads("jd-worker-", false), 2);
+    jd_pool_park(pool);
+    jd_pool_lend(pool, 2, hold, &gate);
+    gate_await(&gate, 2);
+    gate_open(&gate);
+    jd_pool_unpark(pool);
 }
 END_TEST
 
@@ -349,6 +366,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, threads_start_on_first_need_and_never_in_a_pause);
     tcase_add_test(tcase, without_threads_the_joiner_works);
     tcase_add_test(tcase, most_awake_limits_work_but_not_lending);
+    tcase_add_test(tcase, lending_alone_starts_the_threads_for_the_next_pause);
     tcase_add_test(tcase, parking_waits_for_the_slice_and_joining_for_the_pause);
     tcase_add_test(tcase, lent_workers_do_only_the_task);
     tcase_add_loop_test(tcase, joiners_wait_for_a_thread_that_assists, 0, 2);

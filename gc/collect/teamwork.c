@@ -44,7 +44,7 @@ static void call_helpers(jd_heap *heap)
     pause->called_helpers = true;
     if (threads > 1)
         jdi_event_signal_some(&heap->world->called, threads - 1);
-    if (threads < size)
+    if (threads < size && jdi_pool_word(heap->pool).workers > 0)
         jd_pool_lend(heap->pool, size - threads, jdi_teamwork_join, heap);
 }
 

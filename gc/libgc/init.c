@@ -193,10 +193,10 @@ static void *step(void *new_cycle)
 
 GC_EXPORT int GC_collect_a_little(void)
 {
-    return gc_in_collector(step, &(bool){false}) != NULL;
+    return gc_in_collector_only(step, &(bool){false}) != NULL;
 }
 
 GC_EXPORT void GC_start_incremental_collection(void)
 {
-    gc_in_collector(step, &(bool){true});
+    gc_in_collector_only(step, &(bool){true});
 }

@@ -18,9 +18,9 @@
 
 uint64_t jdi_now(void); /* monotonic nanoseconds */
 
-/* Starts a named thread with all signals blocked, which where possible does not preempt the thread
- * that wakes it. False when the system refuses. Its stack is the system's default or
- * JDI_SMALL_STACK_BYTES, whichever is more; the second call always gives the latter. */
+/* Starts a named thread that blocks all signals but those of faults, and where possible does not
+ * preempt the thread that wakes it. False when the system refuses. Its stack is the system's
+ * default or JDI_SMALL_STACK_BYTES, whichever is more; the second call always gives the latter. */
 #define JDI_SMALL_STACK_BYTES ((size_t)512 << 10)
 bool jdi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 bool jdi_thread_start_small(pthread_t *thread, const char *name, void *(*run)(void *),

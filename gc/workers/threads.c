@@ -280,10 +280,14 @@ void jd_pool_unpark(jd_pool *pool)
     if (jdi_pool_word(pool).state != JDI_NURSERY_COLLECTION)
         jdi_die("jd_pool_unpark: the pool is not parked");
     jd_pool_recall(pool);
+    bool lent = pool->task != NULL;
+    pool->task = NULL;
     bool pending = jdi_jobs_startable(&pool->jobs, &pool->grays);
     struct jdi_step step;
     APPLY(pool, step, jdi_word_unpark(word, pending, pool->config.most_awake));
-    /* Work that came before any thread had started. */
+    /* Work that came before any thread had started. A task is gone, but the next will want them. */
+    if (lent && step.word.workers == 0)
+        jdi_pool_start_threads(pool);
     if (step.word.workers == 0 && jdi_jobs_startable(&pool->jobs, &pool->grays))
         jdi_pool_produce(pool, pool->config.most_awake);
     else

@@ -209,6 +209,27 @@ static void collecting_a_little_keeps_up(void)
     CHECK(GC_get_heap_size() < size + 100 * MIB);
 }
 
+static NOINLINE void drop_finalizable_objects(void)
+{
+    for (int i = 0; i < COUNT; i++)
+        GC_register_finalizer(GC_MALLOC(32), count, NULL, NULL, NULL);
+}
+
+/* Its caller may hold a lock that they take. */
+static void collecting_a_little_leaves_finalizers_to_the_next_allocations(void)
+{
+    GC_disable();
+    drop_finalizable_objects();
+    GC_enable();
+    GC_start_incremental_collection();
+    while (GC_collect_a_little())
+        continue;
+    CHECK(finalized == 0 && GC_should_invoke_finalizers());
+    GC_disable();
+    churn(MIB);
+    CHECK(finalized > 0);
+}
+
 static atomic_bool churning;
 static atomic_int pauses_begun;
 
@@ -323,6 +344,7 @@ MAIN(TEST(an_alternate_stack_is_a_root), TEST(a_corrector_names_the_stack_in_use
      TEST(an_unreachable_finalizer_precedes_those_of_its_referents),
      TEST(words_outside_a_layout_are_not_scanned), TEST(an_aligned_object_is_its_own_base),
      TEST(finalizers_cannot_drain_a_new_batch), TEST(collecting_a_little_keeps_up),
+     TEST(collecting_a_little_leaves_finalizers_to_the_next_allocations),
      TEST(no_pause_follows_disabling_automatic_collection),
      TEST(collecting_a_little_counts_as_automatic),
      TEST(the_stop_function_turns_automatic_collections_down), TEST(statistics_keep_their_promises),
