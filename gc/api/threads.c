@@ -99,13 +99,18 @@ static struct host *describe_host(const char *call)
     return own_host;
 }
 
-/* No pause can be looking at the record. */
-static void adopt(struct host *host, jd_thread *thread)
+/* Before it runs, since a pause that has to wait for it reads these. */
+static void name_host(const struct host *host, jd_thread *thread)
 {
     if (thread->tid != host->tid)
         jdi_observe_thread(thread->heap->observer);
     thread->id = pthread_self();
     thread->tid = host->tid;
+}
+
+/* No pause can be looking at the rest of the record. */
+static void adopt(struct host *host, jd_thread *thread)
+{
     thread->stacks.own.low = host->stack_low;
     thread->stacks.own.high = host->stack_high;
     thread->next_attachment = host->attachments;
@@ -202,6 +207,7 @@ jd_thread *jdi_attach(jd_heap *heap, void *client)
             jdi_error("jd_thread_attach: the system refused memory.");
         return NULL;
     }
+    name_host(host, thread);
     adopt(host, thread);
     thread->client = client;
     thread->stacks.own.running = true;
@@ -309,6 +315,7 @@ int jd_enter(jd_thread *thread)
     bool jumped = host->attachments && is_own(thread);
     if (!jumped && !claim(thread))
         return jdi_error("jd_enter: another thread has this jd_thread, and has not left it.");
+    name_host(host, thread);
     jdi_thread_unblock(thread);
     thread->stacks.result = NULL;
     if (!jumped)

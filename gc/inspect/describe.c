@@ -5,7 +5,8 @@
 
 #include "heap/space.h"
 
-static const char *age_of(const struct jdi_space *space, size_t object)
+/* A debugger may ask from any thread, also during a pause. */
+JDI_UNSANITIZED JDI_NOINLINE static const char *age_of(const struct jdi_space *space, size_t object)
 {
     unsigned char mark = jdi_mark(space, object);
     return !mark                   ? "young"
