@@ -49,6 +49,7 @@ static jd_tracer major_tracer(jd_worker *worker)
     jd_tracer tracer = jdi_tracer(heap, JDI_AIM_OLD);
     tracer.gray = tracer.old = jd_worker_gray(worker);
     tracer.in_pause = heap->pause->active; /* no slice begins beside a pause */
+    tracer.young = tracer.in_pause ? heap->pause->late_young : NULL;
     return tracer;
 }
 

@@ -17,6 +17,7 @@ struct jdi_cycle {
     AO_t stage;     /* atomic; completed cycles * JDI_PHASES + the phase */
     AO_t wanted;    /* atomic; cycles start until this many have */
     AO_t shrinking; /* atomic; up to this cycle, the goal follows the live size down at once */
+    AO_t undivided; /* atomic; the cycle that has to be one whole pause, or 0 */
     AO_t hinted;   /* atomic; up to this cycle, the program has asked the controller to see to it */
     AO_t cause;    /* atomic; static text: who raised `wanted` last */
     AO_t ran_dry;  /* atomic; marking waits for a pause */

@@ -195,6 +195,7 @@ enum jdi_mode jdi_pacer_mode_now(jd_heap *heap)
     struct jdi_demand demand = {.young_bytes = AO_load(&heap->world->nursery_used),
                                 .phase = jdi_phase(heap),
                                 .cycle_requested = jdi_cycle_is_wanted(heap)};
+    demand.whole_requested = AO_load(&heap->cycle->undivided) > jdi_cycles_started(heap);
     enum jdi_mode mode = jdi_mode_now(&settings, pacer->pause.mode, &demand, pacer->root_bytes);
     if (pacer->pause.mode == JDI_MINOR) /* so that the next plan does not take this for survival */
         pacer->pause.mode = mode;

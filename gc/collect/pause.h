@@ -34,6 +34,7 @@ struct jdi_pause {
     AO_t events;                               /* atomic; raised, and not yet announced */
     void (*chore)(jd_tracer *, void *);        /* see jdi_teamwork_share */
     void *chore_argument;
+    jd_gray *late_young; /* where major marking puts the young objects that it meets, or NULL */
 
     /* Atomic: members claim their tasks here, and add up what they found. */
     _Alignas(JDI_CACHE_LINE) AO_t next_stack, next_range, next_fibers, next_sweep;

@@ -155,6 +155,22 @@ static bool verify_due(const jd_heap *heap)
     return heap->pause->marked || jdi_pause_can_verify(heap);
 }
 
+/* A client with pages for a barrier may leave a stale object's young referents to the marking that
+ * reaches it. Those can lead to more stale objects. */
+static bool end_marking(jd_heap *heap, jd_tracer *tracer)
+{
+    struct jdi_pause *pause = heap->pause;
+    pause->late_young = heap->client->recorder == JDI_BY_PAGES ? tracer->young : NULL;
+    for (;;) {
+        size_t scanned = tracer->scanned_bytes;
+        bool ended = jdi_cycle_try_finish(heap);
+        jdi_teamwork_drain(tracer);
+        jdi_grays_publish(&heap->pool->grays, &pause->shaded[0]);
+        if (!ended || tracer->scanned_bytes == scanned)
+            return ended;
+    }
+}
+
 static void interlude(jd_heap *heap, jd_tracer *tracer)
 {
     struct jdi_pause *pause = heap->pause;
@@ -163,7 +179,7 @@ static void interlude(jd_heap *heap, jd_tracer *tracer)
     clear_young(heap, tracer);
     pause->cost.trace_ns += jdi_now() - clearing;
     jdi_grays_publish(&heap->pool->grays, &pause->shaded[0]);
-    pause->marked = pause->mode == JDI_WHOLE || (pause->finishing && jdi_cycle_try_finish(heap));
+    pause->marked = pause->mode == JDI_WHOLE || (pause->finishing && end_marking(heap, tracer));
     if (heap->client->traced) {
         jd_tracer own = reviver(heap, 0);
         heap->client->traced(&own, pause->marked);

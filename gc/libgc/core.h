@@ -176,10 +176,7 @@ size_t gc_core_show_dead_watched(jd_tracer *tracer, const struct gc_span *span,
                                  void (*show)(jd_tracer *, void *object, void *), void *argument);
 
 /* Scans the span's old objects again. A stale one keeps its young referents, and no more. */
-void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span);
-
-/* Is this the tracer for such a stale object, in a pause that may end the marking? */
-bool gc_core_ignores_the_old_at_last(const jd_tracer *tracer);
+void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span, bool stale_too);
 
 /* Likewise those that lie in some whole pages, unless they have a mark procedure. */
 void gc_core_trace_written(jd_tracer *tracer, const void *start, size_t bytes);
@@ -226,7 +223,7 @@ struct gc_finalizer gc_core_take_finalizer(void);
 /* ---- Collecting. The thread is running, and past gc_enter. ---- */
 
 /* A whole new cycle. False if collection is disabled, or `give_up` said so between two steps. */
-bool gc_core_collect(jd_thread *thread, int (*give_up)(void));
+bool gc_core_collect(jd_thread *thread, int (*give_up)(void), bool in_one_pause);
 
 /* Takes a pause that is due, or else a step of the cycle. True if a cycle is under way then. */
 bool gc_core_collect_some(jd_thread *thread, bool new_cycle);

@@ -15,6 +15,9 @@ enum {
 static gc_procedure_fn *procedures[MOST_PROCEDURES];
 static unsigned procedure_count = FIRST_PROCEDURE;
 static struct jdi_vector long_bitmaps; /* of words: a count of bits, those bits, and so on */
+bool gc_has_procedures;
+
+static gc_procedure_fn by_long_bitmap;
 
 void gc_procedure_set(unsigned number, gc_procedure_fn *procedure)
 {
@@ -22,6 +25,7 @@ void gc_procedure_set(unsigned number, gc_procedure_fn *procedure)
         gc_die("there is no room for mark procedure %u: GC_new_proc gives %d to %d", number,
                FIRST_PROCEDURE, MOST_PROCEDURES - 1);
     procedures[number] = procedure;
+    gc_has_procedures |= procedure && procedure != by_long_bitmap;
 }
 
 GC_EXPORT unsigned GC_new_proc(gc_procedure_fn *procedure)
@@ -42,7 +46,6 @@ unsigned long gc_procedure_descriptor(unsigned number, unsigned long argument)
 GC_EXPORT jd_tracer *GC_mark_and_push(void *object, jd_tracer *top, void *limit, void **slot)
 {
     (void)limit;
-    gc_marker.reports++;
     gc_core_trace_word(top, slot, object);
     return top;
 }
@@ -141,8 +144,7 @@ static unsigned long own_descriptor(jd_tracer *tracer, char *object, unsigned lo
     return type ? *(unsigned long *)(type - place - TYPE_BIAS) : GC_BY_LENGTH;
 }
 
-/* Returns how often the procedure reported references. */
-static size_t call_once(jd_tracer *tracer, void *object, unsigned long call)
+static void call_procedure(jd_tracer *tracer, void *object, unsigned long call)
 {
     gc_procedure_fn *procedure = procedures[call % MOST_PROCEDURES];
     if (!procedure)
@@ -151,19 +153,7 @@ static size_t call_once(jd_tracer *tracer, void *object, unsigned long call)
     struct gc_marker outer = gc_marker;
     gc_marker = (struct gc_marker){.tracer = tracer};
     procedure(object, tracer, (void *)UINTPTR_MAX, call / MOST_PROCEDURES);
-    size_t reports = gc_marker.reports;
     gc_marker = outer;
-    return reports;
-}
-
-/* A procedure may report something only once in a collection, and so not for the live object that
- * needs it, after an object that may be dead has had it in vain. A second call shows that. */
-static void call_procedure(jd_tracer *tracer, void *object, unsigned long call)
-{
-    size_t reports = call_once(tracer, object, call);
-    if (reports && gc_core_ignores_the_old_at_last(tracer) &&
-        call_once(tracer, object, call) != reports)
-        gc_marks_note_skipping();
 }
 
 void gc_descriptor_trace(jd_tracer *tracer, void *object, size_t bytes, void *data)

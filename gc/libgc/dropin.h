@@ -66,6 +66,7 @@ extern struct gc_settings gc_settings;
 /* init.c. The first call that needs the heap opens it. */
 extern jd_kind gc_uncollectable_kind, gc_uncollectable_data_kind;
 int gc_never_stop(void);
+void gc_no_other_roots(void); /* the root hook at first */
 GC_EXPORT void GC_init(void);
 
 /* lock.c */
@@ -237,11 +238,9 @@ void gc_drop_freed(void); /* in a pause */
 struct gc_marker {
     jd_tracer *tracer;
     bool after_trace; /* the pause has reached all that it will by itself */
-    size_t reports;   /* the calls by which it has marked */
 };
 extern _Thread_local struct gc_marker gc_marker __attribute__((tls_model("initial-exec")));
 void gc_marks_begin_pause(bool whole);
-void gc_marks_note_skipping(void);         /* the caller may skip what it takes to be traced */
 void gc_marks_keep_what_was_skipped(void); /* between tracing and judging by the marks */
 
 /* In a pause that has ended the marking. False outside the heap. */
@@ -254,6 +253,7 @@ enum { GC_DESCRIPTOR_TAG = 3, GC_BITMAP_WORDS = 62 };
 /* The program treats the mark stack as opaque, so our tracer stands in for it. */
 typedef jd_tracer *gc_procedure_fn(void *object, jd_tracer *top, void *limit, unsigned long data);
 void gc_procedure_set(unsigned number, gc_procedure_fn *procedure);
+extern bool gc_has_procedures; /* of the program's own; under the allocation lock */
 unsigned long gc_procedure_descriptor(unsigned number, unsigned long argument);
 unsigned long gc_descriptor_in_type(size_t offset); /* to which an object's first word leads */
 void gc_descriptor_trace(jd_tracer *tracer, void *object, size_t bytes, void *data);
@@ -299,6 +299,7 @@ void gc_toggles_clear(void);
 
 /* roots.c. For the pause's own tracer; calls the program's hook. */
 void gc_roots_trace(jd_tracer *tracer, struct gc_pause pause);
+void gc_roots_trace_late(jd_tracer *tracer); /* after the trace, if marking has not ended */
 
 /* With the allocation lock. If the object that `address` points into is young, it survives the next
  * minor pause; `strong` keeps an old one too. False if memory is refused. */

@@ -1,6 +1,7 @@
 /* The one heap: its start, its size, its statistics, and explicit collections. */
 #include "libgc/dropin.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -118,9 +119,12 @@ GC_EXPORT void GC_disable(void)
     GC_alloc_unlock();
 }
 
+static unsigned long enabled_at = ULONG_MAX; /* GC_gc_no then; under the allocation lock */
+
 GC_EXPORT void GC_enable(void)
 {
     GC_alloc_lock();
+    enabled_at = GC_gc_no;
     GC_dont_gc--;
     GC_alloc_unlock();
 }
@@ -147,15 +151,27 @@ GC_EXPORT int GC_expand_hp(size_t bytes)
 
 struct collection {
     gc_stop_fn *give_up;
-    bool unmaps;
+    bool unmaps, in_one_pause;
 };
+
+/* A program that allows no other collections may reset the state of its marking code just before
+ * its own, and expect that code to run once. */
+static bool expects_one_pause(void)
+{
+    GC_alloc_lock();
+    bool marks = gc_has_procedures || gc_settings.on_collection_event ||
+                 (GC_push_other_roots && GC_push_other_roots != gc_no_other_roots);
+    bool expects = marks && (gc_settings.disable_automatic_collection || enabled_at == GC_gc_no);
+    GC_alloc_unlock();
+    return expects;
+}
 
 /* NULL unless the collection was completed. */
 static void *collect(void *argument)
 {
     const struct collection *collection = argument;
     if (gc_pause_forbidden(false) || collection->give_up() ||
-        !gc_core_collect(gc_self->thread, collection->give_up))
+        !gc_core_collect(gc_self->thread, collection->give_up, collection->in_one_pause))
         return NULL;
     if (collection->unmaps || gc_settings.force_unmap_on_gcollect)
         gc_core_release_memory(gc_self->thread);
@@ -169,8 +185,8 @@ int gc_never_stop(void)
 
 GC_EXPORT int GC_try_to_collect(gc_stop_fn *stop)
 {
-    return gc_in_collector(collect, &(struct collection){stop ? stop : gc_never_stop, false}) !=
-           NULL;
+    struct collection collection = {stop ? stop : gc_never_stop, false, expects_one_pause()};
+    return gc_in_collector(collect, &collection) != NULL;
 }
 
 GC_EXPORT void GC_gcollect(void)
@@ -180,7 +196,7 @@ GC_EXPORT void GC_gcollect(void)
 
 GC_EXPORT void GC_gcollect_and_unmap(void)
 {
-    gc_in_collector(collect, &(struct collection){gc_never_stop, true});
+    gc_in_collector(collect, &(struct collection){gc_never_stop, true, expects_one_pause()});
 }
 
 /* NULL unless there is more to do. */

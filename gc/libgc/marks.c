@@ -12,7 +12,7 @@ static struct jdi_table notes; /* from an object to its bit; under the allocatio
 static AO_t markers_may_skip;  /* atomic; one may have since everything was last kept */
 static bool pause_is_whole;
 
-void gc_marks_note_skipping(void)
+static void note_skipping(void)
 {
     if (!AO_load(&markers_may_skip))
         AO_store(&markers_may_skip, true);
@@ -28,7 +28,7 @@ void gc_marks_keep_what_was_skipped(void)
 GC_EXPORT unsigned long GC_get_gc_no(void)
 {
     if (gc_marker.tracer && !gc_marker.after_trace)
-        gc_marks_note_skipping();
+        note_skipping();
     return GC_gc_no;
 }
 
@@ -55,7 +55,6 @@ static void note(const void *object, bool marked)
 
 GC_EXPORT void GC_set_mark_bit(const void *object)
 {
-    gc_marker.reports++;
     if (gc_marker.tracer)
         gc_core_trace_word(gc_marker.tracer, NULL, object);
     else
@@ -85,7 +84,7 @@ GC_EXPORT int GC_is_marked(const void *object)
 {
     if (!gc_marker.tracer)
         return has_survived(object);
-    gc_marks_note_skipping(); /* so any pause but a whole one is about to keep it */
+    note_skipping(); /* so any pause but a whole one is about to keep it */
     return !pause_is_whole || gc_core_mark(object) == GC_MARK_CURRENT;
 }
 

@@ -124,6 +124,8 @@ void gc_pause_roots(jd_tracer *tracer, struct gc_pause pause)
 
 void gc_pause_traced(jd_tracer *tracer, bool marked)
 {
+    if (!marked)
+        gc_roots_trace_late(tracer);
     gc_marks_keep_what_was_skipped();
     gc_marker = (struct gc_marker){.tracer = tracer, .after_trace = true};
     tell(MARK_END, MARK_END);

@@ -10,6 +10,10 @@ static struct jdi_vector pushed;     /* of struct gc_range: by the hook, in this
 static struct jdi_vector copied;     /* of words: from ranges that the hook may have released */
 static bool in_hook;
 
+/* The mark procedures of stale objects wait until this pause has failed to end the marking. Such a
+ * call shades nothing, and one that a live object needs might skip what it has visited. */
+static bool stale_ones_wait;
+
 /* For gc_keep: from the number of a group of granules to a bit for each object that starts there.
  * Objects that are made one after another so share an entry. */
 static struct jdi_table kept;
@@ -137,7 +141,6 @@ static void push(void *low, void *high)
 {
     if (!gc_marker.tracer)
         gc_die("GC_push_all and its relatives work only in the root hook and in mark procedures");
-    gc_marker.reports++;
     if (low < high)
         jd_trace_range(gc_marker.tracer, low, (size_t)((char *)high - (char *)low));
 }
@@ -189,7 +192,7 @@ static void trace_spans(jd_tracer *tracer, size_t part, bool minor)
 {
     for (struct gc_span span = {0}; gc_core_next_span(&span, part, gc_uncollectable_kind);) {
         if (minor && gc_core_kind_has_function(span.kind))
-            gc_core_trace_again(tracer, &span);
+            gc_core_trace_again(tracer, &span, !stale_ones_wait);
         if (minor && gc_kinds[span.kind].disclaim)
             gc_core_trace_flagged(tracer, &span, GC_PINNED | GC_WATCHED);
         else if (gc_kinds[span.kind].some_pinned)
@@ -218,6 +221,7 @@ static void trace_common(jd_tracer *tracer, bool minor)
 void gc_roots_trace(jd_tracer *tracer, struct gc_pause pause)
 {
     pushed.count = copied.count = 0;
+    stale_ones_wait = pause.finishing && gc_has_procedures;
     gc_marker.tracer = tracer;
     in_hook = true;
     if (GC_push_other_roots)
@@ -231,6 +235,16 @@ void gc_roots_trace(jd_tracer *tracer, struct gc_pause pause)
     else
         trace_kept(tracer);
     jdi_table_clear(&kept);
+}
+
+/* Marked objects too: one may have been stale at first, and still wait to be scanned. */
+void gc_roots_trace_late(jd_tracer *tracer)
+{
+    for (size_t part = 0; stale_ones_wait && part < GC_PARTS; part++)
+        for (struct gc_span span = {0}; gc_core_next_span(&span, part, gc_uncollectable_kind);)
+            if (gc_core_kind_has_function(span.kind))
+                gc_core_trace_again(tracer, &span, true);
+    gc_core_drain(tracer);
 }
 
 void gc_roots_walk(jd_tracer *tracer)

@@ -7,7 +7,7 @@ static void *no_memory(size_t bytes)
     return NULL;
 }
 
-static void no_other_roots(void)
+void gc_no_other_roots(void)
 {
 }
 
@@ -28,7 +28,7 @@ unsigned long GC_gc_no, GC_non_gc_bytes, GC_free_space_divisor = 3;
 char *GC_stackbottom;
 void *GC_least_plausible_heap_addr = (void *)UINTPTR_MAX, *GC_greatest_plausible_heap_addr;
 gc_oom_fn *GC_oom_fn = no_memory;
-gc_hook_fn *GC_finalizer_notifier, *GC_push_other_roots = no_other_roots;
+gc_hook_fn *GC_finalizer_notifier, *GC_push_other_roots = gc_no_other_roots;
 gc_resize_fn *GC_on_heap_resize;
 
 struct gc_settings gc_settings = {

@@ -144,6 +144,8 @@ enum jdi_mode jdi_mode_now(const struct jdi_settings *settings, enum jdi_mode pl
 {
     if (demand->phase != JDI_PHASE_IDLE) /* a whole pause must wait for the last one's sweep */
         return planned == JDI_WHOLE ? JDI_PROMOTE : planned;
+    if (demand->whole_requested)
+        return JDI_WHOLE;
     /* A cycle that starts here scans the roots anyway, and finds what was promoted in vain. */
     bool spares_a_scan =
         demand->cycle_requested && root_bytes >= JDI_MIB && demand->young_bytes <= root_bytes / 4;

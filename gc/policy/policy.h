@@ -181,6 +181,7 @@ struct jdi_demand {
     size_t allocated_since_cycle;
     enum jdi_phase phase;
     bool cycle_requested, marking_ran_dry;
+    bool whole_requested;                             /* the next cycle has to be one pause */
     size_t start_bytes, scanned_bytes, expected_scan; /* of the cycle that is under way */
     unsigned workers, threads;
 };

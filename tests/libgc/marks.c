@@ -2,6 +2,7 @@
 #include "client.h"
 
 #include <gc/gc_mark.h>
+#include <stdbool.h>
 
 enum { COUNT = 200, MOST = COUNT * 9 / 10 }; /* stale words may keep a few objects */
 
@@ -44,21 +45,20 @@ static void push_hoard(struct GC_ms_entry **top, struct GC_ms_entry *limit)
 }
 
 static GC_word (*collection_number)(void);
-static enum { BY_WORDS, BY_RANGE, BY_MARK_BITS } walk;
+
+static bool walk_is_due(void)
+{
+    bool due = hoard->walked_in != collection_number() + 1;
+    hoard->walked_in = collection_number() + 1;
+    return due;
+}
 
 static struct GC_ms_entry *walk_once_per_collection(GC_word *object, struct GC_ms_entry *top,
                                                     struct GC_ms_entry *limit, GC_word unused)
 {
     (void)unused;
-    if (object[1] != 1 || hoard->walked_in == collection_number() + 1)
-        return top;
-    hoard->walked_in = collection_number() + 1;
-    if (walk == BY_WORDS)
+    if (object[1] == 1 && walk_is_due())
         push_hoard(&top, limit);
-    if (walk == BY_RANGE)
-        GC_push_all_eager(hoard->cells, hoard->cells + COUNT);
-    for (size_t i = 0; walk == BY_MARK_BITS && i < COUNT; i++)
-        GC_set_mark_bit(hoard->cells[i]);
     return top;
 }
 
@@ -199,6 +199,12 @@ static void count(void *object, void *data)
     finalized++;
 }
 
+static void finish_cycle(void)
+{
+    while (GC_collect_a_little())
+        continue;
+}
+
 /* A dead owner comes first, and must not use up the walk that the live one needs. */
 static void walk_a_shared_table_once_per_collection(GC_word (*number)(void))
 {
@@ -217,6 +223,8 @@ static void walk_a_shared_table_once_per_collection(GC_word (*number)(void))
     owners[owners[0] > owners[1]] = NULL;
     wipe_stack();
     GC_enable();
+    GC_start_incremental_collection();
+    finish_cycle();
     for (int round = 0; round < 3; round++)
         collect_and_churn();
     GC_invoke_finalizers();
@@ -252,16 +260,86 @@ static void it_may_count_the_collections_itself(void)
     walk_a_shared_table_once_per_collection(read_own_count);
 }
 
-static void and_push_the_table_as_a_range(void)
+static void set_bits_once_per_collection(void)
 {
-    walk = BY_RANGE;
-    it_may_count_the_collections_itself();
+    if (walk_is_due())
+        for (size_t i = 0; i < COUNT; i++)
+            GC_set_mark_bit(hoard->cells[i]);
 }
 
-static void or_set_mark_bits(void)
+static void set_bits_in_root_hook(void)
 {
-    walk = BY_MARK_BITS;
-    it_may_count_the_collections_itself();
+    set_bits_once_per_collection();
+    earlier_hook ? earlier_hook() : (void)0;
+}
+
+static void set_bits_at_the_end(GC_EventType event)
+{
+    if (event == GC_EVENT_MARK_END)
+        set_bits_once_per_collection();
+}
+
+/* The program counts its own calls. `allow` gets whether the next one is about to be made. */
+static void collect_only_on_request(void (*allow)(int), void (*set_marking_code)(void))
+{
+    allow(false);
+    collection_number = read_own_count;
+    hoard = calloc(1, sizeof *hoard);
+    hoard->cells = calloc(COUNT, sizeof(void *));
+    fill_hoard();
+    set_marking_code();
+    for (int round = 0; round < 4; round++) {
+        wipe_stack();
+        own_count++;
+        allow(true);
+        GC_gcollect();
+        allow(false);
+        churn(2 * MIB);
+        check_hoard();
+    }
+}
+
+static void never_automatically(int unused)
+{
+    (void)unused;
+    GC_set_disable_automatic_collection(1);
+}
+
+static void by_enabling(int allowed)
+{
+    allowed ? GC_enable() : GC_disable();
+}
+
+static void set_procedure(void)
+{
+    make_owners(walk_once_per_collection);
+    arm_owner();
+}
+
+static void set_counting_root_hook(void)
+{
+    earlier_hook = GC_get_push_other_roots();
+    GC_set_push_other_roots(set_bits_in_root_hook);
+}
+
+static void set_counting_event_hook(void)
+{
+    GC_set_on_collection_event(set_bits_at_the_end);
+}
+
+static void a_procedure_may_count_the_programs_own_collections(void)
+{
+    collect_only_on_request(never_automatically, set_procedure);
+}
+
+static void so_may_a_root_hook_between_enabling_and_disabling(void)
+{
+    collect_only_on_request(by_enabling, set_counting_root_hook);
+}
+
+static void and_the_hook_at_the_end_of_marking(void)
+{
+    collect_only_on_request(never_automatically, set_counting_event_hook);
 }
 
 static int hook_calls;
@@ -338,6 +416,62 @@ static struct GC_ms_entry *push_child(GC_word *object, struct GC_ms_entry *top,
     return GC_MARK_AND_PUSH((void *)object[1], top, limit, (void **)&object[1]);
 }
 
+static GC_hidden_pointer last_owner;
+
+/* One owner leads through a list to another, which so stays unmarked until a pause gets to it. */
+static NOINLINE void chain_owners(size_t length)
+{
+    make_owners(push_child);
+    struct cell *last = cell_new(NULL, 2);
+    GC_REGISTER_FINALIZER(last, count, NULL, NULL, NULL);
+    owners[1][1] = (GC_word)cell_new(last, 2);
+    last_owner = GC_HIDE_POINTER(owners[1]);
+    struct cell *list = cell_new((struct cell *)owners[1], 3);
+    while (length-- > 0)
+        list = cell_new(list, 3);
+    owners[0][1] = (GC_word)list;
+    owners[1] = NULL;
+}
+
+static NOINLINE void put_a_new_cell_in_between(void)
+{
+    GC_word *owner = GC_REVEAL_POINTER(last_owner);
+    owner[1] = (GC_word)cell_new((struct cell *)owner[1], 4);
+}
+
+static NOINLINE void check_last_owner(void)
+{
+    const struct cell *cell = (struct cell *)((GC_word *)GC_REVEAL_POINTER(last_owner))[1];
+    for (int i = 0; i < 3; i++, cell = cell->next)
+        CHECK(GC_is_marked(cell) && cell->stamp == (i ? 2 : 4));
+}
+
+static void give_a_child_to_an_unmarked_owner(size_t length)
+{
+    chain_owners(length);
+    wipe_stack();
+    collect_and_churn();
+    GC_start_incremental_collection();
+    GC_disable();
+    put_a_new_cell_in_between();
+    wipe_stack();
+    GC_enable();
+    finish_cycle();
+    GC_gcollect();
+    check_last_owner();
+    CHECK(finalized == 0);
+}
+
+static void an_owner_that_is_marked_last_keeps_its_new_child(void)
+{
+    give_a_child_to_an_unmarked_owner(0);
+}
+
+static void so_does_one_that_the_pause_does_not_get_to(void)
+{
+    give_a_child_to_an_unmarked_owner(1000000);
+}
+
 static void note_the_number(GC_EventType event)
 {
     if (event == GC_EVENT_MARK_END)
@@ -384,7 +518,11 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit),
      TEST(so_may_a_procedure_that_only_the_end_of_marking_leads_to),
      TEST(a_request_outwaits_the_cycle_that_keeps_everything),
      TEST(a_procedure_may_walk_a_shared_table_once_per_collection),
-     TEST(it_may_count_the_collections_itself), TEST(and_push_the_table_as_a_range),
-     TEST(or_set_mark_bits), TEST(the_end_of_marking_tells_the_living_from_the_dead),
-     TEST(so_does_the_start_of_reclaiming), TEST(plain_procedures_and_hooks_skip_nothing),
-     TEST(marks_can_be_listed_and_changed))
+     TEST(it_may_count_the_collections_itself),
+     TEST(a_procedure_may_count_the_programs_own_collections),
+     TEST(so_may_a_root_hook_between_enabling_and_disabling),
+     TEST(and_the_hook_at_the_end_of_marking),
+     TEST(an_owner_that_is_marked_last_keeps_its_new_child),
+     TEST(so_does_one_that_the_pause_does_not_get_to),
+     TEST(the_end_of_marking_tells_the_living_from_the_dead), TEST(so_does_the_start_of_reclaiming),
+     TEST(plain_procedures_and_hooks_skip_nothing), TEST(marks_can_be_listed_and_changed))

@@ -3,11 +3,23 @@
 #define GC_THREADS
 #define GC_NO_THREAD_REDIRECTS /* threads register themselves, so that they can do it again */
 #include <gc.h>
+#include <gc/gc_mark.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "backend.h"
+
+static int procedure_kind;
+
+static struct GC_ms_entry *push_words(GC_word *object, struct GC_ms_entry *top,
+                                      struct GC_ms_entry *limit, GC_word unused)
+{
+    (void)unused;
+    for (size_t i = 0, words = GC_size(object) / sizeof *object; i < words; i++)
+        top = GC_MARK_AND_PUSH((void *)object[i], top, limit, (void **)&object[i]);
+    return top;
+}
 
 static void start(const char *options)
 {
@@ -22,6 +34,8 @@ static void start(const char *options)
     GC_INIT();
     GC_set_warn_proc(GC_ignore_warn_proc);
     GC_allow_register_threads();
+    procedure_kind =
+        (int)GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(push_words), 0), 0, 1);
 }
 
 static void finish(void)
@@ -64,8 +78,20 @@ static void hint(void)
     GC_collect_a_little();
 }
 
+/* Now and then as a program that allows no other collections, and so gets one whole pause. */
+static void collect(void)
+{
+    static _Thread_local unsigned calls;
+    GC_set_disable_automatic_collection(++calls % 4 == 0);
+    GC_gcollect();
+    GC_set_disable_automatic_collection(0);
+}
+
 static void *alloc(enum shape shape, size_t bytes)
 {
+    static _Thread_local unsigned calls;
+    if (shape != DATA && registered_here && bytes <= 256 && ++calls % 8 == 0) /* not the ballast */
+        return GC_generic_malloc(bytes, procedure_kind);
     return shape == DATA ? GC_malloc_atomic(bytes) : GC_malloc(bytes);
 }
 
@@ -181,7 +207,7 @@ const struct backend backend = {
     .poll = poll,
     .blocking = blocking,
     .unblocked = unblocked,
-    .collect = GC_gcollect,
+    .collect = collect,
     .hint = hint,
     .alloc = alloc,
     .resize = GC_realloc,

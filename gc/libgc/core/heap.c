@@ -87,8 +87,10 @@ void gc_core_remove_ranges(const void *low, const void *high)
     pthread_mutex_unlock(&roots->lock);
 }
 
-bool gc_core_collect(jd_thread *thread, int (*give_up)(void))
+bool gc_core_collect(jd_thread *thread, int (*give_up)(void), bool in_one_pause)
 {
+    if (in_one_pause)
+        AO_store(&gc_heap->cycle->undivided, jdi_cycles_started(gc_heap) + 1);
     size_t number = jdi_cycle_request_shrinking(gc_heap, "requested");
     while (jdi_cycles_done(gc_heap) < number) {
         if (gc_pause_forbidden(false) || give_up())
@@ -96,7 +98,8 @@ bool gc_core_collect(jd_thread *thread, int (*give_up)(void))
         jdi_stack_wipe();
         jdi_cycle_step(thread, number, false);
     }
-    return number != AO_load(&gc_heap->cycle->voided) || gc_core_collect(thread, give_up);
+    return number != AO_load(&gc_heap->cycle->voided) ||
+           gc_core_collect(thread, give_up, in_one_pause);
 }
 
 bool gc_core_collect_some(jd_thread *thread, bool new_cycle)

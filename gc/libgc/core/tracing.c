@@ -145,7 +145,7 @@ size_t gc_core_show_dead_watched(jd_tracer *tracer, const struct gc_span *span,
     return alive;
 }
 
-void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span)
+void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span, bool stale_too)
 {
     const struct jdi_space *space = gc_heap->space;
     jd_tracer young_only = *tracer;
@@ -155,14 +155,9 @@ void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span)
     for (size_t left = span->cells; left > 0; left--, cell += span->cell_bytes) {
         if (jdi_mark(space, cell) == space->colour)
             jdi_scan_object(tracer, cell);
-        else if (jdi_mark(space, cell) && jdi_phase(gc_heap) == JDI_PHASE_MARKING)
+        else if (stale_too && jdi_mark(space, cell) && jdi_phase(gc_heap) == JDI_PHASE_MARKING)
             jdi_scan_object(&young_only, cell);
     }
-}
-
-bool gc_core_ignores_the_old_at_last(const jd_tracer *tracer)
-{
-    return tracer->aim == JDI_AIM_YOUNG && !tracer->old && gc_heap->pause->finishing;
 }
 
 /* A stale object may be garbage, so only its young referents count. If it shaded the old ones, a

@@ -39,7 +39,7 @@ static bool start_thread(pthread_t *thread, const char *name, void *(*run)(void 
     sigfillset(&blocked);
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
         sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
     bool started = pthread_create(thread, &attributes, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     pthread_attr_destroy(&attributes);
