@@ -76,8 +76,8 @@ void gc_alloc_lock_borrow(void); /* the same for a pause or a fork, which get it
 bool gc_alloc_lock_unless_lent(void);
 void gc_alloc_lock_lend(void); /* around any fork, whether the caller has it or not */
 void gc_alloc_lock_take_back(bool in_child);
-/* Between those two, when the thread has locks that pauses need. */
-extern _Thread_local bool gc_forking __attribute__((tls_model("initial-exec")));
+/* Not 0 between those two, when the thread has locks that pauses need. */
+extern _Thread_local unsigned gc_forking __attribute__((tls_model("initial-exec")));
 
 /* stats.c */
 extern AO_t gc_freed_bytes; /* atomic; by GC_free since the last pause, less what threads hold */

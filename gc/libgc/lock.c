@@ -7,12 +7,15 @@
 #include "libgc/dropin.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static bool is_lent; /* under the mutex */
+static unsigned loans; /* under the mutex */
 static struct jdi_event returned;
 
 static _Thread_local unsigned depth __attribute__((tls_model("initial-exec")));
-static _Thread_local unsigned lent_depth;
-_Thread_local bool gc_forking;
+
+/* A fork lends twice: first what its caller holds, and later what the handlers have taken that the
+ * program set before GC_init. */
+static _Thread_local unsigned lent_depths[2];
+_Thread_local unsigned gc_forking;
 
 void gc_alloc_lock_borrow(void)
 {
@@ -22,7 +25,7 @@ void gc_alloc_lock_borrow(void)
 
 static bool is_lent_to_others(void)
 {
-    return is_lent && depth == 1 && !gc_forking;
+    return loans > 0 && depth == 1 && !gc_forking;
 }
 
 bool gc_alloc_lock_unless_lent(void)
@@ -61,25 +64,25 @@ GC_EXPORT void *GC_call_with_alloc_lock(gc_call_fn *call, void *argument)
 
 void gc_alloc_lock_lend(void)
 {
-    gc_forking = true;
+    lent_depths[gc_forking++] = depth;
     if (depth == 0)
         return;
-    is_lent = true;
-    lent_depth = depth;
+    loans++;
     depth = 0;
     pthread_mutex_unlock(&mutex);
 }
 
 void gc_alloc_lock_take_back(bool in_child)
 {
-    gc_forking = false;
+    if (!gc_forking) /* a handler of this very fork has called GC_init, which set ours */
+        return;
+    unsigned lent = lent_depths[--gc_forking];
     if (in_child) /* any other lender is gone */
-        is_lent = false;
-    if (!lent_depth)
+        loans = (lent > 0) + (gc_forking && lent_depths[0] > 0);
+    if (!lent)
         return;
     pthread_mutex_lock(&mutex);
-    depth = lent_depth;
-    lent_depth = 0;
-    is_lent = false;
+    depth = lent;
+    loans--;
     jdi_event_signal(&returned);
 }

@@ -196,9 +196,20 @@ static void after_fork(void)
     held_for_fork = false;
 }
 
+static void take_back_in_parent(void)
+{
+    gc_alloc_lock_take_back(false);
+}
+
+static void take_back_in_child(void)
+{
+    gc_alloc_lock_take_back(true);
+}
+
 static void set_fork_handlers(void)
 {
-    if (pthread_atfork(NULL, after_fork, after_fork) != 0 || !gc_loader_init())
+    if (pthread_atfork(NULL, after_fork, after_fork) != 0 || !gc_loader_init() ||
+        pthread_atfork(gc_alloc_lock_lend, take_back_in_parent, take_back_in_child) != 0)
         gc_die("the system refused memory for the fork handlers");
 }
 

@@ -29,8 +29,25 @@ static void allocate_around_fork(void)
     handlers_run++;
 }
 
+static bool handlers_hold_the_lock;
+
+static void lock_before_fork(void)
+{
+    if (handlers_hold_the_lock) {
+        GC_alloc_lock();
+        usleep(2000); /* for a pause to come and wait for it */
+    }
+}
+
+static void unlock_if_held(void)
+{
+    if (handlers_hold_the_lock)
+        GC_alloc_unlock();
+}
+
 __attribute__((constructor)) static void set_fork_handlers(void)
 {
+    pthread_atfork(lock_before_fork, unlock_if_held, unlock_if_held);
     pthread_atfork(allocate_around_fork, allocate_around_fork, allocate_around_fork);
 }
 
@@ -348,6 +365,15 @@ static void early_handlers_take_the_lock_beside_such_a_fork(void)
     fork_under_the_lock_beside(fork_until_told);
 }
 
+static void early_handlers_hold_the_lock_across_a_fork(void)
+{
+    pthread_t forker;
+    handlers_hold_the_lock = true;
+    CHECK(pthread_create(&forker, NULL, fork_under_the_lock, NULL) == 0);
+    a_child_forked_beside_collections_collects();
+    CHECK(pthread_join(forker, NULL) == 0);
+}
+
 static int stay_in_loader(struct dl_phdr_info *library, size_t bytes, void *data)
 {
     (void)library;
@@ -573,4 +599,5 @@ MAIN(TEST(an_uncollectable_object_stays_until_it_is_cleared),
      TEST(a_child_forked_beside_collections_collects), TEST(threads_fork_under_the_allocation_lock),
      TEST(an_external_stop_waits_for_such_a_fork),
      TEST(early_handlers_take_the_lock_beside_such_a_fork),
-     TEST(seeking_the_base_waits_for_no_pause), TEST(the_base_is_found_while_an_object_grows_old))
+     TEST(early_handlers_hold_the_lock_across_a_fork), TEST(seeking_the_base_waits_for_no_pause),
+     TEST(the_base_is_found_while_an_object_grows_old))

@@ -33,7 +33,8 @@ static bool start_thread(pthread_t *thread, const char *name, void *(*run)(void 
     if (small || usual < least)
         pthread_attr_setstacksize(&attributes, least);
 
-    /* A fault whose signal is blocked ends the process, and passes the program's handler by. */
+    /* A fault whose signal is blocked ends the process, and passes the program's handler by. So
+     * those stay as the creator has them. */
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
     sigset_t blocked, previous;
     sigfillset(&blocked);
