@@ -273,7 +273,8 @@ JD_API int jd_heap_configure(jd_heap *heap, const char *options);
 JD_API void jd_external_add(jd_heap *heap, ptrdiff_t bytes);
 
 /* Called on the allocating thread when a whole cycle left no room for `bytes`. It may drop data
- * and return true for another cycle and another try, return false, or longjmp. */
+ * and return true for another cycle and another try, return false, or longjmp. A reference that is
+ * used only after a jump has landed must be in a volatile local, or a root. */
 typedef bool jd_exhausted_fn(jd_thread *thread, size_t bytes, void *data);
 JD_API void jd_on_exhausted(jd_heap *heap, jd_exhausted_fn *hook, void *data);
 

@@ -26,6 +26,7 @@ static int inspect_thread(jd_job *job, jd_worker *worker)
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     JDI_CHECK(sigismember(&blocked, SIGINT) && sigismember(&blocked, SIGPROF));
     JDI_CHECK(!sigismember(&blocked, SIGSEGV) && !sigismember(&blocked, SIGBUS));
+    JDI_CHECK(sigismember(&blocked, SIGTRAP)); /* as its creator has */
 #endif
     return record_job(job, worker);
 }
@@ -34,6 +35,12 @@ START_TEST(threads_start_on_first_need_and_never_in_a_pause)
 {
     pool = new_pool((jd_pool_config){.workers = 3, .context = &gate});
     jd_job job = {.run = inspect_thread};
+#ifndef _WIN32
+    sigset_t own;
+    sigemptyset(&own);
+    sigaddset(&own, SIGTRAP);
+    pthread_sigmask(SIG_SETMASK, &own, NULL);
+#endif
     jd_pool_join(pool);
     jd_pool_park(pool);
     jd_pool_enqueue(pool, &job, 1);
