@@ -6,15 +6,16 @@
  * the program's own order of locks. */
 #include "libgc/dropin.h"
 
+/* A fork lends twice: what its caller holds, and later what the handlers have taken that the
+ * program set before GC_init. One fork at a time gets that far. */
+enum { BY_CALLER, BY_HANDLERS, LOANS };
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static unsigned loans; /* under the mutex */
+static bool is_lent[LOANS]; /* under the mutex */
 static struct jdi_event returned;
 
 static _Thread_local unsigned depth __attribute__((tls_model("initial-exec")));
-
-/* A fork lends twice: first what its caller holds, and later what the handlers have taken that the
- * program set before GC_init. */
-static _Thread_local unsigned lent_depths[2];
+static _Thread_local unsigned lent_depths[LOANS];
 _Thread_local unsigned gc_forking;
 
 void gc_alloc_lock_borrow(void)
@@ -25,7 +26,7 @@ void gc_alloc_lock_borrow(void)
 
 static bool is_lent_to_others(void)
 {
-    return loans > 0 && depth == 1 && !gc_forking;
+    return (is_lent[BY_CALLER] || is_lent[BY_HANDLERS]) && depth == 1 && !gc_forking;
 }
 
 bool gc_alloc_lock_unless_lent(void)
@@ -37,15 +38,19 @@ bool gc_alloc_lock_unless_lent(void)
     return false;
 }
 
+static void await_return(void)
+{
+    unsigned seen = jdi_event_read(&returned);
+    pthread_mutex_unlock(&mutex);
+    jdi_event_wait(&returned, seen, 0, JDI_NEVER);
+    pthread_mutex_lock(&mutex);
+}
+
 void GC_alloc_lock(void)
 {
     gc_alloc_lock_borrow();
-    while (is_lent_to_others()) {
-        unsigned seen = jdi_event_read(&returned);
-        pthread_mutex_unlock(&mutex);
-        jdi_event_wait(&returned, seen, 0, JDI_NEVER);
-        pthread_mutex_lock(&mutex);
-    }
+    while (is_lent_to_others())
+        await_return();
 }
 
 void GC_alloc_unlock(void)
@@ -64,10 +69,11 @@ GC_EXPORT void *GC_call_with_alloc_lock(gc_call_fn *call, void *argument)
 
 void gc_alloc_lock_lend(void)
 {
-    lent_depths[gc_forking++] = depth;
+    unsigned loan = gc_forking++;
+    lent_depths[loan] = depth;
     if (depth == 0)
         return;
-    loans++;
+    is_lent[loan] = true;
     depth = 0;
     pthread_mutex_unlock(&mutex);
 }
@@ -76,13 +82,16 @@ void gc_alloc_lock_take_back(bool in_child)
 {
     if (!gc_forking) /* a handler of this very fork has called GC_init, which set ours */
         return;
-    unsigned lent = lent_depths[--gc_forking];
-    if (in_child) /* any other lender is gone */
-        loans = (lent > 0) + (gc_forking && lent_depths[0] > 0);
-    if (!lent)
+    unsigned loan = --gc_forking;
+    for (unsigned i = 0; in_child && i < LOANS; i++) /* any other lender is gone */
+        is_lent[i] = lent_depths[i] > 0;
+    if (!lent_depths[loan])
         return;
     pthread_mutex_lock(&mutex);
-    depth = lent;
-    loans--;
+    while (loan == BY_CALLER && is_lent[BY_HANDLERS]) /* those of another thread's fork */
+        await_return();
+    depth = lent_depths[loan];
+    lent_depths[loan] = 0;
+    is_lent[loan] = false;
     jdi_event_signal(&returned);
 }

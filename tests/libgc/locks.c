@@ -29,20 +29,23 @@ static void allocate_around_fork(void)
     handlers_run++;
 }
 
-static bool handlers_hold_the_lock;
+static bool handlers_hold_the_lock, handlers_inside; /* the latter under that lock */
 
 static void lock_before_fork(void)
 {
     if (handlers_hold_the_lock) {
         GC_alloc_lock();
+        handlers_inside = true;
         usleep(2000); /* for a pause to come and wait for it */
     }
 }
 
 static void unlock_if_held(void)
 {
-    if (handlers_hold_the_lock)
+    if (handlers_hold_the_lock) {
+        handlers_inside = false;
         GC_alloc_unlock();
+    }
 }
 
 __attribute__((constructor)) static void set_fork_handlers(void)
@@ -296,10 +299,17 @@ static void *fork_after_a_while(void *unused)
     return unused;
 }
 
+static void *fork_and_have_the_lock_again(void *unused)
+{
+    fork_after_a_while(NULL);
+    CHECK(!handlers_inside);
+    return unused;
+}
+
 static void *fork_under_the_lock(void *unused)
 {
     for (int i = 0; i < 10; i++)
-        GC_call_with_alloc_lock(fork_after_a_while, NULL);
+        GC_call_with_alloc_lock(fork_and_have_the_lock_again, NULL);
     return unused;
 }
 
@@ -367,11 +377,11 @@ static void early_handlers_take_the_lock_beside_such_a_fork(void)
 
 static void early_handlers_hold_the_lock_across_a_fork(void)
 {
-    pthread_t forker;
+    pthread_t collector;
     handlers_hold_the_lock = true;
-    CHECK(pthread_create(&forker, NULL, fork_under_the_lock, NULL) == 0);
-    a_child_forked_beside_collections_collects();
-    CHECK(pthread_join(forker, NULL) == 0);
+    CHECK(pthread_create(&collector, NULL, collect_until_told, NULL) == 0);
+    fork_under_the_lock_beside(fork_until_told);
+    CHECK(pthread_join(collector, NULL) == 0);
 }
 
 static int stay_in_loader(struct dl_phdr_info *library, size_t bytes, void *data)
