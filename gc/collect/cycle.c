@@ -190,7 +190,7 @@ static int run_dry(jd_job *job, jd_worker *worker)
     return JD_JOB_DONE;
 }
 
-bool jdi_cycle_try_finish(jd_heap *heap)
+bool jdi_cycle_try_finish(jd_heap *heap, uint64_t since)
 {
     struct jdi_cycle *cycle = heap->cycle;
     enum jdi_phase phase = jdi_phase(heap);
@@ -199,7 +199,7 @@ bool jdi_cycle_try_finish(jd_heap *heap)
     AO_store(&cycle->ran_dry, false);
     jd_pool_enqueue(heap->pool, &cycle->dry_job, 1);
     while (!AO_load(&cycle->ran_dry) && jdi_phase(heap) == phase && jdi_assist(heap) &&
-           jdi_now() - start < budget)
+           jdi_now() - since < budget)
         continue;
     jdi_observe(heap->observer, JDI_TERMINATING, start, jdi_now(), 0);
 

@@ -75,8 +75,9 @@ static inline bool jdi_cycle_is_wanted(const jd_heap *heap)
 
 /* cycle.c */
 void jdi_cycle_init(jd_heap *heap);
-void jdi_cycle_begin(jd_heap *heap);      /* these three in a pause */
-bool jdi_cycle_try_finish(jd_heap *heap); /* true if that ended the marking */
+void jdi_cycle_begin(jd_heap *heap); /* these three in a pause */
+/* True if that ended the marking. Its time counts from `since`. */
+bool jdi_cycle_try_finish(jd_heap *heap, uint64_t since);
 void jdi_cycle_end_marking(jd_heap *heap);
 void jdi_cycle_mark_slice(jd_worker *worker, jd_gray *gray, size_t limit); /* the pool's `drain` */
 void jdi_cycle_hold(jd_heap *heap, size_t object); /* leaves its scan to a pause */

@@ -161,9 +161,9 @@ static bool end_marking(jd_heap *heap, jd_tracer *tracer)
 {
     struct jdi_pause *pause = heap->pause;
     pause->late_young = heap->client->recorder == JDI_BY_PAGES ? tracer->young : NULL;
-    for (;;) {
+    for (uint64_t start = jdi_now();;) {
         size_t scanned = tracer->scanned_bytes;
-        bool ended = jdi_cycle_try_finish(heap);
+        bool ended = jdi_cycle_try_finish(heap, start);
         jdi_teamwork_drain(tracer);
         jdi_grays_publish(&heap->pool->grays, &pause->shaded[0]);
         if (!ended || tracer->scanned_bytes == scanned)

@@ -119,7 +119,7 @@ GC_EXPORT void GC_disable(void)
     GC_alloc_unlock();
 }
 
-static unsigned long enabled_at = ULONG_MAX; /* GC_gc_no then; under the allocation lock */
+static unsigned long enabled_at = ULONG_MAX; /* a GC_gc_no; under the allocation lock */
 
 GC_EXPORT void GC_enable(void)
 {
@@ -162,6 +162,8 @@ static bool expects_one_pause(void)
     bool marks = gc_has_procedures || gc_settings.on_collection_event ||
                  (GC_push_other_roots && GC_push_other_roots != gc_no_other_roots);
     bool expects = marks && (gc_settings.disable_automatic_collection || enabled_at == GC_gc_no);
+    if (expects) /* and so it will of a second call */
+        enabled_at = GC_gc_no + 1;
     GC_alloc_unlock();
     return expects;
 }

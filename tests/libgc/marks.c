@@ -290,9 +290,11 @@ static void collect_only_on_request(void (*allow)(int), void (*set_marking_code)
     set_marking_code();
     for (int round = 0; round < 4; round++) {
         wipe_stack();
-        own_count++;
         allow(true);
-        GC_gcollect();
+        for (int call = 0; call < 2; call++) {
+            own_count++;
+            GC_gcollect();
+        }
         allow(false);
         churn(2 * MIB);
         check_hoard();
@@ -472,6 +474,36 @@ static void so_does_one_that_the_pause_does_not_get_to(void)
     give_a_child_to_an_unmarked_owner(1000000);
 }
 
+/* Each new cell starts another round of marking, and all rounds share one pause's time. */
+static void a_chain_of_such_owners_takes_several_pauses(void)
+{
+    enum { OWNERS = 2000, CELLS = 1000 };
+    GC_word **chain = malloc(OWNERS * sizeof *chain); /* no root */
+    make_owners(push_child);
+    int kind = GC_get_kind_and_size(owners[0], NULL);
+    for (size_t i = 0; i < OWNERS; i++) {
+        chain[i] = GC_generic_malloc(24, kind);
+        struct cell *list = (struct cell *)chain[i];
+        chain[i][1] = owners[0][1];
+        for (size_t j = 0; j < CELLS; j++)
+            list = cell_new(list, 3);
+        owners[0][1] = (GC_word)list;
+    }
+    collect_and_churn();
+    GC_start_incremental_collection();
+    GC_disable();
+    for (size_t i = 0; i < OWNERS; i++)
+        chain[i][1] = (GC_word)cell_new((struct cell *)chain[i][1], 4);
+    GC_enable();
+    GC_word before = GC_get_gc_no();
+    finish_cycle();
+    CHECK(GC_get_gc_no() - before != 1); /* none, if the cycle was one whole pause */
+    churn(2 * MIB);
+    for (size_t i = 0; i < OWNERS; i++)
+        CHECK(((struct cell *)chain[i][1])->stamp == 4);
+    free(chain);
+}
+
 static void note_the_number(GC_EventType event)
 {
     if (event == GC_EVENT_MARK_END)
@@ -524,5 +556,6 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit),
      TEST(and_the_hook_at_the_end_of_marking),
      TEST(an_owner_that_is_marked_last_keeps_its_new_child),
      TEST(so_does_one_that_the_pause_does_not_get_to),
+     TEST(a_chain_of_such_owners_takes_several_pauses),
      TEST(the_end_of_marking_tells_the_living_from_the_dead), TEST(so_does_the_start_of_reclaiming),
      TEST(plain_procedures_and_hooks_skip_nothing), TEST(marks_can_be_listed_and_changed))
