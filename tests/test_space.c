@@ -73,9 +73,9 @@ struct run {
 
 static bool taken[4 * LIMIT_BLOCKS] = {true};
 
-static size_t lowest_fit(size_t count)
+static size_t lowest_fit(size_t count, size_t from)
 {
-    for (size_t block = 0, free = 0; block < space.bytes / JDI_BLOCK; block++) {
+    for (size_t block = from, free = 0; block < space.bytes / JDI_BLOCK; block++) {
         if (count <= JDI_SHORT_RUN && block % JDI_REGION_BLOCKS == 0)
             free = 0;
         free = taken[block] ? 0 : free + 1;
@@ -100,7 +100,7 @@ START_TEST(blocks_are_taken_lowest_first_up_to_the_limit)
             run->first = 0;
         } else {
             run->count = 1 + random_below(&random, step % 8 ? 8 : 200);
-            size_t expected = used + run->count > LIMIT_BLOCKS ? 0 : lowest_fit(run->count);
+            size_t expected = used + run->count > LIMIT_BLOCKS ? 0 : lowest_fit(run->count, 0);
             run->first = jdi_blocks_take(&space, run->count, false);
             JDI_CHECK(run->first == expected);
             refusals += !expected;
@@ -113,6 +113,62 @@ START_TEST(blocks_are_taken_lowest_first_up_to_the_limit)
     while (jdi_blocks_trim(&space))
         continue;
     ck_assert_uint_eq(jdi_space_resident(&space), used * JDI_BLOCK);
+}
+END_TEST
+
+/* Takes the lowest free block as a thread would, and returns it. */
+static size_t take_by_set(void)
+{
+    struct jdi_blockset set = {0};
+    JDI_CHECK(jdi_blockset_refill(&space, &set, 1, 1, 0));
+    return jdi_blockset_cut(&set, 1);
+}
+
+/* What searches have learnt while the bound was high must not hide a run once it has fallen. */
+START_TEST(long_runs_are_taken_lowest_first_above_the_latest_sets)
+{
+    static struct run runs[200];
+    uint64_t random = 1;
+    size_t passed_over = 0;
+    memset(taken + 1, false, sizeof taken - 1);
+    for (size_t step = 0; step < scaled(40000, 8000); step++) {
+        struct run *run = &runs[random_below(&random, LENGTH(runs))];
+        if (run->first) {
+            free_blocks(run->first, run->count);
+            memset(taken + run->first, false, run->count);
+            run->first = 0;
+        } else if (step % 8 == 0) {
+            space.sets_end = random_below(&random, 4) ? 0 : random_below(&random, 40);
+            jdi_blocks_end_period(&space);
+        } else {
+            run->count = JDI_SHORT_RUN + 1 + random_below(&random, step % 31 ? 32 : 100);
+            run->first = lowest_fit(run->count, space.long_from * JDI_REGION_BLOCKS);
+            passed_over += run->first != lowest_fit(run->count, 0);
+            JDI_CHECK(jdi_blocks_take(&space, run->count, false) == run->first);
+            memset(taken + run->first, true, run->count);
+        }
+    }
+    ck_assert_uint_gt(passed_over, 100);
+}
+END_TEST
+
+START_TEST(a_long_run_takes_the_room_of_sets_when_there_is_no_other)
+{
+    enum { SETS = 4 * JDI_REGION_BLOCKS, LONG = JDI_REGION_BLOCKS };
+    for (size_t block = 1; block < SETS; block++)
+        ck_assert_uint_eq(take_by_set(), block);
+    free_blocks(1, SETS - 1);
+    jdi_blocks_end_period(&space);
+    ck_assert_uint_eq(jdi_blocks_take(&space, LONG, false), SETS);
+
+    if (_i) { /* no more memory */
+        AO_store(&space.keep_bytes, jdi_space_resident(&space));
+    } else { /* no more addresses */
+        AO_store(&space.limit_blocks, SIZE_MAX / JDI_BLOCK);
+        AO_store(&space.keep_bytes, SIZE_MAX);
+        ck_assert(jdi_blocks_take_at(&space, SETS + LONG, space.bytes / JDI_BLOCK - SETS - LONG));
+    }
+    ck_assert_uint_eq(jdi_blocks_take(&space, LONG, false), 1);
 }
 END_TEST
 
@@ -202,6 +258,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_inline_allocator_uses_the_same_classes);
     tcase_add_test(tests, every_granule_leads_to_its_cell);
     tcase_add_test(tests, blocks_are_taken_lowest_first_up_to_the_limit);
+    tcase_add_test(tests, long_runs_are_taken_lowest_first_above_the_latest_sets);
+    tcase_add_loop_test(tests, a_long_run_takes_the_room_of_sets_when_there_is_no_other, 0, 2);
     tcase_add_test(tests, the_search_for_a_long_run_starts_above_what_is_full);
     tcase_add_test(tests, a_run_is_found_that_reaches_into_a_group_which_had_none);
     tcase_add_loop_test(tests, a_large_object_is_zeroed_and_its_neighbours_are_not, 0, 2);

@@ -10,6 +10,8 @@
 #include "mutator/thread.h"
 #include "os/poison.h"
 
+enum { QUICK_CLEAR_BLOCKS = 16 }; /* a pause can wait while so many are zeroed */
+
 /* The program may leave most pages of such an object untouched. */
 static bool is_sparse(const struct jdi_need *need)
 {
@@ -190,7 +192,7 @@ static JDI_NOINLINE void *alloc_large(jd_thread *thread, jd_kind kind, size_t by
         return NULL;
 
     tell_client(thread, need.head, need.blocks);
-    if (need.blocks > JDI_SHORT_RUN && kind != JD_DATA)
+    if (need.blocks > QUICK_CLEAR_BLOCKS && kind != JD_DATA)
         jdi_blocking(thread, clear_large, &need);
     else
         clear_large(&need);

@@ -71,6 +71,7 @@ static void collect(jd_heap *heap, struct jdi_pause_facts *facts)
         heap->verify_barrier(heap);
     facts->allocated_bytes = close_threads(heap, cost);
     facts->allocated_bytes += cost->allocated_bytes;
+    jdi_blocks_end_period(heap->space);
 
     if (pause->mode == JDI_WHOLE)
         jdi_cycle_begin(heap);

@@ -1,6 +1,9 @@
 /* Free blocks: a bitmap, searched from the bottom and returned to the kernel from the top. So the
  * heap stays dense, and the blocks that are taken are mostly ones that are still resident.
  *
+ * Long runs leave the bottom to the sets, which young small objects fill again and again. If the
+ * two changed places, buffers that the program barely writes would all inherit written pages.
+ *
  * Huge pages are off in the whole range, so the kernel never fills up what was returned. While the
  * heap grows by objects that get written in full, the memory just ahead is given them one by one.
  */
@@ -71,7 +74,8 @@ static size_t find_run(struct jdi_space *space, size_t count)
 
     bool crosses = count > JDI_SHORT_RUN; /* it may, from one region into the next */
     size_t first = 0, carried = 0; /* free blocks at the end of the regions before this one */
-    for (size_t region = space->search[JDI_MIN(count, 64)]; !first; region++) {
+    size_t from = crosses ? space->long_from : 0; /* what lies lower is as good as taken */
+    for (size_t region = JDI_MAX(space->search[JDI_MIN(count, 64)], from); !first; region++) {
         size_t base = region * JDI_REGION_BLOCKS;
         if (base * JDI_BLOCK >= AO_load(&space->mapped_bytes) &&
             !jdi_space_grow(space, (base - carried + count) * JDI_BLOCK))
@@ -90,12 +94,29 @@ static size_t find_run(struct jdi_space *space, size_t count)
             first = base + lowest_bit(starts);
         else if (crosses)
             carried = taken ? (size_t)__builtin_clzll(taken) : carried + JDI_REGION_BLOCKS;
-        if (!first && count <= 64 && (region + 1) % GROUP_REGIONS == 0)
+        bool ends_whole_group =
+            (region + 1) % GROUP_REGIONS == 0 && (!from || region >= from + GROUP_REGIONS);
+        if (!first && count <= 64 && ends_whole_group)
             *lacks = (unsigned char)count;
     }
     if (count <= 64)
         space->search[count] = (unsigned)(first / JDI_REGION_BLOCKS);
     return first;
+}
+
+static void start_long_runs_at(struct jdi_space *space, size_t region)
+{
+    if (region < space->long_from)
+        space->lowest_freed = JDI_MIN(space->lowest_freed, region);
+    space->long_from = region;
+}
+
+void jdi_blocks_end_period(struct jdi_space *space)
+{
+    pthread_mutex_lock(&space->lock);
+    start_long_runs_at(space, JDI_MAX(space->sets_end, space->long_from / 2));
+    space->sets_end = 0;
+    pthread_mutex_unlock(&space->lock);
 }
 
 /* Returns how many of the blocks are used for the first time since they came from the kernel. */
@@ -184,6 +205,7 @@ bool jdi_blockset_refill(struct jdi_space *space, struct jdi_blockset *set, size
         size_t room = AO_load(&space->limit_blocks) - AO_load(&space->used_blocks);
         wanted = JDI_MAX(JDI_MIN(wanted, room / 16), run); /* others need the last ones too */
         set->region = first / JDI_REGION_BLOCKS;
+        space->sets_end = JDI_MAX(space->sets_end, set->region + 1);
         set->bits = ~space->regions[set->region].taken & UINT64_MAX << first % JDI_REGION_BLOCKS;
         for (size_t count = count_bits(set->bits); count > wanted; count--)
             set->bits ^= (uint64_t)1 << (63 - __builtin_clzll(set->bits));
@@ -242,10 +264,24 @@ static size_t claim_run(struct jdi_space *space, size_t first, size_t count, boo
     return first;
 }
 
+/* Would other memory have to be returned for this run? Its last block stands for all. */
+static bool would_swap(const struct jdi_space *space, size_t first, size_t count)
+{
+    size_t last = first + count - 1;
+    return !(space->regions[last / JDI_REGION_BLOCKS].resident >> last % JDI_REGION_BLOCKS & 1) &&
+           jdi_space_resident(space) + count * JDI_BLOCK > AO_load(&space->keep_bytes);
+}
+
 size_t jdi_blocks_take(struct jdi_space *space, size_t count, bool sparse)
 {
     pthread_mutex_lock(&space->lock);
-    return claim_run(space, within_limit(space, count) ? find_run(space, count) : 0, count, sparse);
+    bool allowed = within_limit(space, count);
+    size_t first = allowed ? find_run(space, count) : 0;
+    if (allowed && space->long_from && (!first || would_swap(space, first, count))) {
+        start_long_runs_at(space, 0);
+        first = find_run(space, count);
+    }
+    return claim_run(space, first, count, sparse);
 }
 
 size_t jdi_blocks_take_roomy(struct jdi_space *space, size_t count)

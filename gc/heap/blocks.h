@@ -4,7 +4,7 @@
 
 #include "heap/space.h"
 
-enum { JDI_SHORT_RUN = 16 }; /* blocks; a run of up to so many lies within one region */
+enum { JDI_SHORT_RUN = 7 }; /* blocks, as of any span of cells; it lies within one region */
 
 /* Some blocks of one region, which change hands under one hold of the lock. Empty when zeroed. */
 struct jdi_blockset {
@@ -25,6 +25,9 @@ size_t jdi_blockset_cut(struct jdi_blockset *set, size_t count);
 void jdi_blocks_retire(struct jdi_space *space, struct jdi_blockset *batch, size_t first,
                        size_t count);
 void jdi_blockset_free(struct jdi_space *space, struct jdi_blockset *set);
+
+/* Each pause calls it, so that long runs keep clear of the regions where sets were lately taken. */
+void jdi_blocks_end_period(struct jdi_space *space);
 
 /* A run of any length. Returns its first block, or 0 past the limit or the system's. */
 size_t jdi_blocks_take(struct jdi_space *space, size_t count, bool sparse);

@@ -142,6 +142,21 @@ START_TEST(the_untouched_part_of_a_buffer_is_not_resident)
 }
 END_TEST
 
+START_TEST(buffers_do_not_inherit_the_pages_that_small_garbage_wrote)
+{
+    enum { BUFFERS = 3000 };
+    size_t before = status_bytes("VmRSS");
+    open_heap(NULL);
+    void **buffers = allocate(JD_REFS, BUFFERS * sizeof *buffers);
+    for (size_t i = 0; i < 20 * (size_t)BUFFERS; i++) {
+        size_t place = i < BUFFERS ? i : (size_t)random() % BUFFERS;
+        jd_store(self, &buffers[place], memset(allocate(JD_DATA, 64 * KIB), 1, 100));
+        churn(16 * KIB);
+    }
+    ck_assert_uint_lt(status_bytes("VmHWM") - before, 36 * KIB * BUFFERS);
+}
+END_TEST
+
 static void do_nothing(jd_thread *thread, void *object, void *data)
 {
     (void)thread;
@@ -238,6 +253,7 @@ Suite *test_suite(void)
     NATIVE(suite, what_an_ended_call_left_on_the_stack_keeps_nothing, many_threads_take_little_each,
            the_spans_that_many_threads_begin_bring_the_pause_nearer,
            the_untouched_part_of_a_buffer_is_not_resident,
+           buffers_do_not_inherit_the_pages_that_small_garbage_wrote,
            finalizers_take_a_few_words_each_and_little_at_once,
            the_room_between_survivors_is_returned_and_stays_so,
            a_small_program_stays_small_and_gets_no_thread,
