@@ -307,7 +307,7 @@ void gc_with_loader_lock(jd_thread *thread, gc_call_fn *lead, void *argument);
 void gc_pause_around(void (*pause)(void *), void *argument, bool automatic);
 void gc_pause_roots(jd_tracer *tracer, struct gc_pause pause);
 void gc_pause_traced(jd_tracer *tracer, bool marked); /* `marked`: so has a whole cycle */
-void gc_pause_end(bool track, size_t nursery_bytes);
+void gc_pause_end(bool track, size_t nursery_bytes, bool for_one_pause_request);
 
 bool gc_pause_forbidden(bool automatic);
 void gc_pause_taken(void *start, size_t bytes); /* a running thread is about to allocate there */

@@ -65,6 +65,7 @@ extern struct gc_settings gc_settings;
 
 /* init.c. The first call that needs the heap opens it. */
 extern jd_kind gc_uncollectable_kind, gc_uncollectable_data_kind;
+extern bool gc_only_requests;
 int gc_never_stop(void);
 void gc_no_other_roots(void); /* the root hook at first */
 GC_EXPORT void GC_init(void);

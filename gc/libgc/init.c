@@ -1,7 +1,6 @@
 /* The one heap: its start, its size, its statistics, and explicit collections. */
 #include "libgc/dropin.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -119,12 +118,13 @@ GC_EXPORT void GC_disable(void)
     GC_alloc_unlock();
 }
 
-static unsigned long enabled_at = ULONG_MAX; /* a GC_gc_no; under the allocation lock */
+/* Since GC_enable, every pause has served a request for one pause. Under the allocation lock. */
+bool gc_only_requests;
 
 GC_EXPORT void GC_enable(void)
 {
     GC_alloc_lock();
-    enabled_at = GC_gc_no;
+    gc_only_requests = true;
     GC_dont_gc--;
     GC_alloc_unlock();
 }
@@ -161,9 +161,7 @@ static bool expects_one_pause(void)
     GC_alloc_lock();
     bool marks = gc_has_procedures || gc_settings.on_collection_event ||
                  (GC_push_other_roots && GC_push_other_roots != gc_no_other_roots);
-    bool expects = marks && (gc_settings.disable_automatic_collection || enabled_at == GC_gc_no);
-    if (expects) /* and so it will of a second call */
-        enabled_at = GC_gc_no + 1;
+    bool expects = marks && (gc_settings.disable_automatic_collection || gc_only_requests);
     GC_alloc_unlock();
     return expects;
 }

@@ -143,9 +143,10 @@ void gc_pause_traced(jd_tracer *tracer, bool marked)
     gc_marks_keep_what_was_skipped();
 }
 
-void gc_pause_end(bool track, size_t nursery_bytes)
+void gc_pause_end(bool track, size_t nursery_bytes, bool for_one_pause_request)
 {
     GC_gc_no++;
+    gc_only_requests &= for_one_pause_request;
     gc_bytes_before_pause += nursery_bytes + AO_load(&gc_bytes_outside_nursery);
     AO_store(&gc_bytes_outside_nursery, 0);
     gc_core_set_headroom((unsigned)(300 / JDI_MAX(GC_free_space_divisor, 1)));

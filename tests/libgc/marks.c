@@ -279,6 +279,11 @@ static void set_bits_at_the_end(GC_EventType event)
         set_bits_once_per_collection();
 }
 
+static int give_up(void)
+{
+    return true;
+}
+
 /* The program counts its own calls. `allow` gets whether the next one is about to be made. */
 static void collect_only_on_request(void (*allow)(int), void (*set_marking_code)(void))
 {
@@ -293,6 +298,7 @@ static void collect_only_on_request(void (*allow)(int), void (*set_marking_code)
         allow(true);
         for (int call = 0; call < 2; call++) {
             own_count++;
+            CHECK(round % 2 == 0 || !GC_try_to_collect(give_up));
             GC_gcollect();
         }
         allow(false);

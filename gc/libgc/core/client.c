@@ -103,8 +103,9 @@ static void taken(size_t first, size_t count)
 
 static void record(jd_heap *heap, bool wanted)
 {
+    size_t cycle = jdi_cycles_started(heap) + (heap->pause->mode != JDI_WHOLE);
     gc_pause_end(wanted && AO_load(&heap->pacer->recorder) == JDI_BY_PAGES,
-                 heap->pause->cost.claimed_bytes);
+                 heap->pause->cost.claimed_bytes, AO_load(&heap->cycle->undivided) >= cycle);
 }
 
 const struct jdi_client gc_client = {
