@@ -170,6 +170,19 @@ START_TEST(file_names_have_a_limit)
 }
 END_TEST
 
+START_TEST(a_name_that_swallows_options_is_kept_with_a_warning)
+{
+    static const char *const lists[] = {"trace=a stats=b", "trace=a;Max_Heap=1G", "trace=a log",
+                                        "trace= 'a log'",  "trace=a logs;b",      "trace=log a"};
+    FILE *file = tmpfile();
+    dup2(fileno(file), STDERR_FILENO);
+    parse(&got, lists[_i]);
+    ck_assert_ptr_nonnull(strpbrk(got.trace, " ;"));
+    ck_assert_int_eq(lseek(STDERR_FILENO, 0, SEEK_CUR) > 0, _i < 3);
+    fclose(file);
+}
+END_TEST
+
 START_TEST(help_prints_every_option_and_goes_on)
 {
     static char text[16384];
@@ -256,6 +269,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, zeroed_options_name_no_file);
     tcase_add_test(tests, huge_pages_have_three_settings);
     tcase_add_test(tests, file_names_have_a_limit);
+    tcase_add_loop_test(tests, a_name_that_swallows_options_is_kept_with_a_warning, 0, 6);
     tcase_add_test(tests, help_prints_every_option_and_goes_on);
     tcase_add_test(tests, random_spellings_agree);
     suite_add_tcase(suite, tests);

@@ -378,18 +378,40 @@ static bool take_value(const char **cursor, char value[VALUE_BYTES])
     return whole && length < VALUE_BYTES;
 }
 
+/* The option whose key these bytes spell, or NULL. */
+static const struct option *option_at(const char *text, size_t length)
+{
+    for (const struct option *option = table; option < table + COUNT(table); option++)
+        if (spells(text, length, option->text.key, "-_" SPACES))
+            return option;
+    return NULL;
+}
+
+/* Such a name is allowed, but whoever typed trace=a stats=b hardly meant one. */
+static void warn_of_options_within(const char *name, const char *key, const char *source)
+{
+    for (const char *at = name; (at = strpbrk(at, ";" SPACES));) {
+        at++;
+        if (option_at(at, strcspn(at, "=;" SPACES))) {
+            jdi_warn("%s: %s takes all of \"%.300s\" as one name; put commas between options, or "
+                     "quotes around the name",
+                     source, key, name);
+            return;
+        }
+    }
+}
+
 static int read_list(struct jdi_options *options, const char *text, const char *source,
                      bool running)
 {
     char keys[KEYS_BYTES];
     while (text && *(text += strspn(text, SPACES SEPARATORS))) {
         size_t length = strcspn(text, "=" SEPARATORS);
-        const struct option *option = table;
-        while (!spells(text, length, option->text.key, "-_" SPACES))
-            if (++option == table + COUNT(table))
-                return jdi_error("%s: unknown option \"%.*s\"; the options are %s", source,
-                                 (int)JDI_MIN(trimmed(text, length), QUOTED_MAX), text,
-                                 list_keys(keys, running));
+        const struct option *option = option_at(text, length);
+        if (!option)
+            return jdi_error("%s: unknown option \"%.*s\"; the options are %s", source,
+                             (int)JDI_MIN(trimmed(text, length), QUOTED_MAX), text,
+                             list_keys(keys, running));
         if (running && option->later == FIXED)
             return jdi_error("%s: %s cannot change once the heap exists; those that can are %s",
                              source, option->text.key, list_keys(keys, true));
@@ -399,7 +421,10 @@ static int read_list(struct jdi_options *options, const char *text, const char *
         bool whole = true;
         if (*text == '=') {
             text++;
+            bool bare = !strspn(text + strspn(text, SPACES), "\"'");
             whole = take_value(&text, value);
+            if (bare && option->read == read_path)
+                warn_of_options_within(value, option->text.key, source);
         } else {
             strcpy(value,
                    option->read == read_switch || option->read == read_huge_pages ? "on" : "");
