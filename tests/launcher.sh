@@ -263,6 +263,17 @@ summary_needs_no_standard_input_or_output() {
     ends 3 'never used' "$run" --summary sh -c '! [ -e /proc/$$/fd/0 ] && exit 3' <&- >&-
 }
 
+# The program ends only once its reader has seen the pipe close.
+summary_holds_no_pipe_open() {
+    mkfifo ready
+    timeout 30 sh -c '"$0" --summary sh -c "exec 3>&-; cat ready" 3>&1 >/dev/null |
+        { cat && : >ready; }' "$run"
+}
+
+a_folder_that_no_option_can_name_is_reported() {
+    mkdir "'\"" && cd "'\"" && ends 0 'both sorts of quote' "$run" -o stats=a true
+}
+
 check help_and_version
 check misuse_starts_nothing
 check options_follow_the_inherited_ones
@@ -282,5 +293,7 @@ check summary_adds_up_children_even_after_a_kill
 check summary_names_tracking_once_a_heap_has_used_it
 check summary_follows_a_program_that_leaves_the_group
 check summary_needs_no_standard_input_or_output
+check summary_holds_no_pipe_open
+check a_folder_that_no_option_can_name_is_reported
 echo "1..$count"
 exit $failed

@@ -5,6 +5,7 @@
  *
  * A signal for the whole process group reaches the program by itself, and nothing in it says so. A
  * second child, the witness, therefore idles in the group: what it got too is not passed on. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -321,6 +322,21 @@ static int attend(pid_t child, struct witness witness, const sigset_t *all)
     }
 }
 
+/* So that a pipe closes when the program closes it. This process's own descriptors are the ones
+ * that close on exec, since no such one can have been inherited. */
+static void close_inherited(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        fail("cannot list its descriptors in /proc: %m");
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        int number = (int)strtol(entry->d_name, NULL, 10);
+        if (*entry->d_name != '.' && number != STDERR_FILENO && fcntl(number, F_GETFD) == 0)
+            close(number);
+    }
+    closedir(folder);
+}
+
 static int run_with_summary(char **arguments, char **command)
 {
     struct jdi_summary *summary = share_summary();
@@ -343,10 +359,7 @@ static int run_with_summary(char **arguments, char **command)
         summary->magic = 0; /* nothing ran, so there is nothing to sum up */
         _exit(failure);
     }
-    /* So that a pipe closes when the program closes it. The gate may have taken these numbers. */
-    for (int number = STDIN_FILENO; number <= STDOUT_FILENO; number++)
-        if (number != gate[0] && number != gate[1])
-            close(number);
+    close_inherited();
     struct witness witness = start_witness(arguments);
     if (write(gate[1], "", 1) != 1)
         fail("cannot start the program: %m");
@@ -377,8 +390,14 @@ static void anchor_file(const char *key, const char *name)
     char path[PATH_MAX], item[PATH_MAX + 32];
     jdi_path_anchor(path, name);
     char quote = strchr(path, '"') ? '\'' : '"';
-    if (strcmp(path, name) == 0 || strchr(path, quote)) /* no list can hold both sorts of quote */
+    if (strcmp(path, name) == 0)
         return;
+    if (strchr(path, quote)) {
+        jdi_warn("%s: no option can hold both sorts of quote in \"%.300s\", so each process takes "
+                 "the name from its own folder",
+                 key, path);
+        return;
+    }
     snprintf(item, sizeof item, "%s=%c%s%c", key, quote, path, quote);
     set_joined(OPTIONS, getenv(OPTIONS), ",", item);
 }
