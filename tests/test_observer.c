@@ -382,14 +382,73 @@ START_TEST(reused_descriptor_is_left_alone_and_the_file_reopened)
 }
 END_TEST
 
+/* The other heap is still running, or has ended. */
+START_TEST(a_file_that_another_heap_took_meanwhile_is_left_to_it)
+{
+    capture_errors();
+    int own = open("own", O_WRONLY | O_CREAT, 0600), next = dup(own);
+    close(next);
+    create(&observer, false, "", "s");
+    dup2(own, next);
+    struct jdi_observer *other;
+    create(&other, false, "", "s");
+    if (_i)
+        jdi_observer_finish(other);
+    jdi_observer_finish(observer);
+    jdi_observer_finish(other);
+    jdi_observer_destroy(other);
+    EXPECT("load('s') and open('errors').read().count('is incomplete') == 1");
+}
+END_TEST
+
 START_TEST(standard_error_is_shared_with_the_program)
 {
+    const char *name = (const char *[]){"/dev/stderr", "/dev/fd/2", "/proc/self/fd/2"}[_i];
     dup2(open("both", O_WRONLY | O_CREAT, 0600), STDERR_FILENO);
-    create(&observer, false, "", "/dev/stderr");
     fputs("[", stderr);
+    create(&observer, false, "", name);
     jdi_observer_finish(observer);
+    FILE *exact = jdi_output_replace("test", name);
+    fputs(",7", exact);
+    fclose(exact);
     fputs("]", stderr);
-    EXPECT("load('both')[0]['mode'] == 'barrier'");
+    EXPECT("load('both')[0]['mode'] == 'barrier' and load('both')[1] == 7");
+}
+END_TEST
+
+static void *count_bytes(void *descriptor)
+{
+    size_t count = 0;
+    for (char byte; read(*(int *)descriptor, &byte, 1) == 1;)
+        count++;
+    return (void *)count;
+}
+
+START_TEST(output_waits_for_room_in_a_pipe_that_does_not_block)
+{
+    static const char text[200 * JDI_KIB];
+    int ends[2];
+    pthread_t reader;
+    ck_assert(pipe(ends) == 0 && fcntl(ends[1], F_SETFL, O_NONBLOCK) == 0);
+    FILE *file = jdi_file_duplicate(ends[1]);
+    close(ends[1]);
+    ck_assert_int_eq(pthread_create(&reader, NULL, count_bytes, ends), 0);
+    fwrite(text, 1, sizeof text, file);
+    ck_assert_int_eq(fclose(file), 0);
+    void *count;
+    pthread_join(reader, &count);
+    ck_assert_uint_eq((size_t)count, sizeof text);
+}
+END_TEST
+
+START_TEST(a_few_events_do_not_wait_for_ever)
+{
+    create(&observer, false, "t", "");
+    pause_at(0, 1000);
+    while (!jdi_observer_wants_flush(observer))
+        usleep(10000);
+    jdi_observer_flush(observer);
+    ck_assert_int_eq(shell("grep -q '\"pause\"' t"), 0);
 }
 END_TEST
 
@@ -432,7 +491,10 @@ Suite *test_suite(void)
     tcase_add_test(tests, full_disk_is_reported);
     tcase_add_test(tests, closed_pipe_and_size_limit_raise_no_signal);
     tcase_add_loop_test(tests, reused_descriptor_is_left_alone_and_the_file_reopened, 0, 2);
-    tcase_add_test(tests, standard_error_is_shared_with_the_program);
+    tcase_add_loop_test(tests, a_file_that_another_heap_took_meanwhile_is_left_to_it, 0, 2);
+    tcase_add_loop_test(tests, standard_error_is_shared_with_the_program, 0, 3);
+    tcase_add_test(tests, output_waits_for_room_in_a_pipe_that_does_not_block);
+    tcase_add_test(tests, a_few_events_do_not_wait_for_ever);
     tcase_add_test(tests, summary_counts_children_that_never_finish);
     suite_add_tcase(suite, tests);
     return suite;

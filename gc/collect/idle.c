@@ -91,7 +91,7 @@ static unsigned serve_heavy(jd_heap *heap)
 unsigned jdi_idle_serve(unsigned requests, void *argument)
 {
     jd_heap *heap = argument;
-    if (requests & JDI_ASK_FLUSH)
+    if (requests & (JDI_ASK_FLUSH | JDI_ASK_LIGHT)) /* an idle program has no pause to ask in */
         jdi_observer_flush(heap->observer);
     if (!(requests & (JDI_ASK_LIGHT | JDI_ASK_HEAVY)))
         return 0;

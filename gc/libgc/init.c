@@ -8,6 +8,8 @@
 
 #include "os/process.h"
 
+#define SPACES " \t\r\n"
+
 jd_kind gc_uncollectable_kind, gc_uncollectable_data_kind;
 
 /* A bad value is reported and ignored, as libgc's programs expect. */
@@ -18,7 +20,8 @@ static void read_variable(const char *variable, const char *key)
     if (!value)
         return;
     snprintf(text, sizeof text, "%s=%s", key, value);
-    if (strchr(value, ','))
+    const char *rest = value + strcspn(value, "\n"); /* it would be read as further options */
+    if (strchr(value, ',') || rest[strspn(rest, SPACES)])
         jdi_warn("%s: \"%s\" is not one number, and is ignored.", variable, value);
     else if (!gc_core_set_option(text, variable))
         jdi_warn("ignoring %s", jdi_error_text());
@@ -31,7 +34,7 @@ static void read_divisor(void)
         return;
     char *end;
     long divisor = strtol(value, &end, 10);
-    if (divisor > 0 && end[strspn(end, " \t")] == '\0')
+    if (divisor > 0 && end[strspn(end, SPACES)] == '\0')
         GC_free_space_divisor = (unsigned long)divisor;
     else
         jdi_warn("GC_FREE_SPACE_DIVISOR: \"%s\" is not a whole number above 0, and is ignored.",

@@ -3,25 +3,28 @@
 #include "libgc/dropin.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_TEXT = 1024 };
+#include "os/file.h"
 
+enum { MOST_TEXT = 1024, NAMED_FILE = INT_MIN /* stands in for a descriptor */ };
+
+static struct jdi_file *named_file;
+static AO_t named_file_error; /* atomic; an errno, or 0 */
 static int output_file = STDOUT_FILENO, error_file = STDERR_FILENO, log_file = STDERR_FILENO;
 
 bool gc_report_to(const char *path)
 {
-    int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-    if (file < 0)
-        jdi_warn("ignoring GC_LOG_FILE: cannot write \"%.300s\": %s", path, strerror(errno));
+    if ((named_file = jdi_file_open_log(path)))
+        output_file = error_file = log_file = NAMED_FILE;
     else
-        output_file = error_file = log_file = file;
-    return file >= 0;
+        jdi_warn("ignoring GC_LOG_FILE: cannot write \"%.300s\": %s", path, strerror(errno));
+    return named_file;
 }
 
 GC_EXPORT void GC_set_log_fd(int file)
@@ -29,17 +32,39 @@ GC_EXPORT void GC_set_log_fd(int file)
     log_file = file;
 }
 
-static JDI_PRINTF(2, 0) void print(int file, const char *format, va_list arguments)
+static void append_to_named_file(const char *text)
 {
-    char text[MOST_TEXT + 1];
-    int saved = errno;
-    vsnprintf(text, sizeof text, format, arguments);
+    int error = jdi_file_append(named_file, text, strlen(text));
+    if (error)
+        AO_store(&named_file_error, (AO_t)error);
+}
+
+/* Not at once, since strerror may take a lock. */
+static __attribute__((destructor)) void report_lost_text(void)
+{
+    if (AO_load(&named_file_error))
+        jdi_warn("GC_LOG_FILE is incomplete: %s", strerror((int)AO_load(&named_file_error)));
+}
+
+static void write_all(int file, const char *text)
+{
     for (size_t done = 0, length = strlen(text); done < length;) {
         ssize_t written = write(file, text + done, length - done);
         if (written < 0 && errno != EINTR)
             break;
         done += written > 0 ? (size_t)written : 0;
     }
+}
+
+static JDI_PRINTF(2, 0) void print(int file, const char *format, va_list arguments)
+{
+    char text[MOST_TEXT + 1];
+    int saved = errno;
+    vsnprintf(text, sizeof text, format, arguments);
+    if (file == NAMED_FILE)
+        append_to_named_file(text);
+    else
+        write_all(file, text);
     errno = saved;
 }
 

@@ -38,7 +38,7 @@ struct jdi_observer {
     bool finished;
 
     /* Atomic and relaxed: they publish nothing, since `mode` points at static text. */
-    AO_t log, mode, allocated_bytes, promoted_bytes;
+    AO_t log, mode, allocated_bytes, promoted_bytes, flushed_ns;
     uint64_t cycle_end_ns; /* jdi_observe_cycle's own */
     struct unlogged unlogged_pauses, unlogged_stalls;
     struct jdi_pauses pauses;
@@ -94,7 +94,7 @@ struct jdi_observer *jdi_observer_create(const struct jdi_observer_config *confi
     observer->config = *config;
     observer->config.trace_path = observer->config.stats_path = NULL;
     observer->log = config->log;
-    observer->created_ns = jdi_now();
+    observer->flushed_ns = observer->created_ns = jdi_now();
     observer->process = jdi_process_id();
     jdi_mutex_init(&observer->file_lock, PTHREAD_MUTEX_ERRORCHECK);
     observer->mode = (AO_t) "barrier";
@@ -165,6 +165,7 @@ void jdi_observer_finish(struct jdi_observer *observer)
 
 static void write_backlog(struct jdi_observer *observer)
 {
+    AO_store(&observer->flushed_ns, jdi_now());
     if (open_trace(observer))
         jdi_trace_write(observer->trace, observer->trace_file, observer->created_ns);
 }
@@ -172,7 +173,8 @@ static void write_backlog(struct jdi_observer *observer)
 bool jdi_observer_wants_flush(struct jdi_observer *observer)
 {
     return jdi_observer_tracing(observer) &&
-           jdi_trace_backlog(observer->trace) >= JDI_TRACE_EVENTS / 8;
+           (jdi_trace_backlog(observer->trace) >= JDI_TRACE_EVENTS / 8 ||
+            AO_load(&observer->flushed_ns) + JDI_SECOND < jdi_now());
 }
 
 void jdi_observer_flush(struct jdi_observer *observer)
@@ -184,6 +186,7 @@ void jdi_observer_flush(struct jdi_observer *observer)
 void jdi_observer_after_fork(struct jdi_observer *observer)
 {
     observer->process = jdi_process_id();
+    AO_store(&observer->flushed_ns, jdi_now());
     jdi_mutex_init(&observer->file_lock, PTHREAD_MUTEX_ERRORCHECK);
     FILE *inherited[] = {observer->trace_file, observer->stats_file};
     observer->trace_file = observer->stats_file = NULL;

@@ -103,7 +103,8 @@ void jdi_observe_stall(struct jdi_observer *observer, enum jdi_stall cause, uint
 /* Outside pauses, on any thread; calls do not overlap each other. */
 void jdi_observe_cycle(struct jdi_observer *observer, const struct jdi_cycle_facts *facts);
 
-/* The trace buffer is filling up: someone should call jdi_observer_flush, outside a pause. */
+/* The trace buffer is filling up, or was last written a second ago: someone should call
+ * jdi_observer_flush, outside a pause. */
 bool jdi_observer_wants_flush(struct jdi_observer *observer);
 void jdi_observer_flush(struct jdi_observer *observer);
 

@@ -32,18 +32,27 @@ static FILE *checked(FILE *file, const char *option, const char *name)
     return file;
 }
 
+/* 1 or 2 if the path is a name of standard output or error, else 0. Opened anew, those would be
+ * emptied and have a position of their own, and the program would overwrite us. */
+static int standard_descriptor(const char *path)
+{
+    static const char *const names[] = {"/dev/stdout", "/dev/stderr",     "/dev/fd/1",
+                                        "/dev/fd/2",   "/proc/self/fd/1", "/proc/self/fd/2"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strcmp(path, names[i]) == 0)
+            return (int)(1 + i % 2);
+    return 0;
+}
+
 FILE *jdi_output_replace(const char *call, const char *path)
 {
-    return checked(jdi_file_replace(path), call, path);
+    int standard = standard_descriptor(path);
+    return checked(standard ? jdi_file_duplicate(standard) : jdi_file_replace(path), call, path);
 }
 
 FILE *jdi_output_open(const char *option, const char *path)
 {
-    /* Opened anew, these would have a position of their own, and the program would overwrite us. */
-    bool output = strcmp(path, "/dev/stdout") == 0;
-    if (output || strcmp(path, "/dev/stderr") == 0)
-        return checked(jdi_file_duplicate(output ? 1 : 2), option, path);
-    if (jdi_file_is_special(path))
+    if (standard_descriptor(path) || jdi_file_is_special(path))
         return jdi_output_replace(option, path);
 
     char name[NAME_BYTES];

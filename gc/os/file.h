@@ -26,6 +26,11 @@ FILE *jdi_file_stderr(void);
 /* Straight to standard error, with no lock, allocation, signal or change to errno. */
 void jdi_write_stderr(const char *bytes, size_t count);
 
+/* A file to add lines to, in any thread or process, for as long as it runs. Not on Windows.
+ * Appending takes no lock, allocates nothing and raises no signal. It returns 0 or an errno. */
+struct jdi_file *jdi_file_open_log(const char *path);
+int jdi_file_append(const struct jdi_file *file, const char *bytes, size_t count);
+
 /* `path` in a form that a later chdir does not affect; "" stays "". */
 void jdi_path_anchor(char anchored[JDI_PATH_BYTES], const char *path);
 

@@ -111,6 +111,12 @@ def test_the_trace_and_the_statistics_agree_with_the_api():
     assert all(event["tid"] in tracks for event in events)
 
 
+def test_an_idle_program_that_is_killed_leaves_its_trace():
+    subject("idle", "trace", options="trace=trace")
+    whole_lines = Path("trace").read_text(encoding="utf-8").rpartition(",\n")[0]
+    assert json.loads(whole_lines + "]}")["traceEvents"]
+
+
 def test_a_file_that_cannot_be_opened_is_an_error():
     for option in ("trace", "stats", "snapshot"):
         text = subject("work", options=f"{option}=no/file", status=3).stderr

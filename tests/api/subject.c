@@ -191,6 +191,26 @@ static void open_second_heap(void)
     printf("%d\n", getpid());
 }
 
+static void *await_pause_in_file(void *unused)
+{
+    for (bool found = false; !found; usleep(10000)) {
+        FILE *file = fopen(argument, "r");
+        for (char line[512]; fgets(line, sizeof line, file);)
+            found |= strstr(line, "\"pause\"") != NULL;
+        fclose(file);
+    }
+    return unused;
+}
+
+/* It ends as if killed, once the trace in the named file shows a pause. */
+static void die_when_idle(void)
+{
+    roots[2] = jd_alloc(self, JD_DATA, 32 << 20);
+    jd_collect(self);
+    jd_blocking(self, await_pause_in_file, NULL);
+    _exit(0);
+}
+
 static const struct {
     const char *name;
     void (*run)(void);
@@ -200,6 +220,7 @@ static const struct {
     {"detached", exit_detached},  {"busy", exit_beside_busy},
     {"stuck", exit_beside_stuck}, {"stuck-pause", exit_during_stuck_pause},
     {"fork", fork_child},         {"two-heaps", open_second_heap},
+    {"idle", die_when_idle},
 };
 
 int main(int count, char **arguments)

@@ -339,6 +339,17 @@ static void settings_are_printed(void)
     CHECK(GC_get_free_space_divisor() > 0);
 }
 
+/* As in a daemon, which closes what it has inherited. */
+static void the_log_stays_out_of_the_programs_files(void)
+{
+    FILE *data = tmpfile();
+    for (int descriptor = STDERR_FILENO + 1; descriptor < 16; descriptor++)
+        dup2(fileno(data), descriptor);
+    CHECK(chdir("/") == 0);
+    GC_gcollect();
+    CHECK(lseek(fileno(data), 0, SEEK_END) == 0);
+}
+
 MAIN(TEST(an_alternate_stack_is_a_root), TEST(a_corrector_names_the_stack_in_use),
      TEST(filtered_static_data_is_no_root),
      TEST(an_unreachable_finalizer_precedes_those_of_its_referents),
@@ -348,4 +359,5 @@ MAIN(TEST(an_alternate_stack_is_a_root), TEST(a_corrector_names_the_stack_in_use
      TEST(no_pause_follows_disabling_automatic_collection),
      TEST(collecting_a_little_counts_as_automatic),
      TEST(the_stop_function_turns_automatic_collections_down), TEST(statistics_keep_their_promises),
-     TEST(settings_are_printed), TEST(one_marker_means_one_thread))
+     TEST(settings_are_printed), TEST(the_log_stays_out_of_the_programs_files),
+     TEST(one_marker_means_one_thread))

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -13,16 +14,24 @@
 #include "os/sync.h"
 #include "os/unix/unix.h"
 
-struct stream {
-    int descriptor, error;
-    pid_t owner;
-    struct stat identity; /* of the file: the program may close the descriptor and reuse it */
+struct jdi_file {
+    int descriptor;
+    struct stat identity; /* the program may close the descriptor and reuse it */
     char name[JDI_PATH_BYTES];
+};
+
+struct stream {
+    struct jdi_file file;
+    int error;
+    pid_t owner;
+    bool claimed;
+    size_t written;
     char buffer[32 * JDI_KIB];
 };
 
-/* Returns 0 or an errno. The signal that a failed write raises never reaches the program. */
-static int write_quietly(int descriptor, const char *bytes, size_t count)
+/* Returns 0 or an errno. The signal that a failed write raises never reaches the program. A patient
+ * write waits for room even if the program has made the descriptor non-blocking. */
+static int write_quietly(int descriptor, const char *bytes, size_t count, bool patient)
 {
     int saved = errno, error = 0, cancel = jdi_cancel_disable();
     sigset_t raised, previous, pending;
@@ -35,6 +44,8 @@ static int write_quietly(int descriptor, const char *bytes, size_t count)
         ssize_t written = write(descriptor, bytes + done, count - done);
         if (written >= 0)
             done += (size_t)written;
+        else if (errno == EAGAIN && patient)
+            poll(&(struct pollfd){descriptor, POLLOUT, 0}, 1, -1);
         else if (errno != EINTR)
             error = errno;
     }
@@ -49,7 +60,7 @@ static int write_quietly(int descriptor, const char *bytes, size_t count)
 
 void jdi_write_stderr(const char *bytes, size_t count)
 {
-    write_quietly(STDERR_FILENO, bytes, count);
+    write_quietly(STDERR_FILENO, bytes, count, false);
 }
 
 /* Never gives descriptor 0, 1 or 2, where the program's own output would land in the file. */
@@ -63,41 +74,84 @@ static int open_high(const char *name, int flags)
     return high;
 }
 
-static bool still_open(const struct stream *stream)
+static bool leads_to(int descriptor, const struct jdi_file *file)
 {
     struct stat now;
-    return fstat(stream->descriptor, &now) == 0 && now.st_dev == stream->identity.st_dev &&
-           now.st_ino == stream->identity.st_ino;
+    return fstat(descriptor, &now) == 0 && now.st_dev == file->identity.st_dev &&
+           now.st_ino == file->identity.st_ino;
 }
 
-/* For a program that closes all its descriptors, as a daemon does. */
-static bool reopen(struct stream *stream)
+/* For a program that closes all its descriptors, as a daemon does. Returns a new one, or -1. */
+static int reopen(const struct jdi_file *file)
 {
-    stream->descriptor = S_ISREG(stream->identity.st_mode) ? open_high(stream->name, 0) : -1;
-    if (stream->descriptor >= 0 && !still_open(stream)) { /* the name now means another file */
-        close(stream->descriptor);
-        stream->descriptor = -1;
+    int descriptor = S_ISREG(file->identity.st_mode) ? open_high(file->name, 0) : -1;
+    if (descriptor < 0 || leads_to(descriptor, file))
+        return descriptor;
+    close(descriptor); /* the name now means another file */
+    return -1;
+}
+
+struct jdi_file *jdi_file_open_log(const char *path)
+{
+    struct jdi_file *file = malloc(sizeof *file);
+    if (!file || (file->descriptor = open_high(path, O_CREAT)) < 0) {
+        free(file);
+        return NULL;
     }
-    return stream->descriptor >= 0;
+    fstat(file->descriptor, &file->identity);
+    jdi_path_anchor(file->name, path);
+    return file;
+}
+
+int jdi_file_append(const struct jdi_file *file, const char *bytes, size_t count)
+{
+    if (leads_to(file->descriptor, file))
+        return write_quietly(file->descriptor, bytes, count, false);
+    int cancel = jdi_cancel_disable(), descriptor = reopen(file), error = EBADF;
+    if (descriptor >= 0) {
+        error = write_quietly(descriptor, bytes, count, false);
+        close(descriptor);
+    }
+    jdi_cancel_restore(cancel);
+    return error;
+}
+
+static bool claim(int descriptor)
+{
+    return flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+/* Returns 0 or an errno. A claim ends with its descriptor, so another run may have had the file. */
+static int stay_open(struct stream *stream)
+{
+    struct jdi_file *file = &stream->file;
+    if (leads_to(file->descriptor, file))
+        return 0;
+    if ((file->descriptor = reopen(file)) < 0)
+        return EBADF;
+    bool ours =
+        !stream->claimed ||
+        (claim(file->descriptor) && lseek(file->descriptor, 0, SEEK_END) == (off_t)stream->written);
+    return ours ? 0 : EBUSY;
 }
 
 void jdi_stream_write(void *cookie, const char *bytes, size_t count)
 {
     struct stream *stream = cookie;
-    if (!stream->error && stream->owner == getpid())
-        stream->error = still_open(stream) || reopen(stream)
-                            ? write_quietly(stream->descriptor, bytes, count)
-                            : EBADF;
+    if (stream->error || stream->owner != getpid() || (stream->error = stay_open(stream)))
+        return;
+    stream->error = write_quietly(stream->file.descriptor, bytes, count, true);
+    stream->written += count;
 }
 
 int jdi_stream_close(void *cookie)
 {
     struct stream *stream = cookie;
-    int error = stream->error;
-    if (stream->descriptor != STDERR_FILENO && still_open(stream)) {
+    int error = stream->error, descriptor = stream->file.descriptor;
+    if (descriptor != STDERR_FILENO && leads_to(descriptor, &stream->file)) {
         if (stream->owner == getpid())
-            flock(stream->descriptor, LOCK_UN); /* a child may still hold a copy */
-        if (close(stream->descriptor) != 0 && !error)
+            flock(descriptor, LOCK_UN); /* a child may still hold a copy */
+        if (close(descriptor) != 0 && !error)
             error = errno;
     }
     free(stream);
@@ -105,27 +159,29 @@ int jdi_stream_close(void *cookie)
     return error ? EOF : 0;
 }
 
-static FILE *stream_open(int descriptor, const char *name)
+static FILE *stream_open(int descriptor, const char *name, bool claimed)
 {
     struct stream *stream = malloc(sizeof *stream);
     FILE *file = NULL;
-    if (stream && fstat(descriptor, &stream->identity) == 0)
+    if (stream && fstat(descriptor, &stream->file.identity) == 0)
         file = jdi_stream_wrap(stream);
     if (!file) {
         free(stream);
         return NULL;
     }
-    stream->descriptor = descriptor;
+    stream->file.descriptor = descriptor;
+    snprintf(stream->file.name, sizeof stream->file.name, "%s", name);
     stream->error = 0;
-    snprintf(stream->name, sizeof stream->name, "%s", name);
     stream->owner = getpid();
+    stream->claimed = claimed;
+    stream->written = 0;
     setvbuf(file, stream->buffer, _IOFBF, sizeof stream->buffer);
     return file;
 }
 
 FILE *jdi_file_stderr(void)
 {
-    return stream_open(STDERR_FILENO, "");
+    return stream_open(STDERR_FILENO, "", false);
 }
 
 static FILE *give_up(int descriptor, int error)
@@ -136,22 +192,22 @@ static FILE *give_up(int descriptor, int error)
 }
 
 /* Takes the result of an open, and closes it on failure. */
-static FILE *stream_own(int descriptor, const char *name)
+static FILE *stream_own(int descriptor, const char *name, bool claimed)
 {
     if (descriptor < 0)
         return NULL;
-    FILE *file = stream_open(descriptor, name);
+    FILE *file = stream_open(descriptor, name, claimed);
     return file ? file : give_up(descriptor, errno);
 }
 
 FILE *jdi_file_duplicate(int descriptor)
 {
-    return stream_own(fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "");
+    return stream_own(fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "", false);
 }
 
 FILE *jdi_file_replace(const char *path)
 {
-    return stream_own(open_high(path, O_CREAT | O_TRUNC), path);
+    return stream_own(open_high(path, O_CREAT | O_TRUNC), path, false);
 }
 
 FILE *jdi_file_claim(const char *path)
@@ -159,11 +215,11 @@ FILE *jdi_file_claim(const char *path)
     int descriptor = open_high(path, O_CREAT);
     if (descriptor < 0)
         return NULL;
-    if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    if (!claim(descriptor))
         return give_up(descriptor, EBUSY);
     if (ftruncate(descriptor, 0) != 0)
         return give_up(descriptor, errno);
-    return stream_own(descriptor, path);
+    return stream_own(descriptor, path, true);
 }
 
 bool jdi_file_is_special(const char *path)
