@@ -112,7 +112,7 @@ def test_the_trace_and_the_statistics_agree_with_the_api():
 
 
 def test_an_idle_program_that_is_killed_leaves_its_trace():
-    subject("idle", "trace", options="trace=trace")
+    subject("idle", "trace", options="trace=trace,auto-collect=off")  # so no idle pause
     whole_lines = Path("trace").read_text(encoding="utf-8").rpartition(",\n")[0]
     assert json.loads(whole_lines + "]}")["traceEvents"]
 
