@@ -125,7 +125,7 @@ static size_t take_by_set(void)
 }
 
 /* What searches have learnt while the bound was high must not hide a run once it has fallen. */
-START_TEST(long_runs_are_taken_lowest_first_above_the_latest_sets)
+START_TEST(large_objects_are_placed_lowest_first_above_the_latest_cells)
 {
     static struct run runs[200];
     uint64_t random = 1;
@@ -138,11 +138,11 @@ START_TEST(long_runs_are_taken_lowest_first_above_the_latest_sets)
             memset(taken + run->first, false, run->count);
             run->first = 0;
         } else if (step % 8 == 0) {
-            space.sets_end = random_below(&random, 4) ? 0 : random_below(&random, 40);
+            space.cells_end = random_below(&random, 4) ? 0 : random_below(&random, 40);
             jdi_blocks_end_period(&space);
         } else {
-            run->count = JDI_SHORT_RUN + 1 + random_below(&random, step % 31 ? 32 : 100);
-            run->first = lowest_fit(run->count, space.long_from * JDI_REGION_BLOCKS);
+            run->count = JDI_CELLS_RUN + 1 + random_below(&random, step % 31 ? 32 : 100);
+            run->first = lowest_fit(run->count, space.large_from * JDI_REGION_BLOCKS);
             passed_over += run->first != lowest_fit(run->count, 0);
             JDI_CHECK(jdi_blocks_take(&space, run->count, false) == run->first);
             memset(taken + run->first, true, run->count);
@@ -152,21 +152,21 @@ START_TEST(long_runs_are_taken_lowest_first_above_the_latest_sets)
 }
 END_TEST
 
-START_TEST(a_long_run_takes_the_room_of_sets_when_there_is_no_other)
+START_TEST(a_large_object_takes_the_room_of_cells_when_there_is_no_other)
 {
-    enum { SETS = 4 * JDI_REGION_BLOCKS, LONG = JDI_REGION_BLOCKS };
-    for (size_t block = 1; block < SETS; block++)
+    enum { CELLS = 4 * JDI_REGION_BLOCKS, LONG = JDI_REGION_BLOCKS };
+    for (size_t block = 1; block < CELLS; block++)
         ck_assert_uint_eq(take_by_set(), block);
-    free_blocks(1, SETS - 1);
+    free_blocks(1, CELLS - 1);
     jdi_blocks_end_period(&space);
-    ck_assert_uint_eq(jdi_blocks_take(&space, LONG, false), SETS);
+    ck_assert_uint_eq(jdi_blocks_take(&space, LONG, false), CELLS);
 
     if (_i) { /* no more memory */
         AO_store(&space.keep_bytes, jdi_space_resident(&space));
     } else { /* no more addresses */
         AO_store(&space.limit_blocks, SIZE_MAX / JDI_BLOCK);
         AO_store(&space.keep_bytes, SIZE_MAX);
-        ck_assert(jdi_blocks_take_at(&space, SETS + LONG, space.bytes / JDI_BLOCK - SETS - LONG));
+        ck_assert(jdi_blocks_take_at(&space, CELLS + LONG, space.bytes / JDI_BLOCK - CELLS - LONG));
     }
     ck_assert_uint_eq(jdi_blocks_take(&space, LONG, false), 1);
 }
@@ -258,8 +258,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_inline_allocator_uses_the_same_classes);
     tcase_add_test(tests, every_granule_leads_to_its_cell);
     tcase_add_test(tests, blocks_are_taken_lowest_first_up_to_the_limit);
-    tcase_add_test(tests, long_runs_are_taken_lowest_first_above_the_latest_sets);
-    tcase_add_loop_test(tests, a_long_run_takes_the_room_of_sets_when_there_is_no_other, 0, 2);
+    tcase_add_test(tests, large_objects_are_placed_lowest_first_above_the_latest_cells);
+    tcase_add_loop_test(tests, a_large_object_takes_the_room_of_cells_when_there_is_no_other, 0, 2);
     tcase_add_test(tests, the_search_for_a_long_run_starts_above_what_is_full);
     tcase_add_test(tests, a_run_is_found_that_reaches_into_a_group_which_had_none);
     tcase_add_loop_test(tests, a_large_object_is_zeroed_and_its_neighbours_are_not, 0, 2);

@@ -10,8 +10,6 @@
 #include "mutator/thread.h"
 #include "os/poison.h"
 
-enum { QUICK_CLEAR_BLOCKS = 16 }; /* a pause can wait while so many are zeroed */
-
 /* The program may leave most pages of such an object untouched. */
 static bool is_sparse(const struct jdi_need *need)
 {
@@ -48,7 +46,8 @@ static size_t try_room(struct jdi_need *need)
 
     size_t head = reuse_span(need);
     /* One slice of sweeping may spare the heap from growing; more would stall this allocation. */
-    if (!head && !thread->allocator.reserve.bits && jdi_phase(thread->heap) == JDI_PHASE_SWEEPING &&
+    if (!head && !thread->allocator.for_cells.set.bits &&
+        jdi_phase(thread->heap) == JDI_PHASE_SWEEPING &&
         jdi_space_resident(space) < jdi_space_used(space) + JDI_REGION && jdi_assist(thread->heap))
         head = reuse_span(need);
     return head ? head
@@ -192,7 +191,7 @@ static JDI_NOINLINE void *alloc_large(jd_thread *thread, jd_kind kind, size_t by
         return NULL;
 
     tell_client(thread, need.head, need.blocks);
-    if (need.blocks > QUICK_CLEAR_BLOCKS && kind != JD_DATA)
+    if (need.blocks > JDI_SHORT_RUN && kind != JD_DATA)
         jdi_blocking(thread, clear_large, &need);
     else
         clear_large(&need);

@@ -14,14 +14,21 @@ size_t jdi_allocator_take(struct jdi_space *space, struct jdi_allocator *allocat
                           bool sparse)
 {
     allocator->sparse_blocks += sparse ? blocks : 0;
-    size_t head = jdi_blockset_cut(&allocator->reserve, blocks);
+    struct jdi_reserve *reserve =
+        blocks > JDI_CELLS_RUN ? &allocator->for_large : &allocator->for_cells;
+    size_t head = jdi_blockset_cut(&reserve->set, blocks);
     if (head)
         return head;
-    allocator->reserve_blocks = JDI_MIN(2 * allocator->reserve_blocks + blocks, JDI_REGION_BLOCKS);
-    jdi_blockset_refill(space, &allocator->reserve, blocks, allocator->reserve_blocks,
-                        allocator->sparse_blocks);
+    reserve->wanted = JDI_MIN(2 * reserve->wanted + blocks, JDI_REGION_BLOCKS);
+    jdi_blockset_refill(space, &reserve->set, blocks, reserve->wanted, allocator->sparse_blocks);
     allocator->sparse_blocks = 0;
-    return jdi_blockset_cut(&allocator->reserve, blocks);
+    return jdi_blockset_cut(&reserve->set, blocks);
+}
+
+static void free_reserve(struct jdi_space *space, struct jdi_reserve *reserve)
+{
+    jdi_blockset_free(space, &reserve->set);
+    reserve->wanted /= 4;
 }
 
 /* A span of several blocks has a link to spare, its second block's, which leads backwards. */
@@ -69,7 +76,7 @@ size_t jdi_cursor_give(struct jdi_space *space, struct jdi_allocator *allocator,
         if (empty)
             jdi_span_begin(space, head + count, kind, size_class);
         jdi_allocator_add(space, allocator, head + count);
-    } while (++count < most && take_block(&allocator->reserve, head + count));
+    } while (++count < most && take_block(&allocator->for_cells.set, head + count));
 
     if (!cursor->span) {
         cursor->next_open = allocator->open;
@@ -201,6 +208,6 @@ void jdi_allocator_close(struct jdi_space *space, struct jdi_allocator *allocato
             lower_watermarks(space, cursor, unused - space->start);
         *cursor = (struct jdi_cursor){0};
     }
-    jdi_blockset_free(space, &allocator->reserve);
-    allocator->reserve_blocks /= 4;
+    free_reserve(space, &allocator->for_cells);
+    free_reserve(space, &allocator->for_large);
 }

@@ -19,16 +19,20 @@ struct jdi_cursor {
     uint32_t next_open;  /* the number of the next cursor that has had a span, or 0 */
 };
 
+struct jdi_reserve {
+    struct jdi_blockset set;
+    size_t wanted; /* blocks that the next refill asks for */
+};
+
 /* Starts zeroed. Only the pages of the kinds in use are ever touched. */
 struct jdi_allocator {
     unsigned spans; /* the list of all that it took since the last pause, latest first */
     uint32_t open;  /* the first cursor with a span, numbered kind * JDI_CLASSES + class; or 0 */
     size_t span_count;
     size_t opened_bytes; /* in windows and large objects since then */
-    struct jdi_blockset reserve;
-    size_t reserve_blocks; /* that the next refill asks for */
-    size_t sparse_blocks;  /* see jdi_blockset_refill */
-    bool wants_room;       /* the large object that it asks for is likely to grow */
+    struct jdi_reserve for_cells, for_large;
+    size_t sparse_blocks; /* see jdi_blockset_refill */
+    bool wants_room;      /* the large object that it asks for is likely to grow */
     struct jdi_cursor small[JD_ABI_KINDS][JD_ABI_RUNS]; /* parallel to the thread's runs */
     struct jdi_cursor medium[JD_ABI_KINDS][JDI_CLASSES - JD_ABI_RUNS];
 };
@@ -47,7 +51,7 @@ static inline uintptr_t jdi_cursor_pop(struct jdi_cursor *cursor)
     return cursor->window + (size_t)__builtin_ctzll(holes) * cursor->cell_bytes;
 }
 
-/* A short run of blocks from the reserve, which is refilled if need be; 0 if the heap has none. */
+/* A short run of blocks from a reserve, which is refilled if need be; 0 if the heap has none. */
 size_t jdi_allocator_take(struct jdi_space *space, struct jdi_allocator *allocator, size_t blocks,
                           bool sparse);
 
@@ -67,7 +71,7 @@ size_t jdi_cursor_give(struct jdi_space *space, struct jdi_allocator *allocator,
 size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_abi_run *run,
                        size_t most_bytes);
 
-/* Closes all windows, makes the watermarks exact and frees the reserve. The spans stay listed. */
+/* Closes all windows, makes the watermarks exact and frees the reserves. The spans stay listed. */
 void jdi_allocator_close(struct jdi_space *space, struct jdi_allocator *allocator,
                          jd_abi_thread *abi);
 

@@ -1,8 +1,8 @@
 /* Free blocks: a bitmap, searched from the bottom and returned to the kernel from the top. So the
  * heap stays dense, and the blocks that are taken are mostly ones that are still resident.
  *
- * Long runs leave the bottom to the sets, which young small objects fill again and again. If the
- * two changed places, buffers that the program barely writes would all inherit written pages.
+ * Large objects leave the bottom to young cells, which fill it again and again. If the two changed
+ * places, buffers that the program barely writes would all inherit written pages.
  *
  * Huge pages are off in the whole range, so the kernel never fills up what was returned. While the
  * heap grows by objects that get written in full, the memory just ahead is given them one by one.
@@ -74,7 +74,7 @@ static size_t find_run(struct jdi_space *space, size_t count)
 
     bool crosses = count > JDI_SHORT_RUN; /* it may, from one region into the next */
     size_t first = 0, carried = 0; /* free blocks at the end of the regions before this one */
-    size_t from = crosses ? space->long_from : 0; /* what lies lower is as good as taken */
+    size_t from = count > JDI_CELLS_RUN ? space->large_from : 0; /* all below counts as taken */
     for (size_t region = JDI_MAX(space->search[JDI_MIN(count, 64)], from); !first; region++) {
         size_t base = region * JDI_REGION_BLOCKS;
         if (base * JDI_BLOCK >= AO_load(&space->mapped_bytes) &&
@@ -104,19 +104,40 @@ static size_t find_run(struct jdi_space *space, size_t count)
     return first;
 }
 
-static void start_long_runs_at(struct jdi_space *space, size_t region)
+static void start_large_at(struct jdi_space *space, size_t region)
 {
-    if (region < space->long_from)
+    if (region < space->large_from)
         space->lowest_freed = JDI_MIN(space->lowest_freed, region);
-    space->long_from = region;
+    space->large_from = region;
 }
 
 void jdi_blocks_end_period(struct jdi_space *space)
 {
     pthread_mutex_lock(&space->lock);
-    start_long_runs_at(space, JDI_MAX(space->sets_end, space->long_from / 2));
-    space->sets_end = 0;
+    start_large_at(space, JDI_MAX(space->cells_end, space->large_from / 2));
+    space->cells_end = 0;
     pthread_mutex_unlock(&space->lock);
+}
+
+/* Would the run leave more resident than is to be kept? Its last block stands for all. */
+static bool would_swell(const struct jdi_space *space, size_t first, size_t count)
+{
+    size_t last = first + count - 1;
+    return !(space->regions[last / JDI_REGION_BLOCKS].resident >> last % JDI_REGION_BLOCKS & 1) &&
+           jdi_space_resident(space) + count * JDI_BLOCK > AO_load(&space->keep_bytes);
+}
+
+/* As find_run, within the limit. When addresses or memory are short, the bottom is for all. */
+static size_t find_room(struct jdi_space *space, size_t count)
+{
+    if (!within_limit(space, count))
+        return 0;
+    size_t first = find_run(space, count);
+    if (count <= JDI_CELLS_RUN || !space->large_from ||
+        (first && !would_swell(space, first, count)))
+        return first;
+    start_large_at(space, 0);
+    return find_run(space, count);
 }
 
 /* Returns how many of the blocks are used for the first time since they came from the kernel. */
@@ -200,12 +221,13 @@ bool jdi_blockset_refill(struct jdi_space *space, struct jdi_blockset *set, size
     JDI_CHECK(run <= JDI_SHORT_RUN);
     pthread_mutex_lock(&space->lock);
     give_back(space, set);
-    size_t first = within_limit(space, run) ? find_run(space, run) : 0, fresh = 0;
+    size_t first = find_room(space, run), fresh = 0;
     if (first) {
         size_t room = AO_load(&space->limit_blocks) - AO_load(&space->used_blocks);
         wanted = JDI_MAX(JDI_MIN(wanted, room / 16), run); /* others need the last ones too */
         set->region = first / JDI_REGION_BLOCKS;
-        space->sets_end = JDI_MAX(space->sets_end, set->region + 1);
+        if (run <= JDI_CELLS_RUN)
+            space->cells_end = JDI_MAX(space->cells_end, set->region + 1);
         set->bits = ~space->regions[set->region].taken & UINT64_MAX << first % JDI_REGION_BLOCKS;
         for (size_t count = count_bits(set->bits); count > wanted; count--)
             set->bits ^= (uint64_t)1 << (63 - __builtin_clzll(set->bits));
@@ -264,24 +286,10 @@ static size_t claim_run(struct jdi_space *space, size_t first, size_t count, boo
     return first;
 }
 
-/* Would other memory have to be returned for this run? Its last block stands for all. */
-static bool would_swap(const struct jdi_space *space, size_t first, size_t count)
-{
-    size_t last = first + count - 1;
-    return !(space->regions[last / JDI_REGION_BLOCKS].resident >> last % JDI_REGION_BLOCKS & 1) &&
-           jdi_space_resident(space) + count * JDI_BLOCK > AO_load(&space->keep_bytes);
-}
-
 size_t jdi_blocks_take(struct jdi_space *space, size_t count, bool sparse)
 {
     pthread_mutex_lock(&space->lock);
-    bool allowed = within_limit(space, count);
-    size_t first = allowed ? find_run(space, count) : 0;
-    if (allowed && space->long_from && (!first || would_swap(space, first, count))) {
-        start_long_runs_at(space, 0);
-        first = find_run(space, count);
-    }
-    return claim_run(space, first, count, sparse);
+    return claim_run(space, find_room(space, count), count, sparse);
 }
 
 size_t jdi_blocks_take_roomy(struct jdi_space *space, size_t count)

@@ -4,7 +4,10 @@
 
 #include "heap/space.h"
 
-enum { JDI_SHORT_RUN = 7 }; /* blocks, as of any span of cells; it lies within one region */
+enum {
+    JDI_CELLS_RUN = 7,  /* blocks; a longer run is for a large object */
+    JDI_SHORT_RUN = 16, /* a run of up to so many lies within one region */
+};
 
 /* Some blocks of one region, which change hands under one hold of the lock. Empty when zeroed. */
 struct jdi_blockset {
@@ -26,7 +29,7 @@ void jdi_blocks_retire(struct jdi_space *space, struct jdi_blockset *batch, size
                        size_t count);
 void jdi_blockset_free(struct jdi_space *space, struct jdi_blockset *set);
 
-/* Each pause calls it, so that long runs keep clear of the regions where sets were lately taken. */
+/* Each pause calls it, so that large objects keep clear of the regions that cells lately took. */
 void jdi_blocks_end_period(struct jdi_space *space);
 
 /* A run of any length. Returns its first block, or 0 past the limit or the system's. */

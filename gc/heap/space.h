@@ -136,8 +136,8 @@ struct jdi_space {
     unsigned
         search[JDI_REGION_BLOCKS + 1];    /* no free run of that length starts in a lower region */
     size_t lowest_freed;                  /* a region; `search` has yet to be lowered to it */
-    size_t sets_end;                      /* since the last pause, sets came from lower regions */
-    size_t long_from;                     /* long runs leave lower regions to the sets */
+    size_t cells_end;                     /* since the last pause, cells took lower regions */
+    size_t large_from;                    /* large objects leave lower regions to cells */
     size_t trim_from;                     /* no free resident block lies at or above it */
     size_t new_blocks, new_sparse_blocks; /* lately used for the first time; see blocks.c */
     size_t unswapped_blocks;              /* fresh ones, for which others may yet be returned */
