@@ -39,6 +39,16 @@ int main(int count, char **arguments)
     return printf("%d\n", WIFSIGNALED(status) ? WTERMSIG(status) : 0) < 0;
 }
 END
+# Locks a file and becomes a command; without one, succeeds if another process has that lock.
+cat >locker.c <<'END'
+#include <fcntl.h>
+#include <unistd.h>
+int main(int count, char **arguments)
+{
+    int refused = lockf(open("locked", O_RDWR | O_CREAT, 0600), F_TLOCK, 0);
+    return count == 1 ? !refused : refused || execv(arguments[1], arguments + 1);
+}
+END
 # Stands in for a heap: adds to the shared totals, which follow gc/observe/summary.h.
 cat >heap.c <<'END'
 #include <stdio.h>
@@ -109,6 +119,7 @@ compile -shared -fPIC -Wl,-soname,libgc.so.1 -DNAME='"stock"' library.c -o stock
 compile program.c stock/libgc.so.1 -Wl,--enable-new-dtags,-rpath,"$work/stock" -o with-runpath
 compile program.c stock/libgc.so.1 -Wl,--disable-new-dtags,-rpath,"$work/stock" -o with-rpath
 compile fate.c -o fate
+compile locker.c -o locker
 compile heap.c -o heap
 compile sender.c -o sender
 
@@ -270,6 +281,10 @@ summary_holds_no_pipe_open() {
         { cat && : >ready; }' "$run"
 }
 
+summary_keeps_the_callers_lock() {
+    ./locker "$run" --summary ./locker
+}
+
 a_folder_that_no_option_can_name_is_reported() {
     mkdir "'\"" && cd "'\"" && ends 0 'both sorts of quote' "$run" -o stats=a true
 }
@@ -294,6 +309,7 @@ check summary_names_tracking_once_a_heap_has_used_it
 check summary_follows_a_program_that_leaves_the_group
 check summary_needs_no_standard_input_or_output
 check summary_holds_no_pipe_open
+check summary_keeps_the_callers_lock
 check a_folder_that_no_option_can_name_is_reported
 echo "1..$count"
 exit $failed

@@ -19,6 +19,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -323,7 +324,8 @@ static int attend(pid_t child, struct witness witness, const sigset_t *all)
 }
 
 /* So that a pipe closes when the program closes it. This process's own descriptors are the ones
- * that close on exec, since no such one can have been inherited. */
+ * that close on exec, since no such one can have been inherited. Files stay open, because a lock
+ * that the caller took for the program belongs to this process, and would end. */
 static void close_inherited(void)
 {
     DIR *folder = opendir("/proc/self/fd");
@@ -331,7 +333,9 @@ static void close_inherited(void)
         fail("cannot list its descriptors in /proc: %m");
     for (const struct dirent *entry; (entry = readdir(folder));) {
         int number = (int)strtol(entry->d_name, NULL, 10);
-        if (*entry->d_name != '.' && number != STDERR_FILENO && fcntl(number, F_GETFD) == 0)
+        struct stat status;
+        if (*entry->d_name != '.' && number != STDERR_FILENO && fcntl(number, F_GETFD) == 0 &&
+            fstat(number, &status) == 0 && !S_ISREG(status.st_mode))
             close(number);
     }
     closedir(folder);

@@ -64,9 +64,9 @@ void jdi_write_stderr(const char *bytes, size_t count)
 }
 
 /* Never gives descriptor 0, 1 or 2, where the program's own output would land in the file. */
-static int open_high(const char *name, int flags)
+static int open_high(const char *name, int flags, mode_t mode)
 {
-    int low = open(name, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | flags, 0666);
+    int low = open(name, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | flags, mode);
     if (low < 0 || low > STDERR_FILENO)
         return low;
     int high = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -84,7 +84,7 @@ static bool leads_to(int descriptor, const struct jdi_file *file)
 /* For a program that closes all its descriptors, as a daemon does. Returns a new one, or -1. */
 static int reopen(const struct jdi_file *file)
 {
-    int descriptor = S_ISREG(file->identity.st_mode) ? open_high(file->name, 0) : -1;
+    int descriptor = S_ISREG(file->identity.st_mode) ? open_high(file->name, 0, 0) : -1;
     if (descriptor < 0 || leads_to(descriptor, file))
         return descriptor;
     close(descriptor); /* the name now means another file */
@@ -94,7 +94,7 @@ static int reopen(const struct jdi_file *file)
 struct jdi_file *jdi_file_open_log(const char *path)
 {
     struct jdi_file *file = malloc(sizeof *file);
-    if (!file || (file->descriptor = open_high(path, O_CREAT)) < 0) {
+    if (!file || (file->descriptor = open_high(path, O_CREAT, 0644)) < 0) {
         free(file);
         return NULL;
     }
@@ -207,12 +207,12 @@ FILE *jdi_file_duplicate(int descriptor)
 
 FILE *jdi_file_replace(const char *path)
 {
-    return stream_own(open_high(path, O_CREAT | O_TRUNC), path, false);
+    return stream_own(open_high(path, O_CREAT | O_TRUNC, 0666), path, false);
 }
 
 FILE *jdi_file_claim(const char *path)
 {
-    int descriptor = open_high(path, O_CREAT);
+    int descriptor = open_high(path, O_CREAT, 0666);
     if (descriptor < 0)
         return NULL;
     if (!claim(descriptor))
