@@ -120,12 +120,12 @@ END_TEST
 static size_t take_by_set(void)
 {
     struct jdi_blockset set = {0};
-    JDI_CHECK(jdi_blockset_refill(&space, &set, 1, 1, 0));
+    JDI_CHECK(jdi_blockset_refill(&space, &set, 1, 1, false));
     return jdi_blockset_cut(&set, 1);
 }
 
 /* What searches have learnt while the bound was high must not hide a run once it has fallen. */
-START_TEST(large_objects_are_placed_lowest_first_above_the_latest_cells)
+START_TEST(sparse_objects_are_placed_lowest_first_above_the_latest_cells)
 {
     static struct run runs[200];
     uint64_t random = 1;
@@ -138,13 +138,14 @@ START_TEST(large_objects_are_placed_lowest_first_above_the_latest_cells)
             memset(taken + run->first, false, run->count);
             run->first = 0;
         } else if (step % 8 == 0) {
-            space.cells_end = random_below(&random, 4) ? 0 : random_below(&random, 40);
+            space.dense_end = random_below(&random, 4) ? 0 : random_below(&random, 40);
             jdi_blocks_end_period(&space);
         } else {
-            run->count = JDI_CELLS_RUN + 1 + random_below(&random, step % 31 ? 32 : 100);
-            run->first = lowest_fit(run->count, space.large_from * JDI_REGION_BLOCKS);
+            bool sparse = random_below(&random, 4);
+            run->count = 1 + random_below(&random, step % 31 ? 44 : 100);
+            run->first = lowest_fit(run->count, sparse * space.sparse_from * JDI_REGION_BLOCKS);
             passed_over += run->first != lowest_fit(run->count, 0);
-            JDI_CHECK(jdi_blocks_take(&space, run->count, false) == run->first);
+            JDI_CHECK(jdi_blocks_take(&space, run->count, sparse) == run->first);
             memset(taken + run->first, true, run->count);
         }
     }
@@ -152,14 +153,14 @@ START_TEST(large_objects_are_placed_lowest_first_above_the_latest_cells)
 }
 END_TEST
 
-START_TEST(a_large_object_takes_the_room_of_cells_when_there_is_no_other)
+START_TEST(a_sparse_object_takes_the_room_of_cells_when_there_is_no_other)
 {
     enum { CELLS = 4 * JDI_REGION_BLOCKS, LONG = JDI_REGION_BLOCKS };
     for (size_t block = 1; block < CELLS; block++)
         ck_assert_uint_eq(take_by_set(), block);
     free_blocks(1, CELLS - 1);
     jdi_blocks_end_period(&space);
-    ck_assert_uint_eq(jdi_blocks_take(&space, LONG, false), CELLS);
+    ck_assert_uint_eq(jdi_blocks_take(&space, LONG, true), CELLS);
 
     if (_i) { /* no more memory */
         AO_store(&space.keep_bytes, jdi_space_resident(&space));
@@ -168,7 +169,21 @@ START_TEST(a_large_object_takes_the_room_of_cells_when_there_is_no_other)
         AO_store(&space.keep_bytes, SIZE_MAX);
         ck_assert(jdi_blocks_take_at(&space, CELLS + LONG, space.bytes / JDI_BLOCK - CELLS - LONG));
     }
-    ck_assert_uint_eq(jdi_blocks_take(&space, LONG, false), 1);
+    ck_assert_uint_eq(jdi_blocks_take(&space, LONG, true), 1);
+}
+END_TEST
+
+START_TEST(and_maps_nothing_in_vain_first)
+{
+    enum { CELLS = LIMIT_BLOCKS / 2 };
+    for (size_t block = 1; block < CELLS; block++)
+        JDI_CHECK(take_by_set() == block);
+    free_blocks(1, CELLS - 1);
+    jdi_blocks_end_period(&space);
+    AO_store(&space.keep_bytes, jdi_space_resident(&space));
+    size_t mapped = AO_load(&space.mapped_bytes);
+    ck_assert_uint_eq(jdi_blocks_take(&space, CELLS - 1, true), 1);
+    ck_assert_uint_eq(AO_load(&space.mapped_bytes), mapped);
 }
 END_TEST
 
@@ -181,7 +196,7 @@ START_TEST(the_search_for_a_long_run_starts_above_what_is_full)
         ck_assert_uint_eq(jdi_blocks_take(&space, LONG, false), 1 + FULL);
         free_blocks(1 + FULL, LONG);
     }
-    ck_assert_uint_ge(space.search[JDI_REGION_BLOCKS], FULL / JDI_REGION_BLOCKS - 1);
+    ck_assert_uint_ge(space.search[false][JDI_REGION_BLOCKS], FULL / JDI_REGION_BLOCKS - 1);
 }
 END_TEST
 
@@ -258,8 +273,10 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_inline_allocator_uses_the_same_classes);
     tcase_add_test(tests, every_granule_leads_to_its_cell);
     tcase_add_test(tests, blocks_are_taken_lowest_first_up_to_the_limit);
-    tcase_add_test(tests, large_objects_are_placed_lowest_first_above_the_latest_cells);
-    tcase_add_loop_test(tests, a_large_object_takes_the_room_of_cells_when_there_is_no_other, 0, 2);
+    tcase_add_test(tests, sparse_objects_are_placed_lowest_first_above_the_latest_cells);
+    tcase_add_loop_test(tests, a_sparse_object_takes_the_room_of_cells_when_there_is_no_other, 0,
+                        2);
+    tcase_add_test(tests, and_maps_nothing_in_vain_first);
     tcase_add_test(tests, the_search_for_a_long_run_starts_above_what_is_full);
     tcase_add_test(tests, a_run_is_found_that_reaches_into_a_group_which_had_none);
     tcase_add_loop_test(tests, a_large_object_is_zeroed_and_its_neighbours_are_not, 0, 2);

@@ -13,15 +13,12 @@ typedef uint64_t __attribute__((may_alias, aligned(1))) mark_word;
 size_t jdi_allocator_take(struct jdi_space *space, struct jdi_allocator *allocator, size_t blocks,
                           bool sparse)
 {
-    allocator->sparse_blocks += sparse ? blocks : 0;
-    struct jdi_reserve *reserve =
-        blocks > JDI_CELLS_RUN ? &allocator->for_large : &allocator->for_cells;
+    struct jdi_reserve *reserve = sparse ? &allocator->sparse : &allocator->dense;
     size_t head = jdi_blockset_cut(&reserve->set, blocks);
     if (head)
         return head;
     reserve->wanted = JDI_MIN(2 * reserve->wanted + blocks, JDI_REGION_BLOCKS);
-    jdi_blockset_refill(space, &reserve->set, blocks, reserve->wanted, allocator->sparse_blocks);
-    allocator->sparse_blocks = 0;
+    jdi_blockset_refill(space, &reserve->set, blocks, reserve->wanted, sparse);
     return jdi_blockset_cut(&reserve->set, blocks);
 }
 
@@ -76,7 +73,7 @@ size_t jdi_cursor_give(struct jdi_space *space, struct jdi_allocator *allocator,
         if (empty)
             jdi_span_begin(space, head + count, kind, size_class);
         jdi_allocator_add(space, allocator, head + count);
-    } while (++count < most && take_block(&allocator->for_cells.set, head + count));
+    } while (++count < most && take_block(&allocator->dense.set, head + count));
 
     if (!cursor->span) {
         cursor->next_open = allocator->open;
@@ -208,6 +205,6 @@ void jdi_allocator_close(struct jdi_space *space, struct jdi_allocator *allocato
             lower_watermarks(space, cursor, unused - space->start);
         *cursor = (struct jdi_cursor){0};
     }
-    free_reserve(space, &allocator->for_cells);
-    free_reserve(space, &allocator->for_large);
+    free_reserve(space, &allocator->dense);
+    free_reserve(space, &allocator->sparse);
 }

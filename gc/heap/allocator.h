@@ -30,9 +30,8 @@ struct jdi_allocator {
     uint32_t open;  /* the first cursor with a span, numbered kind * JDI_CLASSES + class; or 0 */
     size_t span_count;
     size_t opened_bytes; /* in windows and large objects since then */
-    struct jdi_reserve for_cells, for_large;
-    size_t sparse_blocks; /* see jdi_blockset_refill */
-    bool wants_room;      /* the large object that it asks for is likely to grow */
+    struct jdi_reserve dense, sparse;
+    bool wants_room; /* the large object that it asks for is likely to grow */
     struct jdi_cursor small[JD_ABI_KINDS][JD_ABI_RUNS]; /* parallel to the thread's runs */
     struct jdi_cursor medium[JD_ABI_KINDS][JDI_CLASSES - JD_ABI_RUNS];
 };

@@ -1,7 +1,7 @@
 /* Free blocks: a bitmap, searched from the bottom and returned to the kernel from the top. So the
  * heap stays dense, and the blocks that are taken are mostly ones that are still resident.
  *
- * Large objects leave the bottom to young cells, which fill it again and again. If the two changed
+ * Sparse objects leave the bottom to young cells, which fill it again and again. If the two changed
  * places, buffers that the program barely writes would all inherit written pages.
  *
  * Huge pages are off in the whole range, so the kernel never fills up what was returned. While the
@@ -63,22 +63,32 @@ static unsigned char *lacks_of_group(struct jdi_space *space, size_t region)
     return space->regions[region - region % GROUP_REGIONS].lacks;
 }
 
-/* The first block of the lowest free run, for which the range grows if need be; else 0. */
-static size_t find_run(struct jdi_space *space, size_t count)
+static void lower_searches(struct jdi_space *space)
 {
-    for (size_t length = 1; space->lowest_freed != SIZE_MAX && length <= 64; length++)
-        space->search[length] = (unsigned)JDI_MIN(space->search[length], space->lowest_freed);
+    if (space->lowest_freed == SIZE_MAX)
+        return;
+    unsigned lowest = (unsigned)space->lowest_freed;
+    for (size_t sparse = 0; sparse < 2; sparse++)
+        for (size_t length = 1; length <= 64; length++)
+            space->search[sparse][length] = JDI_MIN(space->search[sparse][length], lowest);
     space->lowest_freed = SIZE_MAX;
-    if (count > 64 && !find_run(space, 64)) /* so that the next search, too, skips what is full */
-        return 0;
+}
+
+/* The first block of the lowest free run, for which the range may grow; else 0. */
+static size_t find_run(struct jdi_space *space, size_t count, bool sparse, bool may_grow)
+{
+    lower_searches(space);
+    if (count > 64 && !find_run(space, 64, sparse, may_grow))
+        return 0; /* that search lets the next one, too, skip what is full */
 
     bool crosses = count > JDI_SHORT_RUN; /* it may, from one region into the next */
     size_t first = 0, carried = 0; /* free blocks at the end of the regions before this one */
-    size_t from = count > JDI_CELLS_RUN ? space->large_from : 0; /* all below counts as taken */
-    for (size_t region = JDI_MAX(space->search[JDI_MIN(count, 64)], from); !first; region++) {
+    size_t from = sparse ? space->sparse_from : 0; /* all below counts as taken */
+    unsigned *search = &space->search[sparse][JDI_MIN(count, 64)];
+    for (size_t region = JDI_MAX(*search, from); !first; region++) {
         size_t base = region * JDI_REGION_BLOCKS;
         if (base * JDI_BLOCK >= AO_load(&space->mapped_bytes) &&
-            !jdi_space_grow(space, (base - carried + count) * JDI_BLOCK))
+            !(may_grow && jdi_space_grow(space, (base - carried + count) * JDI_BLOCK)))
             return 0;
         unsigned char *lacks = &lacks_of_group(space, region)[crosses];
         if (*lacks && count >= *lacks) {
@@ -100,44 +110,44 @@ static size_t find_run(struct jdi_space *space, size_t count)
             *lacks = (unsigned char)count;
     }
     if (count <= 64)
-        space->search[count] = (unsigned)(first / JDI_REGION_BLOCKS);
+        *search = (unsigned)(first / JDI_REGION_BLOCKS);
     return first;
 }
 
-static void start_large_at(struct jdi_space *space, size_t region)
+static void start_sparse_at(struct jdi_space *space, size_t region)
 {
-    if (region < space->large_from)
+    if (region < space->sparse_from)
         space->lowest_freed = JDI_MIN(space->lowest_freed, region);
-    space->large_from = region;
+    space->sparse_from = region;
 }
 
 void jdi_blocks_end_period(struct jdi_space *space)
 {
     pthread_mutex_lock(&space->lock);
-    start_large_at(space, JDI_MAX(space->cells_end, space->large_from / 2));
-    space->cells_end = 0;
+    start_sparse_at(space, JDI_MAX(space->dense_end, space->sparse_from / 2));
+    space->dense_end = 0;
     pthread_mutex_unlock(&space->lock);
 }
 
-/* Would the run leave more resident than is to be kept? Its last block stands for all. */
-static bool would_swell(const struct jdi_space *space, size_t first, size_t count)
+static bool is_resident(const struct jdi_space *space, size_t block)
 {
-    size_t last = first + count - 1;
-    return !(space->regions[last / JDI_REGION_BLOCKS].resident >> last % JDI_REGION_BLOCKS & 1) &&
-           jdi_space_resident(space) + count * JDI_BLOCK > AO_load(&space->keep_bytes);
+    return space->regions[block / JDI_REGION_BLOCKS].resident >> block % JDI_REGION_BLOCKS & 1;
 }
 
-/* As find_run, within the limit. When addresses or memory are short, the bottom is for all. */
-static size_t find_room(struct jdi_space *space, size_t count)
+/* As find_run, within the limit. Rather than fail, or make more resident than is to be kept, a
+ * sparse object takes the bottom after all. */
+static size_t find_room(struct jdi_space *space, size_t count, bool sparse)
 {
     if (!within_limit(space, count))
         return 0;
-    size_t first = find_run(space, count);
-    if (count <= JDI_CELLS_RUN || !space->large_from ||
-        (first && !would_swell(space, first, count)))
-        return first;
-    start_large_at(space, 0);
-    return find_run(space, count);
+    if (sparse && space->sparse_from) {
+        bool ample = jdi_space_resident(space) + count * JDI_BLOCK <= AO_load(&space->keep_bytes);
+        size_t first = find_run(space, count, true, ample);
+        if (first && (ample || is_resident(space, first + count - 1)))
+            return first;
+        start_sparse_at(space, 0);
+    }
+    return find_run(space, count, sparse, true);
 }
 
 /* Returns how many of the blocks are used for the first time since they came from the kernel. */
@@ -162,11 +172,11 @@ static size_t claim(struct jdi_space *space, size_t index, uint64_t bits)
 }
 
 /* Once for each half of a huge page that the heap grows by, judges whether it grows densely. */
-static void note_growth(struct jdi_space *space, size_t last_block, size_t fresh, size_t sparse)
+static void note_growth(struct jdi_space *space, size_t last_block, size_t fresh, bool sparse)
 {
     enum jdi_huge_pages wish = space->config.huge_pages;
     space->new_blocks += fresh;
-    space->new_sparse_blocks += fresh ? sparse : 0;
+    space->new_sparse_blocks += sparse ? fresh : 0;
     if (space->new_blocks < HUGE_BLOCKS / 2)
         return;
     bool dense = space->new_sparse_blocks * SPARSE_SHARE <= space->new_blocks &&
@@ -216,18 +226,18 @@ static void give_back(struct jdi_space *space, struct jdi_blockset *set)
 }
 
 bool jdi_blockset_refill(struct jdi_space *space, struct jdi_blockset *set, size_t run,
-                         size_t wanted, size_t sparse)
+                         size_t wanted, bool sparse)
 {
     JDI_CHECK(run <= JDI_SHORT_RUN);
     pthread_mutex_lock(&space->lock);
     give_back(space, set);
-    size_t first = find_room(space, run), fresh = 0;
+    size_t first = find_room(space, run, sparse), fresh = 0;
     if (first) {
         size_t room = AO_load(&space->limit_blocks) - AO_load(&space->used_blocks);
         wanted = JDI_MAX(JDI_MIN(wanted, room / 16), run); /* others need the last ones too */
         set->region = first / JDI_REGION_BLOCKS;
-        if (run <= JDI_CELLS_RUN)
-            space->cells_end = JDI_MAX(space->cells_end, set->region + 1);
+        if (!sparse)
+            space->dense_end = JDI_MAX(space->dense_end, set->region + 1);
         set->bits = ~space->regions[set->region].taken & UINT64_MAX << first % JDI_REGION_BLOCKS;
         for (size_t count = count_bits(set->bits); count > wanted; count--)
             set->bits ^= (uint64_t)1 << (63 - __builtin_clzll(set->bits));
@@ -280,7 +290,7 @@ static size_t claim_run(struct jdi_space *space, size_t first, size_t count, boo
     for (size_t region = first / JDI_REGION_BLOCKS; first && region * JDI_REGION_BLOCKS < end;
          region++)
         fresh += claim(space, region, bits_within(region, first, end));
-    note_growth(space, end - 1, fresh, sparse ? fresh : 0);
+    note_growth(space, end - 1, fresh, sparse);
     pthread_mutex_unlock(&space->lock);
     stay_within(space, AO_load(&space->keep_bytes), fresh);
     return first;
@@ -289,14 +299,14 @@ static size_t claim_run(struct jdi_space *space, size_t first, size_t count, boo
 size_t jdi_blocks_take(struct jdi_space *space, size_t count, bool sparse)
 {
     pthread_mutex_lock(&space->lock);
-    return claim_run(space, find_room(space, count), count, sparse);
+    return claim_run(space, find_room(space, count, sparse), count, sparse);
 }
 
 size_t jdi_blocks_take_roomy(struct jdi_space *space, size_t count)
 {
     pthread_mutex_lock(&space->lock);
     size_t gap = JDI_MIN(ROOMY_TIMES * count, ROOMY_MOST_BLOCKS);
-    size_t first = within_limit(space, count) ? find_run(space, gap + count + gap) : 0;
+    size_t first = within_limit(space, count) ? find_run(space, gap + count + gap, false, true) : 0;
     return claim_run(space, first ? first + gap : 0, count, true);
 }
 

@@ -4,10 +4,7 @@
 
 #include "heap/space.h"
 
-enum {
-    JDI_CELLS_RUN = 7,  /* blocks; a longer run is for a large object */
-    JDI_SHORT_RUN = 16, /* a run of up to so many lies within one region */
-};
+enum { JDI_SHORT_RUN = 16 }; /* blocks; a run of up to so many lies within one region */
 
 /* Some blocks of one region, which change hands under one hold of the lock. Empty when zeroed. */
 struct jdi_blockset {
@@ -16,10 +13,10 @@ struct jdi_blockset {
 };
 
 /* Trades the set for one of up to `wanted` blocks that has a run of `run`, which is short. False,
- * with the set empty, past the limit or the system's. `sparse` is how many blocks the caller has
- * lately given to objects that the program may leave mostly untouched. */
+ * with the set empty, past the limit or the system's. Objects are `sparse` if the program may
+ * leave most of their pages untouched, and else dense. */
 bool jdi_blockset_refill(struct jdi_space *space, struct jdi_blockset *set, size_t run,
-                         size_t wanted, size_t sparse);
+                         size_t wanted, bool sparse);
 
 /* Takes the lowest run of `count` out of the set. Returns its first block, or 0. */
 size_t jdi_blockset_cut(struct jdi_blockset *set, size_t count);
@@ -29,7 +26,7 @@ void jdi_blocks_retire(struct jdi_space *space, struct jdi_blockset *batch, size
                        size_t count);
 void jdi_blockset_free(struct jdi_space *space, struct jdi_blockset *set);
 
-/* Each pause calls it, so that large objects keep clear of the regions that cells lately took. */
+/* Each pause calls it, so that sparse objects keep clear of where dense sets lately were. */
 void jdi_blocks_end_period(struct jdi_space *space);
 
 /* A run of any length. Returns its first block, or 0 past the limit or the system's. */

@@ -133,11 +133,11 @@ struct jdi_space {
     /* A leaf. Guards the next group; the counts may be read without it. */
     _Alignas(JDI_CACHE_LINE) pthread_mutex_t lock;
     size_t table_bytes[JDI_TABLES]; /* mapped of each */
-    unsigned
-        search[JDI_REGION_BLOCKS + 1];    /* no free run of that length starts in a lower region */
+    /* For dense and for sparse objects: no free run of that length starts in a lower region. */
+    unsigned search[2][JDI_REGION_BLOCKS + 1];
     size_t lowest_freed;                  /* a region; `search` has yet to be lowered to it */
-    size_t cells_end;                     /* since the last pause, cells took lower regions */
-    size_t large_from;                    /* large objects leave lower regions to cells */
+    size_t dense_end;                     /* since the last pause, dense sets took lower regions */
+    size_t sparse_from;                   /* sparse objects leave lower regions to those sets */
     size_t trim_from;                     /* no free resident block lies at or above it */
     size_t new_blocks, new_sparse_blocks; /* lately used for the first time; see blocks.c */
     size_t unswapped_blocks;              /* fresh ones, for which others may yet be returned */
