@@ -139,6 +139,7 @@ START_TEST(sparse_objects_are_placed_lowest_first_above_the_latest_cells)
             run->first = 0;
         } else if (step % 8 == 0) {
             space.dense_end = random_below(&random, 4) ? 0 : random_below(&random, 40);
+            space.dense_blocks = 10 * (size_t)LIMIT_BLOCKS; /* so that all free ones are spared */
             jdi_blocks_end_period(&space);
         } else {
             bool sparse = random_below(&random, 4);
@@ -169,7 +170,18 @@ START_TEST(a_sparse_object_takes_the_room_of_cells_when_there_is_no_other)
         AO_store(&space.keep_bytes, SIZE_MAX);
         ck_assert(jdi_blocks_take_at(&space, CELLS + LONG, space.bytes / JDI_BLOCK - CELLS - LONG));
     }
-    ck_assert_uint_eq(jdi_blocks_take(&space, LONG, true), 1);
+    ck_assert_uint_eq(jdi_blocks_take(&space, LONG, true), CELLS / 2);
+}
+END_TEST
+
+START_TEST(or_when_far_more_is_free_than_cells_have_lately_needed)
+{
+    enum { HALF = 8 * JDI_REGION_BLOCKS, ALL = 2 * HALF };
+    ck_assert_uint_eq(jdi_blocks_take(&space, ALL - 2, false), 1);
+    ck_assert_uint_eq(take_by_set(), ALL - 1);
+    free_blocks(1, ALL - 1);
+    jdi_blocks_end_period(&space);
+    ck_assert_uint_eq(jdi_blocks_take(&space, JDI_REGION_BLOCKS, true), HALF);
 }
 END_TEST
 
@@ -276,6 +288,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, sparse_objects_are_placed_lowest_first_above_the_latest_cells);
     tcase_add_loop_test(tests, a_sparse_object_takes_the_room_of_cells_when_there_is_no_other, 0,
                         2);
+    tcase_add_test(tests, or_when_far_more_is_free_than_cells_have_lately_needed);
     tcase_add_test(tests, and_maps_nothing_in_vain_first);
     tcase_add_test(tests, the_search_for_a_long_run_starts_above_what_is_full);
     tcase_add_test(tests, a_run_is_found_that_reaches_into_a_group_which_had_none);

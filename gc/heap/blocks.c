@@ -125,7 +125,8 @@ void jdi_blocks_end_period(struct jdi_space *space)
 {
     pthread_mutex_lock(&space->lock);
     start_sparse_at(space, JDI_MAX(space->dense_end, space->sparse_from / 2));
-    space->dense_end = 0;
+    space->dense_need = JDI_MAX(space->dense_blocks, space->dense_need / 2);
+    space->dense_end = space->dense_blocks = 0;
     pthread_mutex_unlock(&space->lock);
 }
 
@@ -134,20 +135,28 @@ static bool is_resident(const struct jdi_space *space, size_t block)
     return space->regions[block / JDI_REGION_BLOCKS].resident >> block % JDI_REGION_BLOCKS & 1;
 }
 
-/* As find_run, within the limit. Rather than fail, or make more resident than is to be kept, a
- * sparse object takes the bottom after all. */
+/* Is it worth `count` more resident blocks to leave the free ones to dense sets? */
+static bool should_spare_free_blocks(const struct jdi_space *space, size_t count)
+{
+    size_t resident = AO_load(&space->resident_blocks);
+    return resident <= AO_load(&space->used_blocks) + 2 * space->dense_need + count &&
+           (resident + count) * JDI_BLOCK <= AO_load(&space->keep_bytes);
+}
+
+/* As find_run, within the limit. Rather than fail or swell the heap, a sparse object goes lower. */
 static size_t find_room(struct jdi_space *space, size_t count, bool sparse)
 {
-    if (!within_limit(space, count))
-        return 0;
-    if (sparse && space->sparse_from) {
-        bool ample = jdi_space_resident(space) + count * JDI_BLOCK <= AO_load(&space->keep_bytes);
-        size_t first = find_run(space, count, true, ample);
-        if (first && (ample || is_resident(space, first + count - 1)))
+    size_t lowest = within_limit(space, count) ? find_run(space, count, false, true) : 0;
+    if (!sparse || !lowest)
+        return lowest;
+    bool spare = should_spare_free_blocks(space, count);
+    for (; lowest / JDI_REGION_BLOCKS < space->sparse_from;
+         start_sparse_at(space, space->sparse_from / 2)) {
+        size_t first = find_run(space, count, true, spare);
+        if (first && (spare || is_resident(space, first + count - 1)))
             return first;
-        start_sparse_at(space, 0);
     }
-    return find_run(space, count, sparse, true);
+    return lowest;
 }
 
 /* Returns how many of the blocks are used for the first time since they came from the kernel. */
@@ -236,11 +245,13 @@ bool jdi_blockset_refill(struct jdi_space *space, struct jdi_blockset *set, size
         size_t room = AO_load(&space->limit_blocks) - AO_load(&space->used_blocks);
         wanted = JDI_MAX(JDI_MIN(wanted, room / 16), run); /* others need the last ones too */
         set->region = first / JDI_REGION_BLOCKS;
-        if (!sparse)
-            space->dense_end = JDI_MAX(space->dense_end, set->region + 1);
         set->bits = ~space->regions[set->region].taken & UINT64_MAX << first % JDI_REGION_BLOCKS;
         for (size_t count = count_bits(set->bits); count > wanted; count--)
             set->bits ^= (uint64_t)1 << (63 - __builtin_clzll(set->bits));
+        if (!sparse) {
+            space->dense_end = JDI_MAX(space->dense_end, set->region + 1);
+            space->dense_blocks += count_bits(set->bits);
+        }
         fresh = claim(space, set->region, set->bits);
         note_growth(space, first, fresh, sparse);
     }

@@ -135,10 +135,10 @@ struct jdi_space {
     size_t table_bytes[JDI_TABLES]; /* mapped of each */
     /* For dense and for sparse objects: no free run of that length starts in a lower region. */
     unsigned search[2][JDI_REGION_BLOCKS + 1];
-    size_t lowest_freed;                  /* a region; `search` has yet to be lowered to it */
-    size_t dense_end;                     /* since the last pause, dense sets took lower regions */
-    size_t sparse_from;                   /* sparse objects leave lower regions to those sets */
-    size_t trim_from;                     /* no free resident block lies at or above it */
+    size_t lowest_freed;            /* a region; `search` has yet to be lowered to it */
+    size_t dense_end, dense_blocks; /* below that region, dense sets took so many since a pause */
+    size_t sparse_from, dense_need; /* the same of earlier periods, fading; see blocks.c */
+    size_t trim_from;               /* no free resident block lies at or above it */
     size_t new_blocks, new_sparse_blocks; /* lately used for the first time; see blocks.c */
     size_t unswapped_blocks;              /* fresh ones, for which others may yet be returned */
     AO_t growing_at;                      /* a huge page after which to prepare more, or 0 */
