@@ -334,9 +334,9 @@ JDI_ALWAYS_INLINE void drain(jd_tracer *tracer, size_t limit, enum jdi_aim aim)
             continue;
         }
         budget -= count * ENTRY_COST;
+        struct progress at = {take_batch(view, top, next, count), gray->ceiling, 0};
         if (end == batch + BATCH && !lies_close(batch))
             prefetch_targets(view, batch);
-        struct progress at = {take_batch(view, top, next, count), gray->ceiling, 0};
         for (const uintptr_t *entry = batch; entry < end; entry++)
             at = scan(tracer, view, at, *entry, aim);
         top = at.top;
