@@ -74,6 +74,24 @@ START_TEST(but_only_for_about_as_long_as_that_has_lasted)
 }
 END_TEST
 
+START_TEST(and_where_the_stores_are_made_by_brief_threads)
+{
+    enum { ROUNDS = 256 };
+    jd_thread *thread = open_heap("workers=0");
+    struct link **array = old_array(thread);
+    size_t calls = 0;
+    for (size_t visit = 0; visit < STORES / SLOTS / ROUNDS; visit++) {
+        jd_thread_detach(thread);
+        thread = attach();
+        must_alloc(thread, JD_DATA, 16 * JDI_KIB);
+        for (size_t i = 0; i < ROUNDS; i++)
+            store_all_again(thread, array);
+        calls += thread->barrier_calls;
+    }
+    ck_assert_uint_lt(calls, STORES / 2);
+}
+END_TEST
+
 START_TEST(it_stays_on_for_a_program_that_also_makes_much_garbage)
 {
     jd_thread *thread = open_heap("workers=0");
@@ -164,6 +182,7 @@ Suite *test_suite(void)
     tcase_add_test(group, the_barrier_is_turned_off_and_what_is_stored_meanwhile_lives);
     tcase_add_test(group, so_it_is_in_a_small_heap_whose_new_objects_survive);
     tcase_add_test(group, but_only_for_about_as_long_as_that_has_lasted);
+    tcase_add_test(group, and_where_the_stores_are_made_by_brief_threads);
     tcase_add_test(group, it_stays_on_for_a_program_that_also_makes_much_garbage);
     tcase_add_test(group, it_stays_on_for_the_verifier_and_brings_no_pause);
     tcase_add_test(group, finalizable_garbage_does_not_pile_up_between_bursts_of_stores);

@@ -43,8 +43,6 @@ static size_t close_threads(jd_heap *heap, struct jdi_pause_cost *cost)
         allocator->opened_bytes = thread->old_bytes = 0;
         thread->claimed = thread->credit = thread->finalizers = 0;
     }
-    /* The world's count is coarse, but has the calls of threads that are gone. */
-    cost->barrier_calls = JDI_MAX(cost->barrier_calls, AO_load(&heap->world->barrier_calls));
     cost->unfilled_bytes = JDI_MIN(cost->unfilled_bytes, cost->claimed_bytes);
     return born_old;
 }

@@ -83,6 +83,7 @@ void jdi_world_remove(struct jdi_world *world, jd_thread *thread)
     world->heir->allocator.opened_bytes += allocator->opened_bytes;
     world->heir->old_bytes += thread->old_bytes;
     world->heir->finalizers += thread->finalizers;
+    world->heir->barrier_calls += thread->barrier_calls - thread->calls_at_pause;
     size_t tied = 0;
     while (allocator->spans) {
         size_t head = allocator->spans;
