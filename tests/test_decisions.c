@@ -291,6 +291,37 @@ START_TEST(buffers_get_fresh_pages_only_while_they_inherit_what_they_will_not_wr
 }
 END_TEST
 
+START_TEST(huge_pages_lie_further_ahead_of_a_heap_that_grows_faster)
+{
+    const uint64_t fast = JDI_MILLISECOND / 2, slow = 20 * JDI_MILLISECOND;
+    ck_assert_uint_eq(jdi_pages_ahead(60 * MIB, fast), 4);
+    ck_assert_uint_eq(jdi_pages_ahead(60 * MIB, slow), 1);
+    ck_assert_uint_eq(jdi_pages_ahead(8 * GIB, slow), 1);
+    ck_assert_uint_eq(jdi_pages_ahead(8 * GIB, 0), 4);
+    ck_assert_uint_eq(jdi_pages_ahead(16 * MIB, fast), 1); /* more would show in a small heap */
+}
+END_TEST
+
+static size_t headroom_of(enum jdi_recorder recorder, size_t live_bytes, uint64_t work_ms)
+{
+    begin(recorder);
+    const struct jdi_cycle_cost cost = {.live_bytes = live_bytes,
+                                        .promoted_bytes = live_bytes,
+                                        .total_allocated = GIB,
+                                        .period_ns = 100 * JDI_MILLISECOND,
+                                        .work_ns = work_ms * JDI_MILLISECOND};
+    return jdi_plan_cycle(&settings, &cost).goal - live_bytes;
+}
+
+START_TEST(a_middling_heap_gets_more_headroom_while_its_cycles_take_much_time)
+{
+    ck_assert_uint_eq(headroom_of(JDI_BY_BARRIER, 80 * MIB, 50), (16 + 12) * MIB);
+    ck_assert_uint_eq(headroom_of(JDI_BY_BARRIER, 10 * MIB, 50), (2 + 7) * MIB);
+    ck_assert_uint_eq(headroom_of(JDI_BY_BARRIER, 80 * MIB, 0), (16 + 1) * MIB);
+    ck_assert_uint_eq(headroom_of(JDI_BY_PAGES, 80 * MIB, 50), (16 + 6) * MIB);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("decisions");
@@ -308,5 +339,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);
     tcase_add_test(tcase, a_huge_request_waits_only_for_a_cycle_that_is_quick_and_may_serve_it);
     tcase_add_test(tcase, buffers_get_fresh_pages_only_while_they_inherit_what_they_will_not_write);
+    tcase_add_test(tcase, huge_pages_lie_further_ahead_of_a_heap_that_grows_faster);
+    tcase_add_test(tcase, a_middling_heap_gets_more_headroom_while_its_cycles_take_much_time);
     return suite;
 }

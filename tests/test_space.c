@@ -67,6 +67,74 @@ START_TEST(every_granule_leads_to_its_cell)
 }
 END_TEST
 
+/* A young span in which all but `free` cells have survived. It becomes the head of `list`. */
+static size_t add_survivors(unsigned *list, jd_kind kind, unsigned number, size_t free)
+{
+    struct jdi_class size = space.classes[number];
+    size_t head = jdi_blocks_take(&space, size.blocks, false);
+    ck_assert_uint_ne(head, 0);
+    jdi_span_begin(&space, head, kind, number);
+    space.blocks[head] &= ~(jdi_block){.route = JDI_ROUTE_UNREACHED}.bits;
+    for (size_t cell = free; cell < size.cells; cell++)
+        *jdi_mark_at(&space, head * JDI_BLOCK + cell * size.cell_bytes) = space.colour;
+    jdi_span_link(&space, list, head);
+    return head;
+}
+
+static bool is_reused(size_t cell_bytes, size_t free)
+{
+    unsigned list = 0, number = jdi_class_of(cell_bytes);
+    size_t head = add_survivors(&list, JD_DATA, number, free);
+    jdi_spans_sweep_young(&space, list, 1);
+    return jdi_span_reuse(&space, JD_DATA, number) == head;
+}
+
+START_TEST(a_span_is_reused_if_it_yields_enough_cells_or_room_is_short)
+{
+    ck_assert(is_reused(32, 16) && !is_reused(32, 15)); /* of 128 */
+    ck_assert(is_reused(16, 32) && !is_reused(16, 31)); /* of 256 */
+    ck_assert(is_reused(256, 4) && !is_reused(256, 3)); /* of 16 */
+    space.use_every_cell = true;
+    ck_assert(is_reused(32, 1) && !is_reused(32, 0));
+}
+END_TEST
+
+/* There are more kinds and sizes than a sweep has chains for. */
+START_TEST(a_sweep_offers_each_span_once_to_its_own_kind_and_size)
+{
+    enum { ROUNDS = 3 };
+    unsigned list = 0;
+    size_t count = 0;
+    for (int round = 0; round < ROUNDS; round++)
+        for (unsigned number = 0; number < JD_ABI_RUNS; number++)
+            for (jd_kind kind = JD_DATA; kind <= JD_REFS; kind++, count++)
+                add_survivors(&list, kind, number, space.classes[number].cells - 1);
+    jdi_spans_sweep_young(&space, list, count);
+
+    for (unsigned number = 0; number < JD_ABI_RUNS; number++) {
+        for (jd_kind kind = JD_DATA; kind <= JD_REFS; kind++) {
+            for (int round = 0; round < ROUNDS; round++) {
+                size_t head = jdi_span_reuse(&space, kind, number);
+                jdi_block block = jdi_block_at(&space, head * JDI_BLOCK);
+                ck_assert(block.kind == kind && block.size_class == number);
+            }
+            ck_assert_uint_eq(jdi_span_reuse(&space, kind, number), 0);
+        }
+    }
+}
+END_TEST
+
+START_TEST(the_pace_of_growth_is_measured)
+{
+    ck_assert_uint_ne(jdi_blocks_take(&space, JDI_HUGE_PAGE_BYTES / JDI_BLOCK, false), 0);
+    ck_assert_uint_ge(space.ns_per_page, 10 * JDI_MILLISECOND); /* one object is no trend */
+    space.ns_per_page = 10 * JDI_SECOND;
+    for (int page = 0; page < 7; page++)
+        ck_assert_uint_ne(jdi_blocks_take(&space, JDI_HUGE_PAGE_BYTES / JDI_BLOCK, false), 0);
+    ck_assert_uint_lt(space.ns_per_page, 2 * JDI_SECOND); /* however long that took */
+}
+END_TEST
+
 struct run {
     size_t first, count;
 };
@@ -296,6 +364,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, no_size_above_128_bytes_wastes_more_than_a_fifth);
     tcase_add_test(tests, the_inline_allocator_uses_the_same_classes);
     tcase_add_test(tests, every_granule_leads_to_its_cell);
+    tcase_add_test(tests, a_span_is_reused_if_it_yields_enough_cells_or_room_is_short);
+    tcase_add_test(tests, a_sweep_offers_each_span_once_to_its_own_kind_and_size);
+    tcase_add_test(tests, the_pace_of_growth_is_measured);
     tcase_add_test(tests, blocks_are_taken_lowest_first_up_to_the_limit);
     tcase_add_test(tests, sparse_objects_are_placed_lowest_first_above_the_latest_cells);
     tcase_add_loop_test(tests, a_sparse_object_takes_the_room_of_cells_when_there_is_no_other, 0,

@@ -70,7 +70,8 @@ void jdi_paging_renew(jd_thread *thread, size_t head, size_t blocks)
 bool jdi_paging_prepare_one(void *heap)
 {
     struct jdi_space *space = ((jd_heap *)heap)->space;
-    return jdi_blocks_prepare(space, jdi_pages_ahead(jdi_space_resident(space)));
+    size_t ahead = jdi_pages_ahead(jdi_space_resident(space), AO_load(&space->ns_per_page));
+    return jdi_blocks_prepare(space, ahead);
 }
 
 static void *prepare_unaided(void *heap)

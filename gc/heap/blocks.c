@@ -14,6 +14,10 @@
 #include "os/memory.h"
 #include "os/window.h"
 
+#define STANDSTILL_NS                                                                              \
+    (20 * JDI_MILLISECOND) /* a longer one would hide the next burst of growth                     \
+                            */
+
 enum {
     HUGE_BLOCKS = JDI_HUGE_PAGE_BYTES / JDI_BLOCK,
     HUGE_REGIONS = HUGE_BLOCKS / JDI_REGION_BLOCKS,
@@ -185,7 +189,7 @@ static size_t claim(struct jdi_space *space, size_t index, uint64_t bits)
     return fresh;
 }
 
-/* Once for each half of a huge page that the heap grows by, judges whether it grows densely. The
+/* Once for each half of a huge page that the heap grows by, judges how densely and how fast. The
  * fresh blocks are for objects of `each`, and a sparse one may leave all but its first untouched.
  */
 static void note_growth(struct jdi_space *space, size_t last_block, size_t fresh, size_t each,
@@ -202,6 +206,11 @@ static void note_growth(struct jdi_space *space, size_t last_block, size_t fresh
                  AO_load(&space->resident_blocks) >= SMALL_HEAP_BLOCKS;
     bool wanted = wish == JDI_HUGE_ALWAYS || (wish == JDI_HUGE_WHERE_DENSE && dense);
     AO_store(&space->growing_at, wanted && jdi_has_huge_pages() ? last_block / HUGE_BLOCKS + 1 : 0);
+
+    /* A large object counts as no more than half a page, since it need not have a successor. */
+    uint64_t now = jdi_now(), per_page = 2 * JDI_MIN(now - space->judged_ns, STANDSTILL_NS);
+    AO_store(&space->ns_per_page, (3 * AO_load(&space->ns_per_page) + per_page) / 4);
+    space->judged_ns = now;
     space->new_blocks = 0;
 }
 

@@ -140,9 +140,11 @@ struct jdi_space {
     size_t sparse_from, dense_need; /* the same of earlier periods, fading; see blocks.c */
     size_t trim_from;               /* no free resident block lies at or above it */
     size_t new_blocks;       /* used for the first time since the heap's growth was last judged */
+    uint64_t judged_ns;      /* when that was */
     double untouched_share;  /* of its latest growth, at worst */
     size_t unswapped_blocks; /* fresh ones, for which others may yet be returned */
     AO_t growing_at;         /* a huge page after which to prepare more, or 0 */
+    AO_t ns_per_page;        /* how long it has lately taken to grow by one */
     AO_t refusal;            /* static text: why the range last failed to grow */
     /* In blocks; none beyond it was ever taken. Acquiring it shows the tables mapped that far. */
     AO_t frontier;

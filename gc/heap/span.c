@@ -9,20 +9,25 @@
 #include "os/window.h"
 
 enum {
-    REUSE_SHARE = 8,        /* a span with less than this share free is not worth a visit */
+    CHAINS = 64,
     SPARSE_GRANULES = 16,   /* from here on, one mark for each cell beats a vector at a time */
     BLIND_BLOCKS = 16,      /* that are cleared without a look, from one that was written */
     DISCARD_BLOCKS = 4096,  /* from here on, fresh pages beat clearing the old ones at once */
     OWN_HUGE_BLOCKS = 1024, /* from here on, an object may get huge pages as it touches them */
 };
 
+/* To reuse a span costs the same cache misses however few cells it yields. So a fifth of them must
+ * be free, or an eighth if that is many. */
+enum { REUSE_SHARE = 5, REUSE_SHARE_IF_MANY = 8, MANY_CELLS = 16 };
+
 typedef unsigned char __attribute__((vector_size(16), may_alias)) mark_vector;
 typedef uint64_t __attribute__((vector_size(16), may_alias)) word_vector;
 
-/* Spans of one kind and size on their way to its stack, which all threads share. */
+/* Spans of one kind and size on their way to its stack, which all threads share. A sweep meets the
+ * sizes in any order, so it gathers many chains at once. */
 struct chain {
     unsigned *stack;
-    size_t first, last;
+    unsigned first, last;
 };
 
 static void offer_chain(struct jdi_space *space, struct chain *chain)
@@ -35,15 +40,22 @@ static void offer_chain(struct jdi_space *space, struct chain *chain)
         AO_int_store(&space->spans[chain->last].next, top);
         JDI_DELICATE();
         /* Release: pairs with the acquire in jdi_span_reuse. */
-    } while (!AO_int_compare_and_swap_release(chain->stack, top, (unsigned)chain->first));
+    } while (!AO_int_compare_and_swap_release(chain->stack, top, chain->first));
     chain->stack = NULL;
 }
 
-static void offer(struct jdi_space *space, struct chain *chain, jdi_block block)
+static void offer_chains(struct jdi_space *space, struct chain chains[CHAINS])
+{
+    for (size_t i = 0; i < CHAINS; i++)
+        offer_chain(space, &chains[i]);
+}
+
+static void offer(struct jdi_space *space, struct chain chains[CHAINS], jdi_block block)
 {
     unsigned *stack = &space->partial[block.kind][block.size_class];
+    struct chain *chain = &chains[(block.size_class + block.kind * CHAINS / 3) % CHAINS];
     if (chain->stack == stack) {
-        AO_int_store(&space->spans[block.head].next, (unsigned)chain->first);
+        AO_int_store(&space->spans[block.head].next, chain->first);
         chain->first = block.head;
     } else {
         offer_chain(space, chain);
@@ -53,12 +65,13 @@ static void offer(struct jdi_space *space, struct chain *chain, jdi_block block)
 
 /* Spans that are reused lie all over the heap. Inline, because gcc takes a function that only
  * prefetches for one without effect, and drops the calls. */
-JDI_ALWAYS_INLINE void prefetch_span(const struct jdi_space *space, size_t head)
+JDI_ALWAYS_INLINE void prefetch_span(const struct jdi_space *space, size_t head, jd_kind kind)
 {
     __builtin_prefetch(&space->spans[head], 1);
     __builtin_prefetch(&space->blocks[head]);
     __builtin_prefetch(&space->watermarks[head], 1);
-    __builtin_prefetch(space->armed + head * (JDI_BLOCK / JDI_ARMED_SHARE), 1);
+    if (kind != JD_DATA)
+        __builtin_prefetch(space->armed + head * (JDI_BLOCK / JDI_ARMED_SHARE), 1);
     for (size_t line = 0; line < JDI_BLOCK_GRANULES; line += JDI_CACHE_LINE)
         __builtin_prefetch(jdi_mark_at(space, head * JDI_BLOCK) + line);
 }
@@ -72,7 +85,7 @@ size_t jdi_span_reuse(struct jdi_space *space, jd_kind kind, unsigned size_class
         next = top ? jdi_span_next(space, top) : 0;
     } while (top && !AO_int_compare_and_swap(stack, top, (unsigned)next));
     if (next)
-        prefetch_span(space, next);
+        prefetch_span(space, next, kind);
     return top;
 }
 
@@ -299,8 +312,8 @@ static unsigned count_old(struct jdi_space *space, jdi_block block, bool sweepin
 bool jdi_span_reusable(const struct jdi_space *space, jdi_block block)
 {
     size_t cells = jdi_span_cells(space, block), free = cells - space->spans[block.head].old_cells;
-    return block.granules && free &&
-           (free * REUSE_SHARE >= cells || AO_load(&space->use_every_cell));
+    size_t share = free >= MANY_CELLS ? REUSE_SHARE_IF_MANY : REUSE_SHARE;
+    return block.granules && free && (free * share >= cells || AO_load(&space->use_every_cell));
 }
 
 void jdi_spans_promote(struct jdi_space *space, size_t list)
@@ -325,13 +338,13 @@ struct jdi_survivors jdi_spans_sweep_young(struct jdi_space *space, size_t list,
 {
     struct jdi_survivors survivors = {0};
     struct jdi_blockset batch = {0};
-    struct chain chain = {0};
+    struct chain chains[CHAINS] = {0};
     for (size_t head = list, seen = 0; head; head = list, seen++) {
         jdi_block block = jdi_block_at(space, head * JDI_BLOCK);
         struct jdi_span *span = &space->spans[head];
         list = jdi_span_next(space, head);
         if (span->old_cells && list)
-            prefetch_span(space, list);
+            prefetch_span(space, list, JD_REFS); /* its kind is not known yet */
         bool unreached = block.route & JDI_ROUTE_UNREACHED;
         JDI_DEBUG_CHECK(!unreached || count_old(space, block, false) == 0);
         unsigned old_cells = unreached ? 0 : count_old(space, block, false);
@@ -347,9 +360,9 @@ struct jdi_survivors jdi_spans_sweep_young(struct jdi_space *space, size_t list,
         if (!old_cells)
             retire(space, &batch, block);
         else if (jdi_span_reusable(space, block))
-            offer(space, &chain, block);
+            offer(space, chains, block);
     }
-    offer_chain(space, &chain);
+    offer_chains(space, chains);
     jdi_blockset_free(space, &batch);
     AO_fetch_and_add(&space->old_bytes, survivors.bytes);
     return survivors;
@@ -364,7 +377,7 @@ void jdi_spans_begin_sweep(struct jdi_space *space)
 struct jdi_swept jdi_spans_sweep(struct jdi_space *space, size_t first, size_t end)
 {
     struct jdi_swept swept = {0};
-    struct chain chain = {0};
+    struct chain chains[CHAINS] = {0};
     struct jdi_blockset batch = {0};
     for (size_t head = first; head < end; head++) {
         struct jdi_span *span = &space->spans[head];
@@ -390,9 +403,9 @@ struct jdi_swept jdi_spans_sweep(struct jdi_space *space, size_t first, size_t e
         swept.stranded_bytes += (size_t)span->blocks * JDI_BLOCK - usable * cell_bytes;
         AO_char_store(&span->swept, space->sweep_epoch);
         if (reusable)
-            offer(space, &chain, block);
+            offer(space, chains, block);
     }
-    offer_chain(space, &chain);
+    offer_chains(space, chains);
     jdi_blockset_free(space, &batch);
     AO_fetch_and_add(&space->old_bytes, -swept.died_bytes);
     return swept;

@@ -13,6 +13,9 @@
 #include "os/sync.h"
 
 #define STRETCH_BYTES (64 * JDI_KIB) /* a thread in debt helps for one stretch for each */
+#define LEAD_NS                                                                                    \
+    (4 * JDI_MILLISECOND) /* a worker may be busy with a sweep or a pause for so long              \
+                           */
 
 enum {
     FAULTED_PER_NS = 4, /* bytes of fresh memory */
@@ -173,9 +176,12 @@ size_t jdi_requests_to_spare(size_t last_spared, size_t request_bytes, size_t fr
     return freed_bytes >= request_bytes / 2 ? 0 : JDI_MIN(4 * last_spared + 1, MOST_SPARED);
 }
 
-size_t jdi_pages_ahead(size_t resident_bytes)
+/* A page that the program reaches first stays small for good, but those that are ahead of it when
+ * it stops growing are wasted. */
+size_t jdi_pages_ahead(size_t resident_bytes, uint64_t ns_per_page)
 {
-    return jdi_clamp((double)resident_bytes / (64 * JDI_MIB), 1, 4);
+    size_t most = jdi_clamp((double)resident_bytes / (12 * JDI_MIB), 1, 4);
+    return jdi_clamp(1 + (double)LEAD_NS / (double)(ns_per_page + 1), 1, most);
 }
 
 /* Fresh pages are in vain where a buffer will write those that it has inherited. That is likely if

@@ -20,14 +20,15 @@ static size_t headroom_for(const struct jdi_settings *settings, const struct jdi
     size_t scanned = JDI_MIN(cost->scanned_bytes, base), stacks = cost->scanned_bytes - scanned;
     size_t usual = (base + cost->external_bytes) / 5 + cost->root_bytes / 3 + stacks / 16;
     size_t small = small_heap_headroom(cost->total_allocated);
+    size_t most = usual + small + scanned / 20 * 9 + stacks / 16;
     /* In a large heap the fixed costs in memory, such as the nursery, no longer count. */
-    size_t most = usual + small + scanned / 20 * 9 + (scanned - JDI_MIN(scanned, LARGE_HEAP)) / 5 +
-                  stacks / 16;
+    size_t extra = (scanned - JDI_MIN(scanned, LARGE_HEAP)) / 5;
     if (settings->recorder != JDI_BY_BARRIER) /* a cycle then costs far more than its work */
-        return most;
+        return most + extra;
+    extra = JDI_MAX(extra, JDI_MIN(small, base / 10)); /* and in a middling one they count less */
     /* A small heap's share costs little memory, so it is given sooner than the rest. */
     size_t least = usual + jdi_clamp(4 * CYCLE_SHARE * per_cycle, JDI_MIB, small);
-    return jdi_clamp(CYCLE_SHARE * per_cycle, least, most);
+    return jdi_clamp(CYCLE_SHARE * per_cycle, least, most + extra);
 }
 
 struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,

@@ -220,7 +220,7 @@ bool jdi_collects_first(struct jdi_large_request request);
 size_t jdi_requests_to_spare(size_t last_spared, size_t request_bytes, size_t freed_bytes);
 
 /* How many huge pages to fault in ahead of a heap that grows. */
-size_t jdi_pages_ahead(size_t resident_bytes);
+size_t jdi_pages_ahead(size_t resident_bytes, uint64_t ns_per_page);
 
 /* Buffers that are barely written, and change places, would in time make every page resident. So
  * one in so many gets fresh pages, or none if that is 0. The next figure follows from two samples:
