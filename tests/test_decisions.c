@@ -313,12 +313,27 @@ static size_t headroom_of(enum jdi_recorder recorder, size_t live_bytes, uint64_
     return jdi_plan_cycle(&settings, &cost).goal - live_bytes;
 }
 
-START_TEST(a_middling_heap_gets_more_headroom_while_its_cycles_take_much_time)
+START_TEST(objects_without_references_add_some_headroom_while_cycles_take_much_time)
 {
     ck_assert_uint_eq(headroom_of(JDI_BY_BARRIER, 80 * MIB, 50), (16 + 12) * MIB);
-    ck_assert_uint_eq(headroom_of(JDI_BY_BARRIER, 10 * MIB, 50), (2 + 7) * MIB);
+    ck_assert_uint_eq(headroom_of(JDI_BY_BARRIER, 10 * MIB, 50), (2 + 8) * MIB);
     ck_assert_uint_eq(headroom_of(JDI_BY_BARRIER, 80 * MIB, 0), (16 + 1) * MIB);
     ck_assert_uint_eq(headroom_of(JDI_BY_PAGES, 80 * MIB, 50), (16 + 6) * MIB);
+}
+END_TEST
+
+START_TEST(early_pauses_with_few_stores_do_not_keep_the_barrier_off_later)
+{
+    begin(JDI_BY_BARRIER);
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    struct jdi_pause_cost cost = {.cycle = {MIB, 2 * MIB, 3 * MIB, false, 0}};
+    cost.claimed_bytes = cost.allocated_bytes = plan.nursery_bytes / 4;
+    for (int pause = 0; pause < 1000; pause++)
+        plan = jdi_plan_pause(&settings, &plan, &cost);
+    cost.barrier_calls = 1 << 20;
+    plan = jdi_plan_pause(&settings, &plan, &cost);
+    ck_assert_int_eq(plan.mode, JDI_PROMOTE);
+    ck_assert_uint_le(plan.untraced_bytes, MIB);
 }
 END_TEST
 
@@ -340,6 +355,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, a_huge_request_waits_only_for_a_cycle_that_is_quick_and_may_serve_it);
     tcase_add_test(tcase, buffers_get_fresh_pages_only_while_they_inherit_what_they_will_not_write);
     tcase_add_test(tcase, huge_pages_lie_further_ahead_of_a_heap_that_grows_faster);
-    tcase_add_test(tcase, a_middling_heap_gets_more_headroom_while_its_cycles_take_much_time);
+    tcase_add_test(tcase, objects_without_references_add_some_headroom_while_cycles_take_much_time);
+    tcase_add_test(tcase, early_pauses_with_few_stores_do_not_keep_the_barrier_off_later);
     return suite;
 }

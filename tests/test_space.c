@@ -91,8 +91,7 @@ static bool is_reused(size_t cell_bytes, size_t free)
 
 START_TEST(a_span_is_reused_if_it_yields_enough_cells_or_room_is_short)
 {
-    ck_assert(is_reused(32, 16) && !is_reused(32, 15)); /* of 128 */
-    ck_assert(is_reused(16, 32) && !is_reused(16, 31)); /* of 256 */
+    ck_assert(is_reused(32, 26) && !is_reused(32, 25)); /* of 128 */
     ck_assert(is_reused(256, 4) && !is_reused(256, 3)); /* of 16 */
     space.use_every_cell = true;
     ck_assert(is_reused(32, 1) && !is_reused(32, 0));

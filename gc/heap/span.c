@@ -9,22 +9,19 @@
 #include "os/window.h"
 
 enum {
-    CHAINS = 64,
+    REUSE_SHARE = 5,        /* a span with less than this share free is not worth its misses */
     SPARSE_GRANULES = 16,   /* from here on, one mark for each cell beats a vector at a time */
     BLIND_BLOCKS = 16,      /* that are cleared without a look, from one that was written */
     DISCARD_BLOCKS = 4096,  /* from here on, fresh pages beat clearing the old ones at once */
     OWN_HUGE_BLOCKS = 1024, /* from here on, an object may get huge pages as it touches them */
 };
 
-/* To reuse a span costs the same cache misses however few cells it yields. So a fifth of them must
- * be free, or an eighth if that is many. */
-enum { REUSE_SHARE = 5, REUSE_SHARE_IF_MANY = 8, MANY_CELLS = 16 };
-
 typedef unsigned char __attribute__((vector_size(16), may_alias)) mark_vector;
 typedef uint64_t __attribute__((vector_size(16), may_alias)) word_vector;
 
-/* Spans of one kind and size on their way to its stack, which all threads share. A sweep meets the
- * sizes in any order, so it gathers many chains at once. */
+enum { CHAINS = 64 }; /* that a sweep gathers at once, since it meets the sizes in any order */
+
+/* Spans of one kind and size on their way to its stack, which all threads share. */
 struct chain {
     unsigned *stack;
     unsigned first, last;
@@ -312,8 +309,8 @@ static unsigned count_old(struct jdi_space *space, jdi_block block, bool sweepin
 bool jdi_span_reusable(const struct jdi_space *space, jdi_block block)
 {
     size_t cells = jdi_span_cells(space, block), free = cells - space->spans[block.head].old_cells;
-    size_t share = free >= MANY_CELLS ? REUSE_SHARE_IF_MANY : REUSE_SHARE;
-    return block.granules && free && (free * share >= cells || AO_load(&space->use_every_cell));
+    return block.granules && free &&
+           (free * REUSE_SHARE >= cells || AO_load(&space->use_every_cell));
 }
 
 void jdi_spans_promote(struct jdi_space *space, size_t list)

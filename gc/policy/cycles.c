@@ -4,7 +4,7 @@
 #include "os/check.h"
 
 #define GOAL_LAPSE_NS 2e9
-#define LARGE_HEAP (96 * JDI_MIB)
+#define LARGE_HEAP (160 * JDI_MIB)
 #define CYCLE_SHARE 16 /* cycles should take no more than this part of one CPU */
 
 /* Keeps a small heap from collecting all the time, once the program has shown that it is busy. */
@@ -20,15 +20,16 @@ static size_t headroom_for(const struct jdi_settings *settings, const struct jdi
     size_t scanned = JDI_MIN(cost->scanned_bytes, base), stacks = cost->scanned_bytes - scanned;
     size_t usual = (base + cost->external_bytes) / 5 + cost->root_bytes / 3 + stacks / 16;
     size_t small = small_heap_headroom(cost->total_allocated);
-    size_t most = usual + small + scanned / 20 * 9 + stacks / 16;
     /* In a large heap the fixed costs in memory, such as the nursery, no longer count. */
-    size_t extra = (scanned - JDI_MIN(scanned, LARGE_HEAP)) / 5;
+    size_t most = usual + small + scanned / 20 * 9 + (scanned - JDI_MIN(scanned, LARGE_HEAP)) / 5 +
+                  stacks / 16;
     if (settings->recorder != JDI_BY_BARRIER) /* a cycle then costs far more than its work */
-        return most + extra;
-    extra = JDI_MAX(extra, JDI_MIN(small, base / 10)); /* and in a middling one they count less */
+        return most;
+    /* What is not scanned must still be swept and refilled, which costs more in a full heap. */
+    most += JDI_MIN((base - scanned) / 5, small);
     /* A small heap's share costs little memory, so it is given sooner than the rest. */
     size_t least = usual + jdi_clamp(4 * CYCLE_SHARE * per_cycle, JDI_MIB, small);
-    return jdi_clamp(CYCLE_SHARE * per_cycle, least, most + extra);
+    return jdi_clamp(CYCLE_SHARE * per_cycle, least, most);
 }
 
 struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,

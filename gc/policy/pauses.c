@@ -177,8 +177,10 @@ static void judge_barrier(const struct jdi_settings *settings, struct jdi_pause_
     plan->needs_barrier = settings->recorder == JDI_BY_BARRIER &&
                           (settings->always_trace || cost->finalizers > 0 || plan->hid_finalizers);
     bool loss = jdi_barrier_is_a_loss(plan, cost->barrier_calls, died_young(cost));
-    plan->unpaid_bytes =
-        was_full(last, cost) && !loss ? 0 : last->unpaid_bytes + cost->allocated_bytes;
+    if (loss || last->mode != JDI_MINOR)
+        plan->unpaid_bytes += cost->allocated_bytes;
+    else if (was_full(last, cost))
+        plan->unpaid_bytes = 0;
     if (!loss)
         return;
     plan->losses = JDI_MAX(last->losses + 1, LOSSES_TO_PROMOTE);

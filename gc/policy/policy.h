@@ -145,9 +145,9 @@ struct jdi_pause_plan {
     double in_hand_bytes;  /* survivors that any pause would have: what threads are working on */
     unsigned losses;       /* minor pauses in a row that cost more than they saved */
     size_t untraced_bytes; /* left to promote before survival is measured again */
-    size_t unpaid_bytes; /* allocated since a full minor pause last found the barrier worthwhile */
-    bool hid_finalizers; /* some were promoted without tracing since a cycle last marked */
-    size_t retraced;     /* by the latest minor pause */
+    size_t unpaid_bytes;   /* allocated while the barrier was off or a loss, since it last paid */
+    bool hid_finalizers;   /* some were promoted without tracing since a cycle last marked */
+    size_t retraced;       /* by the latest minor pause */
     bool serves;     /* far more threads allocate than can run, so they mostly wait for requests */
     double running;  /* threads that pauses have lately had to stop, besides the leader */
     double load;     /* the share of the CPUs that a service has lately used, outside marking */
