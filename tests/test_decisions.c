@@ -302,6 +302,19 @@ START_TEST(huge_pages_lie_further_ahead_of_a_heap_that_grows_faster)
 }
 END_TEST
 
+START_TEST(the_program_faults_them_in_only_if_it_has_every_cpu_and_that_is_brief)
+{
+    const uint64_t brief = JDI_MILLISECOND / 4, slow = 10 * JDI_MILLISECOND;
+    begin(JDI_BY_BARRIER);
+    ck_assert(jdi_worker_takes_faults(&settings, 3, brief));
+    ck_assert(!jdi_worker_takes_faults(&settings, 4, brief));
+    ck_assert(jdi_worker_takes_faults(&settings, 4, slow));
+    ck_assert(jdi_worker_takes_faults(&settings, 4, 0));
+    settings.cpus = 1; /* where a worker's fault stops it just as long */
+    ck_assert(!jdi_worker_takes_faults(&settings, 1, slow));
+}
+END_TEST
+
 static size_t headroom_of(enum jdi_recorder recorder, size_t live_bytes, uint64_t work_ms)
 {
     begin(recorder);
@@ -355,6 +368,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, a_huge_request_waits_only_for_a_cycle_that_is_quick_and_may_serve_it);
     tcase_add_test(tcase, buffers_get_fresh_pages_only_while_they_inherit_what_they_will_not_write);
     tcase_add_test(tcase, huge_pages_lie_further_ahead_of_a_heap_that_grows_faster);
+    tcase_add_test(tcase, the_program_faults_them_in_only_if_it_has_every_cpu_and_that_is_brief);
     tcase_add_test(tcase, objects_without_references_add_some_headroom_while_cycles_take_much_time);
     tcase_add_test(tcase, early_pauses_with_few_stores_do_not_keep_the_barrier_off_later);
     return suite;

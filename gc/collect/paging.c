@@ -1,10 +1,12 @@
 /* Returning free memory and what buffers have left behind, and faulting huge pages in ahead of a
- * heap that grows. Such a fault can take many milliseconds. A worker takes it, since any further
- * thread would take the program's CPU, and as the pool's errand, so that neither a pause nor the
- * end of a cycle waits for it. */
+ * heap that grows. Such a fault can take many milliseconds. Mostly a worker takes it, since any
+ * further thread would take the program's CPU, and as the pool's errand, so that neither a pause
+ * nor the end of a cycle waits for it. */
 #include "collect/paging.h"
 
 #include "collect/cycle.h"
+#include "collect/pacer.h"
+#include "collect/pause.h"
 #include "mutator/thread.h"
 #include "os/window.h"
 #include "policy/policy.h"
@@ -70,8 +72,14 @@ void jdi_paging_renew(jd_thread *thread, size_t head, size_t blocks)
 bool jdi_paging_prepare_one(void *heap)
 {
     struct jdi_space *space = ((jd_heap *)heap)->space;
+    AO_t *fault_ns = &((jd_heap *)heap)->cycle->paging.fault_ns;
     size_t ahead = jdi_pages_ahead(jdi_space_resident(space), AO_load(&space->ns_per_page));
-    return jdi_blocks_prepare(space, ahead);
+    uint64_t start = jdi_now();
+    if (!jdi_blocks_prepare(space, ahead))
+        return false;
+    uint64_t took = jdi_now() - start, before = AO_load(fault_ns);
+    AO_store(fault_ns, JDI_MAX(took, before - before / 4));
+    return true;
 }
 
 static void *prepare_unaided(void *heap)
@@ -83,7 +91,10 @@ static void *prepare_unaided(void *heap)
 void jdi_paging_prepare(jd_thread *thread)
 {
     jd_heap *heap = thread->heap;
-    if (heap->cpus > 1 && jdi_pool_word(heap->pool).workers > 0) {
+    struct jdi_settings settings = jdi_pacer_settings(heap);
+    if (jdi_pool_word(heap->pool).workers > 0 &&
+        jdi_worker_takes_faults(&settings, heap->pause->stopped_threads,
+                                AO_load(&heap->cycle->paging.fault_ns))) {
         jdi_pool_ask_errand(heap->pool);
         return;
     }

@@ -12,12 +12,14 @@ struct jdi_paging {
 
     /* Atomic and relaxed, as they only steer jdi_paging_renew. */
     AO_t buffers, last_sample, renewal_interval;
+
+    AO_t fault_ns; /* atomic and relaxed; the longest that a huge page has lately taken */
 };
 
 /* Returns what exceeds the space's keep_bytes. */
 void jdi_paging_trim(jd_heap *heap);
 
-/* The space wants huge pages prepared. Without workers, the thread does it itself. */
+/* The space wants huge pages prepared. Without a worker that can, the thread does it itself. */
 void jdi_paging_prepare(jd_thread *thread);
 
 /* For a large object without references, whose blocks the thread has just taken. May discard what

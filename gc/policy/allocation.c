@@ -184,6 +184,14 @@ size_t jdi_pages_ahead(size_t resident_bytes, uint64_t ns_per_page)
     return jdi_clamp(1 + (double)LEAD_NS / (double)(ns_per_page + 1), 1, most);
 }
 
+/* A worker without a CPU comes too late, so then the program takes those that are brief. */
+bool jdi_worker_takes_faults(const struct jdi_settings *settings, unsigned running,
+                             uint64_t fault_ns)
+{
+    bool brief = fault_ns > 0 && fault_ns <= 2 * settings->pause_goal_ns;
+    return settings->cpus > 1 && (running < settings->cpus || !brief);
+}
+
 /* Fresh pages are in vain where a buffer will write those that it has inherited. That is likely if
  * they lie in one run or two, if they leave few gaps, or if another buffer got just the same. */
 size_t jdi_renewal_interval(size_t last_interval, uint64_t last_sample, uint64_t sample)

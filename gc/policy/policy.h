@@ -222,6 +222,10 @@ size_t jdi_requests_to_spare(size_t last_spared, size_t request_bytes, size_t fr
 /* How many huge pages to fault in ahead of a heap that grows. */
 size_t jdi_pages_ahead(size_t resident_bytes, uint64_t ns_per_page);
 
+/* And who does that, where so many threads run. `fault_ns` is the longest of late, or 0. */
+bool jdi_worker_takes_faults(const struct jdi_settings *settings, unsigned running,
+                             uint64_t fault_ns);
+
 /* Buffers that are barely written, and change places, would in time make every page resident. So
  * one in so many gets fresh pages, or none if that is 0. The next figure follows from two samples:
  * the resident pages that new buffers have inherited, as bitmaps. */
