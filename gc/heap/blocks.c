@@ -14,9 +14,8 @@
 #include "os/memory.h"
 #include "os/window.h"
 
-#define STANDSTILL_NS                                                                              \
-    (20 * JDI_MILLISECOND) /* a longer one would hide the next burst of growth                     \
-                            */
+/* No gap in growth counts as longer, or it would hide the burst that follows. */
+#define STANDSTILL_NS (20 * JDI_MILLISECOND)
 
 enum {
     HUGE_BLOCKS = JDI_HUGE_PAGE_BYTES / JDI_BLOCK,

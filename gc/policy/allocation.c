@@ -12,10 +12,8 @@
 #include "os/check.h"
 #include "os/sync.h"
 
-#define STRETCH_BYTES (64 * JDI_KIB) /* a thread in debt helps for one stretch for each */
-#define LEAD_NS                                                                                    \
-    (4 * JDI_MILLISECOND) /* a worker may be busy with a sweep or a pause for so long              \
-                           */
+#define STRETCH_BYTES (64 * JDI_KIB)  /* a thread in debt helps for one stretch for each */
+#define LEAD_NS (4 * JDI_MILLISECOND) /* a sweep or a pause may keep a worker that long */
 
 enum {
     FAULTED_PER_NS = 4, /* bytes of fresh memory */
