@@ -160,7 +160,7 @@ size_t jdi_cursor_open(struct jdi_space *space, struct jdi_cursor *cursor, jd_ab
         cursor->holes = ~old & UINT64_MAX >> (WINDOW_CELLS - cells);
         size_t bytes = 0;
         for (uint64_t holes = cursor->holes; holes; holes &= holes - 1, bytes += cell_bytes)
-            JDI_PREFETCH_FAR(cursor->window + (size_t)__builtin_ctzll(holes) * cell_bytes);
+            JDI_PREFETCH_TO_WRITE(cursor->window + (size_t)__builtin_ctzll(holes) * cell_bytes);
         if (bytes)
             return bytes;
     }

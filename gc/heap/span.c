@@ -64,11 +64,11 @@ static void offer(struct jdi_space *space, struct chain chains[CHAINS], jdi_bloc
  * prefetches for one without effect, and drops the calls. */
 JDI_ALWAYS_INLINE void prefetch_span(const struct jdi_space *space, size_t head, jd_kind kind)
 {
-    __builtin_prefetch(&space->spans[head], 1);
+    JDI_PREFETCH_TO_WRITE(&space->spans[head]);
     __builtin_prefetch(&space->blocks[head]);
-    __builtin_prefetch(&space->watermarks[head], 1);
+    JDI_PREFETCH_TO_WRITE(&space->watermarks[head]);
     if (kind != JD_DATA)
-        __builtin_prefetch(space->armed + head * (JDI_BLOCK / JDI_ARMED_SHARE), 1);
+        JDI_PREFETCH_TO_WRITE(space->armed + head * (JDI_BLOCK / JDI_ARMED_SHARE));
     for (size_t line = 0; line < JDI_BLOCK_GRANULES; line += JDI_CACHE_LINE)
         __builtin_prefetch(jdi_mark_at(space, head * JDI_BLOCK) + line);
 }

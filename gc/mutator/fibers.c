@@ -161,7 +161,7 @@ static jd_fiber *take_unscanned(struct jdi_fibers *fibers)
     if (fiber)
         jdi_latch_take(&fiber->lock);
     if (fibers->unscanned > 0) /* so that the next hold is short */
-        __builtin_prefetch(&list(&fibers->all)[fibers->unscanned - 1]->lock, 1);
+        JDI_PREFETCH_TO_WRITE(&list(&fibers->all)[fibers->unscanned - 1]->lock);
     pthread_mutex_unlock(&fibers->lock);
     return fiber;
 }

@@ -95,7 +95,7 @@ void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
 {
     count_calls(thread, 1);
     /* Stores complete in order, and some CPUs fetch a line only when its store's turn has come. */
-    __builtin_prefetch(slot, 1);
+    JDI_PREFETCH_TO_WRITE(slot);
     log_if_needed(thread, slot, word);
 }
 

@@ -14,6 +14,14 @@
 /* Into the outer caches only, which can have far more misses under way than the first. */
 #define JDI_PREFETCH_FAR(address) __builtin_prefetch((const void *)(address), 0, 2)
 
+/* Takes the line from other CPUs' caches too. On x86-64 compilers do that only if they are told
+ * that the CPU can, though older ones ignore the instruction. */
+#ifdef __x86_64__
+#define JDI_PREFETCH_TO_WRITE(address) __asm__ __volatile__("prefetchw (%0)" : : "r"(address))
+#else
+#define JDI_PREFETCH_TO_WRITE(address) __builtin_prefetch((const void *)(address), 1)
+#endif
+
 #if defined __MINGW32__ && !defined __clang__ /* where "printf" means Microsoft's, without %zu */
 #define JDI_PRINTF(string, first) __attribute__((format(gnu_printf, string, first)))
 #else
