@@ -320,6 +320,7 @@ static size_t headroom_of(enum jdi_recorder recorder, size_t live_bytes, uint64_
     begin(recorder);
     const struct jdi_cycle_cost cost = {.live_bytes = live_bytes,
                                         .promoted_bytes = live_bytes,
+                                        .died_bytes = live_bytes,
                                         .total_allocated = GIB,
                                         .period_ns = 100 * JDI_MILLISECOND,
                                         .work_ns = work_ms * JDI_MILLISECOND};
@@ -332,6 +333,26 @@ START_TEST(objects_without_references_add_some_headroom_while_cycles_take_much_t
     ck_assert_uint_eq(headroom_of(JDI_BY_BARRIER, 10 * MIB, 50), (2 + 8) * MIB);
     ck_assert_uint_eq(headroom_of(JDI_BY_BARRIER, 80 * MIB, 0), (16 + 1) * MIB);
     ck_assert_uint_eq(headroom_of(JDI_BY_PAGES, 80 * MIB, 50), (16 + 6) * MIB);
+}
+END_TEST
+
+static size_t room_for_growth(size_t live_bytes, size_t died_bytes)
+{
+    struct jdi_cycle_plan plan =
+        jdi_plan_cycle(&settings, &(struct jdi_cycle_cost){.live_bytes = live_bytes,
+                                                           .promoted_bytes = 8 * MIB,
+                                                           .died_bytes = died_bytes});
+    return plan.goal - plan.lasting_goal;
+}
+
+START_TEST(a_cycle_that_frees_next_to_nothing_puts_off_the_next_one_by_a_little)
+{
+    begin(JDI_BY_BARRIER);
+    ck_assert_uint_eq(room_for_growth(10 * MIB, MIB), 5 * MIB);
+    ck_assert_uint_eq(room_for_growth(GIB, MIB), 12 * MIB);
+    ck_assert_uint_eq(room_for_growth(GIB, 4 * MIB), 0);
+    begin(JDI_BY_PAGES);
+    ck_assert_uint_eq(room_for_growth(GIB, MIB), 0);
 }
 END_TEST
 
@@ -370,6 +391,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, huge_pages_lie_further_ahead_of_a_heap_that_grows_faster);
     tcase_add_test(tcase, the_program_faults_them_in_only_if_it_has_every_cpu_and_that_is_brief);
     tcase_add_test(tcase, objects_without_references_add_some_headroom_while_cycles_take_much_time);
+    tcase_add_test(tcase, a_cycle_that_frees_next_to_nothing_puts_off_the_next_one_by_a_little);
     tcase_add_test(tcase, early_pauses_with_few_stores_do_not_keep_the_barrier_off_later);
     return suite;
 }

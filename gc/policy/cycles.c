@@ -4,7 +4,7 @@
 #include "os/check.h"
 
 #define GOAL_LAPSE_NS 2e9
-#define LARGE_HEAP (160 * JDI_MIB)
+#define GROWING_ROOM_MOST (12 * JDI_MIB)
 #define CYCLE_SHARE 16 /* cycles should take no more than this part of one CPU */
 
 /* Keeps a small heap from collecting all the time, once the program has shown that it is busy. */
@@ -20,9 +20,10 @@ static size_t headroom_for(const struct jdi_settings *settings, const struct jdi
     size_t scanned = JDI_MIN(cost->scanned_bytes, base), stacks = cost->scanned_bytes - scanned;
     size_t usual = (base + cost->external_bytes) / 5 + cost->root_bytes / 3 + stacks / 16;
     size_t small = small_heap_headroom(cost->total_allocated);
-    /* In a large heap the fixed costs in memory, such as the nursery, no longer count. */
-    size_t most = usual + small + scanned / 20 * 9 + (scanned - JDI_MIN(scanned, LARGE_HEAP)) / 5 +
-                  stacks / 16;
+    /* In a large heap the fixed costs in memory no longer count. A barrier's nursery adds one. */
+    size_t large = settings->recorder == JDI_BY_BARRIER ? 160 * JDI_MIB : 96 * JDI_MIB;
+    size_t most =
+        usual + small + scanned / 20 * 9 + (scanned - JDI_MIN(scanned, large)) / 5 + stacks / 16;
     if (settings->recorder != JDI_BY_BARRIER) /* a cycle then costs far more than its work */
         return most;
     /* What is not scanned must still be swept and refilled, which costs more in a full heap. */
@@ -30,6 +31,17 @@ static size_t headroom_for(const struct jdi_settings *settings, const struct jdi
     /* A small heap's share costs little memory, so it is given sooner than the rest. */
     size_t least = usual + jdi_clamp(4 * CYCLE_SHARE * per_cycle, JDI_MIB, small);
     return jdi_clamp(CYCLE_SHARE * per_cycle, least, most);
+}
+
+/* After a cycle that freed next to nothing, the next one may well be in vain too. It is put off by
+ * little, since the growth may just have ended. */
+static size_t room_while_growing(const struct jdi_settings *settings,
+                                 const struct jdi_cycle_cost *cost)
+{
+    bool grows = cost->died_bytes < cost->promoted_bytes / 4;
+    return grows && settings->recorder == JDI_BY_BARRIER
+               ? JDI_MIN(cost->live_bytes / 2, GROWING_ROOM_MOST)
+               : 0;
 }
 
 struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
@@ -49,6 +61,7 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
     size_t lasting = jdi_clamp((double)cost->last_goal * (1 - lapsed), base + headroom, SIZE_MAX);
     /* Room above what is doubtful is for one cycle: more of it would let more garbage float. */
     size_t goal = JDI_MAX(lasting, live + headroom / 2);
+    goal = JDI_MAX(goal, base + headroom + room_while_growing(settings, cost));
 
     size_t room = settings->max_heap - JDI_MIN(live + cost->stranded_bytes, settings->max_heap);
     bool short_of_room = goal - live > room / 4 * 3;

@@ -74,7 +74,7 @@ struct jdi_cycle_cost {
 struct jdi_cycle_plan {
     size_t live_bytes, trigger, goal;
     bool short_of_room;  /* max-heap set the goal */
-    size_t lasting_goal; /* without the room for what is doubtful; the next plan's last goal */
+    size_t lasting_goal; /* without the room that is for one cycle; the next plan's last goal */
 };
 
 struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
