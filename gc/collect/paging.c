@@ -69,10 +69,11 @@ void jdi_paging_renew(jd_thread *thread, size_t head, size_t blocks)
         jdi_blocking(thread, discard, &buffer);
 }
 
-bool jdi_paging_prepare_one(void *heap)
+bool jdi_paging_prepare_one(void *argument)
 {
-    struct jdi_space *space = ((jd_heap *)heap)->space;
-    AO_t *fault_ns = &((jd_heap *)heap)->cycle->paging.fault_ns;
+    jd_heap *heap = argument;
+    struct jdi_space *space = heap->space;
+    AO_t *fault_ns = &heap->cycle->paging.fault_ns;
     size_t ahead = jdi_pages_ahead(jdi_space_resident(space), AO_load(&space->ns_per_page));
     uint64_t start = jdi_now();
     if (!jdi_blocks_prepare(space, ahead))

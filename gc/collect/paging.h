@@ -26,7 +26,7 @@ void jdi_paging_prepare(jd_thread *thread);
  * earlier ones have left there. */
 void jdi_paging_renew(jd_thread *thread, size_t head, size_t blocks);
 
-/* The pool's errand. False if there was nothing to do. */
-bool jdi_paging_prepare_one(void *heap);
+/* The pool's errand, for a heap. False if there was nothing to do. */
+bool jdi_paging_prepare_one(void *argument);
 
 #endif

@@ -45,7 +45,8 @@ static inline bool jdi_blocks_want_preparing(const struct jdi_space *space)
 }
 
 /* Faults in one of the next `ahead` huge pages, which can take milliseconds. False if none needs
- * it. Others go on taking blocks meanwhile. */
+ * it. Others go on taking blocks meanwhile. The child of a fork in that time never gets the page's
+ * blocks, but they do not count against its limit. */
 bool jdi_blocks_prepare(struct jdi_space *space, size_t ahead);
 
 /* Returns up to a huge page of free blocks to the kernel, if more than keep_bytes are resident.

@@ -3,7 +3,7 @@
  * very many threads, at once or one after another.
  *
  * A thread's own allocation ties up a block for each size until the next pause, and stopping so
- * many threads is too dear to do often. So their first objects after each pause come from shared
+ * many threads costs too much to do often. So their first objects after each pause come from shared
  * lists. The lists' cells are young objects that nothing refers to, and a pause just forgets them.
  */
 #include "libgc/dropin.h"

@@ -277,7 +277,7 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
     bool full = was_full(last, cost);
     if (full)
         size_traced_nursery(settings, &plan, cost);
-    /* Even an early one may show that tracking is too dear. */
+    /* Even an early one may show that tracking costs too much. */
     if (full || (!plan.serves && cost->recording_ns > jdi_pause_goal(settings) / 2)) {
         plan.minor_ns = cost->fixed_ns + cost->trace_ns + cost->recording_ns;
         if (cost->allocated_bytes > cost->claimed_bytes / 8) /* else it was full of logs */
