@@ -348,7 +348,7 @@ static size_t room_for_growth(size_t live_bytes, size_t died_bytes)
 START_TEST(a_cycle_that_frees_next_to_nothing_puts_off_the_next_one_by_a_little)
 {
     begin(JDI_BY_BARRIER);
-    ck_assert_uint_eq(room_for_growth(10 * MIB, MIB), 5 * MIB);
+    ck_assert_uint_eq(room_for_growth(20 * MIB, MIB), 5 * MIB);
     ck_assert_uint_eq(room_for_growth(GIB, MIB), 12 * MIB);
     ck_assert_uint_eq(room_for_growth(GIB, 4 * MIB), 0);
     begin(JDI_BY_PAGES);

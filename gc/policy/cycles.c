@@ -40,7 +40,7 @@ static size_t room_while_growing(const struct jdi_settings *settings,
 {
     bool grows = cost->died_bytes < cost->promoted_bytes / 4;
     return grows && settings->recorder == JDI_BY_BARRIER
-               ? JDI_MIN(cost->live_bytes / 2, GROWING_ROOM_MOST)
+               ? JDI_MIN(cost->live_bytes / 4, GROWING_ROOM_MOST)
                : 0;
 }
 
