@@ -18,6 +18,7 @@ api_tests = \
 	tests/api/test_bounds \
 	tests/api/test_configure \
 	tests/api/test_fibers \
+	tests/api/test_finalizers \
 	tests/api/test_hooks \
 	tests/api/test_kinds \
 	tests/api/test_leave \
@@ -36,6 +37,7 @@ tests_api_test_arrays_LDADD = $(api_ldadd)
 tests_api_test_bounds_LDADD = $(api_ldadd)
 tests_api_test_configure_LDADD = $(api_ldadd)
 tests_api_test_fibers_LDADD = $(api_ldadd)
+tests_api_test_finalizers_LDADD = $(api_ldadd)
 tests_api_test_hooks_LDADD = $(api_ldadd)
 tests_api_test_kinds_LDADD = $(api_ldadd)
 tests_api_test_leave_LDADD = $(api_ldadd)
