@@ -7,6 +7,7 @@
 #include <gc/gc_typed.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -145,6 +146,33 @@ static void finalizers_keep_up(void)
         CHECK(++held < SCARCE);
         GC_REGISTER_FINALIZER(cell_new(NULL, 0), release, NULL, NULL, NULL);
     }
+}
+
+static size_t collections_in_a_gib(bool with_finalizers)
+{
+    enum { BYTES = 16000 };
+    size_t before = GC_get_gc_no();
+    for (size_t i = 0; i < 1024 * MIB / BYTES; i++) {
+        void *object = GC_MALLOC_ATOMIC(BYTES), *owner = cell_new(NULL, 0);
+        CHECK(object);
+        GC_REGISTER_FINALIZER(owner, with_finalizers ? release : NULL, NULL, NULL, NULL);
+    }
+    return GC_get_gc_no() - before;
+}
+
+/* So many are alive that new ones bring no cycle on by their count. */
+static void many_finalizers_keep_a_large_heap_tight(void)
+{
+    static struct cell *volatile list;
+    static void *volatile ballast;
+    GC_disable();
+    for (int i = 0; i < 20000; i++)
+        GC_REGISTER_FINALIZER(list = cell_new(list, 0), release, NULL, NULL, NULL);
+    CHECK((ballast = GC_MALLOC_ATOMIC(100 * MIB)));
+    GC_enable();
+    GC_gcollect();
+    size_t with = collections_in_a_gib(true), without = collections_in_a_gib(false);
+    CHECK(4 * with > 5 * without && with < 2 * without);
 }
 
 /* None of these loops fills the nursery, so no pause comes to empty a list. */
@@ -315,4 +343,5 @@ MAIN(TEST(one_object_takes_few_addresses), TEST(a_later_limit_on_addresses_leave
      TEST(large_objects_are_freed_in_any_order),
      TEST(large_objects_that_another_thread_frees_are_reused), TEST(a_freed_object_keeps_nothing),
      TEST(threads_that_come_and_go_share_their_blocks), TEST(the_tables_of_links_shrink),
-     TEST(finalizers_keep_up), TEST(disclaim_procedures_keep_up))
+     TEST(finalizers_keep_up), TEST(many_finalizers_keep_a_large_heap_tight),
+     TEST(disclaim_procedures_keep_up))
