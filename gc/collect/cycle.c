@@ -66,9 +66,10 @@ void jdi_cycle_mark_slice(jd_worker *worker, jd_gray *gray, size_t limit)
         jdi_long_trace_end_slice(&tracer);
 
     struct jdi_cycle *cycle = heap->cycle;
-    bool reviving = jdi_phase(heap) == JDI_PHASE_CLEARING;
-    AO_fetch_and_add(reviving ? &cycle->revived_bytes : &cycle->scanned_bytes,
-                     tracer.scanned_bytes);
+    if (jdi_phase(heap) == JDI_PHASE_CLEARING)
+        AO_fetch_and_add(&cycle->revived_bytes, jdi_traced_bytes(&tracer));
+    else
+        AO_fetch_and_add(&cycle->scanned_bytes, tracer.scanned_bytes);
     AO_fetch_and_add(&cycle->progress, tracer.scanned_bytes);
     if (!tracer.in_pause)
         AO_fetch_and_add(on_worker ? &cycle->worker_bytes : &cycle->assist_bytes,
@@ -236,6 +237,7 @@ static int clear(jd_job *job, jd_worker *worker)
     bool more = step == 0   ? jdi_weaks_clear_some(heap->weaks, heap->space)
                 : step == 1 ? jdi_finalizers_select_some(heap->finalizers)
                             : jdi_finalizers_revive_some(heap->finalizers, &tracer);
+    AO_fetch_and_add(&heap->cycle->revived_bytes, jdi_traced_bytes(&tracer));
     jdi_observe(heap->observer, JDI_CLEARING, start, jdi_now(), 0);
     return after_slice(heap, more);
 }

@@ -35,7 +35,8 @@ struct jd_tracer {
     jd_gray *old;        /* where stale objects go; NULL ignores them */
     const jd_tags *tags; /* for jd_trace_slot */
     size_t scanned_bytes, root_bytes;
-    uint64_t root_ns; /* spent on entries that stand for roots */
+    size_t leaf_bytes; /* in objects without references; only those that jdi_shade has marked */
+    uint64_t root_ns;  /* spent on entries that stand for roots */
 
     size_t calls; /* references that were reported to it one by one, and words of ranges */
 
@@ -53,6 +54,12 @@ struct jd_tracer {
 
 /* Sets neither the stacks nor `visit`. */
 jd_tracer jdi_tracer(jd_heap *heap, enum jdi_aim aim);
+
+/* The size of what it has marked, but for objects without references that the quick loops met. */
+static inline size_t jdi_traced_bytes(const jd_tracer *tracer)
+{
+    return tracer->scanned_bytes + tracer->leaf_bytes;
+}
 
 /* Pops and scans about `limit` entries. */
 void jdi_mark_drain(jd_tracer *tracer, size_t limit);

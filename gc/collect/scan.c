@@ -19,8 +19,10 @@ void jdi_shade(jd_tracer *tracer, jd_gray *gray, size_t object)
 {
     struct jdi_space *space = tracer->space;
     AO_char_store(jdi_mark_at(space, object), space->colour);
-    if (jdi_block_at(space, object).route != JDI_ROUTE_NONE &&
-        !jd_gray_push(gray, space->start + object))
+    jdi_block block = jdi_block_at(space, object);
+    if (block.route == JDI_ROUTE_NONE)
+        tracer->leaf_bytes += jdi_cell_bytes(space, block);
+    else if (!jd_gray_push(gray, space->start + object))
         jdi_space_flag_rescan(space, object,
                               gray == tracer->young ? JDI_RESCAN_IN_PAUSE : JDI_RESCAN_IN_MARKING);
 }

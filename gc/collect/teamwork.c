@@ -93,7 +93,7 @@ static bool do_chore(jd_heap *heap, unsigned rank)
     jd_tracer tracer = reviver(heap, rank);
     pause->chore(&tracer, pause->chore_argument);
     drain_lane(&tracer, rank);
-    AO_fetch_and_add(&heap->cycle->revived_bytes, tracer.scanned_bytes);
+    AO_fetch_and_add(&heap->cycle->revived_bytes, jdi_traced_bytes(&tracer));
     jdi_team_meet(heap->team, rank);
     return true;
 }
@@ -183,7 +183,7 @@ static void interlude(jd_heap *heap, jd_tracer *tracer)
     if (heap->client->traced) {
         jd_tracer own = reviver(heap, 0);
         heap->client->traced(&own, pause->marked);
-        AO_fetch_and_add(&heap->cycle->revived_bytes, pause->marked ? own.scanned_bytes : 0);
+        AO_fetch_and_add(&heap->cycle->revived_bytes, pause->marked ? jdi_traced_bytes(&own) : 0);
         jdi_grays_publish(&heap->pool->grays, &pause->shaded[0]);
     }
     if (verify_due(heap)) {

@@ -232,6 +232,28 @@ START_TEST(few_finalizers_wait_beside_a_large_heap)
 }
 END_TEST
 
+APART void make_finalizable_buffers(size_t count, size_t bytes)
+{
+    void **buffers = roots[0] = allocate(JD_REFS, count * sizeof *buffers);
+    for (size_t i = 0; i < count; i++) {
+        jd_store(self, &buffers[i], allocate(JD_DATA, bytes));
+        REQUIRE(jd_finalizer_add(self, buffers[i], count_call, &calls) == 0);
+    }
+}
+
+/* If they counted as live, they would earn a fifth of their size. */
+START_TEST(buffers_that_only_wait_for_their_finalizers_earn_no_headroom)
+{
+    open_with_roots(NULL);
+    make_finalizable_buffers(100, MIB);
+    collect();
+    roots[0] = NULL;
+    collect();
+    ck_assert_uint_ge(stats().live_bytes, 100 * MIB);
+    ck_assert_uint_lt(stats().goal_bytes - stats().live_bytes, 10 * MIB);
+}
+END_TEST
+
 static void count_twice(jd_thread *thread, void *object, void *data)
 {
     count_call(thread, object, data);
@@ -339,6 +361,7 @@ Suite *test_suite(void)
         ANYWHERE(suite, a_finalizer_needs_an_object_and_a_function,
                  one_collection_finds_old_garbage_behind_young_finalizable_garbage,
                  a_minor_pause_finds_what_dies_young, few_finalizers_wait_beside_a_large_heap,
+                 buffers_that_only_wait_for_their_finalizers_earn_no_headroom,
                  a_finalizer_can_be_cancelled_until_it_is_queued,
                  finalizers_of_tiny_objects_come_and_go_in_any_order,
                  all_finalizers_can_be_run_whatever_has_become_of_their_objects,
