@@ -356,6 +356,28 @@ START_TEST(a_cycle_that_frees_next_to_nothing_puts_off_the_next_one_by_a_little)
 }
 END_TEST
 
+static bool vacancy_brings_a_cycle(struct jdi_pause_plan *plan, size_t vacant_mib, bool in_cycle)
+{
+    const struct jdi_pause_cost cost = {.cycle = {80 * MIB, 95 * MIB, 100 * MIB, false, 0},
+                                        .sweep_to_come = in_cycle,
+                                        .vacant_bytes = vacant_mib * MIB};
+    *plan = jdi_plan_pause(&settings, plan, &cost);
+    return jdi_decide(&settings, plan, cost.cycle, &(struct jdi_demand){0}).cycle;
+}
+
+START_TEST(vacant_room_brings_a_cycle_on_if_it_grows_by_the_headroom_and_not_through_a_sweep)
+{
+    begin(JDI_BY_BARRIER);
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    ck_assert(!vacancy_brings_a_cycle(&plan, 19, false));
+    ck_assert(vacancy_brings_a_cycle(&plan, 21, false));
+    ck_assert(!vacancy_brings_a_cycle(&plan, 21, true));
+    ck_assert(!vacancy_brings_a_cycle(&plan, 60, false));
+    ck_assert(!vacancy_brings_a_cycle(&plan, 30, false));
+    ck_assert(vacancy_brings_a_cycle(&plan, 51, false));
+}
+END_TEST
+
 START_TEST(early_pauses_with_few_stores_do_not_keep_the_barrier_off_later)
 {
     begin(JDI_BY_BARRIER);
@@ -392,6 +414,8 @@ Suite *test_suite(void)
     tcase_add_test(tcase, the_program_faults_them_in_only_if_it_has_every_cpu_and_that_is_brief);
     tcase_add_test(tcase, objects_without_references_add_some_headroom_while_cycles_take_much_time);
     tcase_add_test(tcase, a_cycle_that_frees_next_to_nothing_puts_off_the_next_one_by_a_little);
+    tcase_add_test(
+        tcase, vacant_room_brings_a_cycle_on_if_it_grows_by_the_headroom_and_not_through_a_sweep);
     tcase_add_test(tcase, early_pauses_with_few_stores_do_not_keep_the_barrier_off_later);
     return suite;
 }

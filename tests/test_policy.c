@@ -182,7 +182,7 @@ START_TEST(nobody_allocates_far_past_a_large_nursery)
 }
 END_TEST
 
-START_TEST(threads_that_leave_the_workers_no_cpu_share_the_sweep)
+START_TEST(threads_that_leave_the_workers_no_cpu_share_the_brief_work)
 {
     begin(_i, (struct program){.live_bytes = 50 * MIB, .survival = 0.01, .workers = 1});
     settle();
@@ -198,6 +198,12 @@ START_TEST(threads_that_leave_the_workers_no_cpu_share_the_sweep)
     ck_assert(order.help_ns > 0 && !order.brake);
     demand.phase = JDI_PHASE_CLEARING; /* in which no span is on offer either */
     ck_assert_uint_eq(jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand).debt, order.debt);
+    demand.phase = JDI_PHASE_MARKING; /* only if it is brief */
+    demand.start_bytes = demand.old_bytes;
+    demand.expected_scan = sim.pause.nursery_bytes;
+    ck_assert_uint_gt(jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand).debt, 0);
+    demand.expected_scan *= 2;
+    ck_assert_uint_eq(jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand).debt, 0);
 }
 END_TEST
 
@@ -314,7 +320,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tcase, nobody_allocates_past_the_goal_before_a_cycle_has_begun, 0,
                         RECORDERS);
     tcase_add_test(tcase, nobody_allocates_far_past_a_large_nursery);
-    tcase_add_loop_test(tcase, threads_that_leave_the_workers_no_cpu_share_the_sweep, 0, RECORDERS);
+    tcase_add_loop_test(tcase, threads_that_leave_the_workers_no_cpu_share_the_brief_work, 0,
+                        RECORDERS);
     tcase_add_loop_test(tcase, a_tight_limit_costs_cycles_in_proportion_and_no_shortage, 0,
                         RECORDERS);
     tcase_add_loop_test(tcase, no_cycle_starts_below_min_heap, 0, RECORDERS);

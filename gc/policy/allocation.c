@@ -29,9 +29,11 @@ enum {
     URGENT_RATE = 512,
 };
 
-static const char *cycle_cause(const struct jdi_settings *settings, enum jdi_mode mode,
-                               struct jdi_cycle_plan cycle, const struct jdi_demand *demand)
+static const char *cycle_cause(const struct jdi_settings *settings,
+                               const struct jdi_pause_plan *pause, struct jdi_cycle_plan cycle,
+                               const struct jdi_demand *demand)
 {
+    enum jdi_mode mode = pause->mode;
     /* What no minor pause will trace is as good as old. */
     size_t old = demand->old_bytes + (mode == JDI_MINOR ? 0 : demand->young_bytes);
     if (demand->phase != JDI_PHASE_IDLE)
@@ -42,6 +44,8 @@ static const char *cycle_cause(const struct jdi_settings *settings, enum jdi_mod
         return mode == JDI_WHOLE ? NULL : "stress";
     if (old + demand->old_request >= (mode == JDI_WHOLE ? cycle.goal : cycle.trigger))
         return demand->old_request ? "large object" : "heap grew";
+    if (pause->spans_lie_vacant)
+        return "few survivors in many spans";
     /* A busy program that promotes nothing may yet have dropped old objects. */
     return demand->allocated_since_cycle / OVERDUE_GOALS > JDI_MAX(cycle.goal, 4 * JDI_MIB)
                ? "much allocated"
@@ -102,8 +106,9 @@ static void order_help(const struct jdi_settings *settings, const struct jdi_pau
         rate = URGENT_RATE;
     /* Until a span is swept its free cells lie idle, and threads begin new spans, of which a few
      * survivors then keep most. So neither a sweep nor the clearing before it may wait for a
-     * worker that has no CPU. */
-    if (demand->phase >= JDI_PHASE_CLEARING && demand->threads >= settings->cpus)
+     * worker that has no CPU. Nor may a marking that is less work than a nursery. */
+    if ((!marking || demand->expected_scan <= pause->nursery_bytes) &&
+        demand->threads >= settings->cpus)
         rate = JDI_MAX(rate, LEAST_RATE);
     order->brake = now >= cycle.goal;
     if (order->brake)
@@ -126,7 +131,7 @@ struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jd
                             struct jdi_cycle_plan cycle, const struct jdi_demand *demand)
 {
     struct jdi_order order = {.pause = pause_cause(pause, cycle, demand),
-                              .cycle = cycle_cause(settings, pause->mode, cycle, demand)};
+                              .cycle = cycle_cause(settings, pause, cycle, demand)};
     /* Only a barrier lets a minor pause find finalizable garbage. */
     if (!order.cycle && demand->phase == JDI_PHASE_IDLE && settings->recorder != JDI_BY_BARRIER &&
         finalizers_press(pause, demand))

@@ -16,7 +16,8 @@
 #define NURSERY_LEAST (256 * JDI_KIB) /* and half as much for each thread that allocates */
 #define NURSERY_MOST (4 * JDI_MIB)    /* for each: more falls out of the caches and the TLB */
 #define UNFILLED_MOST (16 * JDI_MIB)
-#define CLAIM_LEAST (8 * JDI_KIB) /* with less, threads would begin spans that nothing counts */
+#define VACANT_LEAST (8 * JDI_MIB) /* less is not worth a cycle */
+#define CLAIM_LEAST (8 * JDI_KIB)  /* with less, threads would begin spans that nothing counts */
 #define CLAIM_MOST (64 * JDI_KIB)
 #define HURRIED_CLAIM_MOST (24 * JDI_KIB)   /* a thread helps the marking once for each claim */
 #define PAGED_GOAL_NS (5 * JDI_MILLISECOND) /* reading the kernel's record alone takes one */
@@ -189,6 +190,18 @@ static void judge_barrier(const struct jdi_settings *settings, struct jdi_pause_
                                    jdi_clamp((double)plan->unpaid_bytes, JDI_MIB, 64 * JDI_MIB));
 }
 
+/* A few survivors keep a nursery's worth of spans, which is no loss while they are filled again.
+ * But they serve only their own size, and a program may go on to others. */
+static void judge_vacancy(struct jdi_pause_plan *plan, const struct jdi_pause_cost *cost)
+{
+    size_t headroom = cost->cycle.goal - cost->cycle.live_bytes;
+    size_t allowed = JDI_MAX(JDI_MAX(headroom, plan->nursery_bytes / 2), VACANT_LEAST);
+    plan->least_vacant =
+        cost->sweep_to_come ? SIZE_MAX : JDI_MIN(plan->least_vacant, cost->vacant_bytes);
+    plan->spans_lie_vacant =
+        cost->vacant_bytes - JDI_MIN(plan->least_vacant, cost->vacant_bytes) > allowed;
+}
+
 /* Such a cycle says nothing of the next: the heap grows, or it was asked for. */
 static bool freed_little(const struct jdi_cycle_cost *cycle)
 {
@@ -285,6 +298,7 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
         plan.untraced_bytes = untraced_stretch(settings, plan.losses, cost->old_bytes);
     }
     judge_barrier(settings, &plan, last, cost);
+    judge_vacancy(&plan, cost);
     plan.retraced = last->mode == JDI_MINOR ? cost->retraced : plan.retraced;
     size_t whole_most = last->too_large_to_stop ? WHOLE_MOST / 2 : WHOLE_MOST;
     /* A cycle beside the program would have two pauses or more, each with all of this to do. */

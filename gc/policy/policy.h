@@ -123,8 +123,9 @@ struct jdi_pause_cost {
     uint64_t cpu_ns;       /* that the process has used since the previous pause; 0 if unknown */
 
     /* The heap as the pause leaves it. */
-    bool marking;
+    bool marking, sweep_to_come; /* the second from a cycle's start to its end */
     size_t old_bytes, total_allocated;
+    size_t vacant_bytes; /* in spans that old objects keep, but do not fill */
     struct jdi_cycle_plan cycle;
     size_t cycle_scanned_bytes;       /* by the latest cycle to have marked */
     struct jdi_cycle_cost last_cycle; /* the latest to have ended */
@@ -138,6 +139,7 @@ struct jdi_pause_plan {
     unsigned solo_pauses;   /* that the leader does alone, since helpers kept it waiting */
     bool needs_barrier;     /* however much that costs */
     bool has_idle_time;     /* the program is a service, and its threads seldom wait for a CPU */
+    bool spans_lie_vacant;  /* ever more of them, so a cycle should look at what keeps them */
 
     /* What the next decision starts from. */
     size_t traced_bytes;   /* the nursery of a minor pause, less what stays unfilled */
@@ -148,6 +150,7 @@ struct jdi_pause_plan {
     size_t unpaid_bytes;   /* allocated while the barrier was off or a loss, since it last paid */
     bool hid_finalizers;   /* some were promoted without tracing since a cycle last marked */
     size_t retraced;       /* by the latest minor pause */
+    size_t least_vacant;   /* bytes, since the latest cycle ended */
     bool serves;     /* far more threads allocate than can run, so they mostly wait for requests */
     double running;  /* threads that pauses have lately had to stop, besides the leader */
     double load;     /* the share of the CPUs that a service has lately used, outside marking */

@@ -32,6 +32,25 @@ START_TEST(the_room_between_survivors_serves_other_sizes)
 }
 END_TEST
 
+/* Each size leaves a nursery's worth of spans behind, with one object in each that soon dies. */
+START_TEST(dead_survivors_do_not_keep_the_spans_of_sizes_that_have_gone_out_of_use)
+{
+    static void *recent[1024];
+    open_heap("workers=0,pause-goal=1ms");
+    REQUIRE(jd_root_add(heap, recent, sizeof recent) == 0);
+    size_t count = 0;
+    for (size_t step = 0; step < 4 * 32; step++) {
+        size_t bytes = 16 + step / 2 % 16 * 16;
+        for (size_t i = 0; i < 4 * MIB / bytes; i++) {
+            void *object = allocate(step % 2 ? JD_DATA : JD_REFS, bytes);
+            if (i % (4 * KIB / bytes) == 0)
+                recent[count++ % LENGTH(recent)] = object;
+        }
+    }
+    ck_assert_uint_lt(stats().peak_resident_bytes, 32 * MIB);
+}
+END_TEST
+
 START_TEST(many_kinds_and_sizes_take_little_each)
 {
     enum { KINDS = 250, SIZES = 16 };
@@ -251,6 +270,7 @@ Suite *test_suite(void)
     ANYWHERE(suite, the_room_between_survivors_serves_other_sizes,
              many_kinds_and_sizes_take_little_each);
     NATIVE(suite, what_an_ended_call_left_on_the_stack_keeps_nothing, many_threads_take_little_each,
+           dead_survivors_do_not_keep_the_spans_of_sizes_that_have_gone_out_of_use,
            the_spans_that_many_threads_begin_bring_the_pause_nearer,
            the_untouched_part_of_a_buffer_is_not_resident,
            buffers_do_not_inherit_the_pages_that_small_garbage_wrote,
