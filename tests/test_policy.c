@@ -200,6 +200,7 @@ START_TEST(threads_that_leave_the_workers_no_cpu_share_the_brief_work)
     ck_assert_uint_eq(jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand).debt, order.debt);
     demand.phase = JDI_PHASE_MARKING; /* only if it is brief */
     demand.start_bytes = demand.old_bytes;
+    sim.pause.losses = 0; /* or it would be urgent */
     demand.expected_scan = sim.pause.nursery_bytes;
     ck_assert_uint_gt(jdi_decide(&sim.settings, &sim.pause, sim.cycle, &demand).debt, 0);
     demand.expected_scan *= 2;
