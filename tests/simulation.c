@@ -214,14 +214,14 @@ static void take_pause(struct simulation *sim)
         begin_cycle(sim);
     record_pause(sim, mode, &cost);
 
-    cost.marking = sim->facts.phase == JDI_PHASE_MARKING;
+    cost.phase = sim->facts.phase;
     cost.old_bytes = sim->facts.old_bytes;
     cost.total_allocated = sim->total_allocated;
     cost.cycle = sim->cycle;
     cost.cycle_scanned_bytes = sim->last_scanned_bytes;
     cost.last_cycle = sim->last_cycle;
     sim->pause = jdi_plan_pause(&sim->settings, &sim->pause, &cost);
-    EXPECT(!cost.marking || sim->pause.mode == JDI_MINOR);
+    EXPECT(cost.phase != JDI_PHASE_MARKING || sim->pause.mode == JDI_MINOR);
     EXPECT(sim->settings.recorder != JDI_UNRECORDED || sim->pause.mode == JDI_WHOLE);
     EXPECT(sim->pause.claim_bytes > 0 && sim->pause.claim_bytes <= sim->pause.nursery_bytes);
     widen(&sim->record.nursery, sim->pause.nursery_bytes);

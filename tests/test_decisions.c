@@ -125,13 +125,14 @@ static unsigned count_tracked_pauses(uint64_t ns_per_mib, unsigned threads)
                                       .threads = threads,
                                       .mutator_ns = young,
                                       .recording_ns = minor ? ns_per_mib * young / MIB : 0,
-                                      .marking = promoted >= 200 * MIB,
+                                      .phase = promoted >= 200 * MIB ? JDI_PHASE_MARKING
+                                                                     : JDI_PHASE_IDLE,
                                       .old_bytes = 300 * MIB + promoted,
                                       .total_allocated = 10 * GIB,
                                       .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false, 0},
                                       .cycle_scanned_bytes = 300 * MIB,
                                       .last_cycle.work_ns = 400 * JDI_MILLISECOND};
-        promoted = cost.marking ? 0 : promoted;
+        promoted = cost.phase == JDI_PHASE_MARKING ? 0 : promoted;
         minors += minor;
         plan = jdi_plan_pause(&settings, &plan, &cost);
     }
@@ -158,21 +159,21 @@ static unsigned count_whole_pauses(struct jdi_pause_plan *plan, double load, dou
         bool minor = plan->mode == JDI_MINOR;
         size_t young = JDI_MIN(plan->nursery_bytes, 200 * MIB);
         double used = JDI_MIN(minor ? 2 * load : load, 1) * settings.cpus;
-        struct jdi_pause_cost cost = {.claimed_bytes = young,
-                                      .allocated_bytes = young,
-                                      .survived_bytes = young,
-                                      .early_bytes = young / 2,
-                                      .threads = 32,
-                                      .mutator_ns = 2 * young,
-                                      .recording_ns =
-                                          minor ? (uint64_t)(minor_ms * JDI_MILLISECOND) : 0,
-                                      .cpu_ns = (uint64_t)(used * 2 * (double)young),
-                                      .marking = plan->mode == JDI_PROMOTE && i % 4 == 0,
-                                      .old_bytes = 400 * MIB,
-                                      .total_allocated = 10 * GIB,
-                                      .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false, 0},
-                                      .cycle_scanned_bytes = 300 * MIB,
-                                      .last_cycle.work_ns = settings.cpus * 100 * JDI_MILLISECOND};
+        struct jdi_pause_cost cost = {
+            .claimed_bytes = young,
+            .allocated_bytes = young,
+            .survived_bytes = young,
+            .early_bytes = young / 2,
+            .threads = 32,
+            .mutator_ns = 2 * young,
+            .recording_ns = minor ? (uint64_t)(minor_ms * JDI_MILLISECOND) : 0,
+            .cpu_ns = (uint64_t)(used * 2 * (double)young),
+            .phase = plan->mode == JDI_PROMOTE && i % 4 == 0 ? JDI_PHASE_MARKING : JDI_PHASE_IDLE,
+            .old_bytes = 400 * MIB,
+            .total_allocated = 10 * GIB,
+            .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false, 0},
+            .cycle_scanned_bytes = 300 * MIB,
+            .last_cycle.work_ns = settings.cpus * 100 * JDI_MILLISECOND};
         wholes += plan->mode == JDI_WHOLE;
         *plan = jdi_plan_pause(&settings, plan, &cost);
     }
@@ -359,7 +360,7 @@ END_TEST
 static bool vacancy_brings_a_cycle(struct jdi_pause_plan *plan, size_t vacant_mib, bool in_cycle)
 {
     const struct jdi_pause_cost cost = {.cycle = {80 * MIB, 95 * MIB, 100 * MIB, false, 0},
-                                        .sweep_to_come = in_cycle,
+                                        .phase = in_cycle ? JDI_PHASE_SWEEPING : JDI_PHASE_IDLE,
                                         .vacant_bytes = vacant_mib * MIB};
     *plan = jdi_plan_pause(&settings, plan, &cost);
     return jdi_decide(&settings, plan, cost.cycle, &(struct jdi_demand){0}).cycle;

@@ -241,8 +241,7 @@ void jdi_pacer_after_pause(jd_heap *heap, struct jdi_pause_cost *cost)
     struct jdi_settings settings = jdi_pacer_settings(heap);
     pacer->root_bytes = cost->root_bytes ? cost->root_bytes : pacer->root_bytes;
     cost->root_bytes = pacer->root_bytes; /* a pause that only promotes does not scan them */
-    cost->marking = jdi_phase(heap) == JDI_PHASE_MARKING;
-    cost->sweep_to_come = jdi_phase(heap) != JDI_PHASE_IDLE;
+    cost->phase = jdi_phase(heap);
     cost->old_bytes = AO_load(&heap->space->old_bytes);
     size_t used = jdi_space_used(heap->space);
     cost->vacant_bytes = used - JDI_MIN(cost->old_bytes, used);

@@ -148,7 +148,7 @@ static void judge_service(const struct jdi_settings *settings, struct jdi_pause_
     double elapsed = (double)(cost->mutator_ns + cost->fixed_ns + cost->trace_ns);
     if (!plan->serves)
         plan->load = 0;
-    else if (!cost->marking) /* which takes all the time that there is */
+    else if (cost->phase != JDI_PHASE_MARKING) /* which takes all the time that there is */
         plan->load += ((double)cost->cpu_ns / settings->cpus - plan->load * elapsed) /
                       (elapsed + LOAD_WINDOW_NS);
     plan->overloaded = plan->load > (plan->overloaded ? OVERLOAD_ENDS : OVERLOAD_BEGINS);
@@ -174,7 +174,7 @@ static void judge_barrier(const struct jdi_settings *settings, struct jdi_pause_
                           const struct jdi_pause_plan *last, const struct jdi_pause_cost *cost)
 {
     plan->hid_finalizers |= last->mode == JDI_PROMOTE && cost->finalizers > 0;
-    plan->hid_finalizers &= !cost->marking;
+    plan->hid_finalizers &= cost->phase != JDI_PHASE_MARKING;
     plan->needs_barrier = settings->recorder == JDI_BY_BARRIER &&
                           (settings->always_trace || cost->finalizers > 0 || plan->hid_finalizers);
     bool loss = jdi_barrier_is_a_loss(plan, cost->barrier_calls, died_young(cost));
@@ -197,7 +197,7 @@ static void judge_vacancy(struct jdi_pause_plan *plan, const struct jdi_pause_co
     size_t headroom = cost->cycle.goal - cost->cycle.live_bytes;
     size_t allowed = JDI_MAX(JDI_MAX(headroom, plan->nursery_bytes / 2), VACANT_LEAST);
     plan->least_vacant =
-        cost->sweep_to_come ? SIZE_MAX : JDI_MIN(plan->least_vacant, cost->vacant_bytes);
+        cost->phase != JDI_PHASE_IDLE ? SIZE_MAX : JDI_MIN(plan->least_vacant, cost->vacant_bytes);
     plan->spans_lie_vacant =
         cost->vacant_bytes - JDI_MIN(plan->least_vacant, cost->vacant_bytes) > allowed;
 }
@@ -238,7 +238,7 @@ static enum jdi_mode choose_mode(const struct jdi_settings *settings,
                                  const struct jdi_pause_plan *plan, enum jdi_mode last_mode,
                                  const struct jdi_pause_cost *cost)
 {
-    if (cost->marking)
+    if (cost->phase == JDI_PHASE_MARKING)
         return JDI_MINOR;
     if (settings->recorder == JDI_UNRECORDED)
         return JDI_WHOLE;
@@ -264,7 +264,7 @@ static size_t choose_nursery(const struct jdi_settings *settings, const struct j
     if (plan->mode == JDI_PROMOTE)
         bytes = JDI_MAX(PROMOTED_PER_NS * jdi_pause_goal(settings), bytes);
     else if (jdi_marking_is_urgent(settings, plan)) /* it needs just one pause, and so does a try */
-        bytes = JDI_MAX(cost->marking ? cost->old_bytes / 64 : 0, PAGED_LEAST);
+        bytes = JDI_MAX(cost->phase == JDI_PHASE_MARKING ? cost->old_bytes / 64 : 0, PAGED_LEAST);
     else if (last_mode == JDI_PROMOTE) /* in too small a nursery, everything would survive */
         bytes = JDI_MAX(JDI_MIN(4 * bytes, nursery_most(settings, cost)), bytes);
     bytes += JDI_MIN(cost->unfilled_bytes, UNFILLED_MOST + cost->old_bytes / 8);
@@ -311,7 +311,7 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
 
     /* Small against the nursery, since each thread leaves a part of its claim unused. */
     size_t shared = JDI_MIN(plan.nursery_bytes, cost->cycle.goal - cost->cycle.live_bytes);
-    bool hurried = cost->marking && jdi_marking_is_urgent(settings, &plan);
+    bool hurried = cost->phase == JDI_PHASE_MARKING && jdi_marking_is_urgent(settings, &plan);
     plan.claim_bytes = jdi_clamp((double)shared / 16 / JDI_MAX(cost->threads, 1),
                                  jdi_clamp((double)shared / 16, GRANULE, CLAIM_LEAST),
                                  hurried ? HURRIED_CLAIM_MOST : CLAIM_MOST);

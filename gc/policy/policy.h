@@ -123,7 +123,7 @@ struct jdi_pause_cost {
     uint64_t cpu_ns;       /* that the process has used since the previous pause; 0 if unknown */
 
     /* The heap as the pause leaves it. */
-    bool marking, sweep_to_come; /* the second from a cycle's start to its end */
+    enum jdi_phase phase;
     size_t old_bytes, total_allocated;
     size_t vacant_bytes; /* in spans that old objects keep, but do not fill */
     struct jdi_cycle_plan cycle;
