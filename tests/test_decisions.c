@@ -379,6 +379,29 @@ START_TEST(vacant_room_brings_a_cycle_on_if_it_grows_by_the_headroom_and_not_thr
 }
 END_TEST
 
+static bool gives_way(enum jdi_phase phase, unsigned running)
+{
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    const struct jdi_pause_cost cost = {.cycle = {MIB, 2 * MIB, 3 * MIB, false, 0},
+                                        .running = running};
+    for (int pause = 0; pause < 50; pause++)
+        plan = jdi_plan_pause(&settings, &plan, &cost);
+    const struct jdi_demand demand = {
+        .young_request = MIB / 16, .phase = phase, .workers = 1, .threads = running};
+    struct jdi_order order = jdi_decide(&settings, &plan, cost.cycle, &demand);
+    return order.debt && order.gives_way;
+}
+
+START_TEST(threads_that_outnumber_the_cpus_give_way_to_whoever_holds_up_the_sweep)
+{
+    begin(JDI_BY_BARRIER);
+    ck_assert(gives_way(JDI_PHASE_CLEARING, 16));
+    ck_assert(gives_way(JDI_PHASE_SWEEPING, 16));
+    ck_assert(!gives_way(JDI_PHASE_SWEEPING, settings.cpus));
+    ck_assert(!gives_way(JDI_PHASE_MARKING, 16));
+}
+END_TEST
+
 START_TEST(early_pauses_with_few_stores_do_not_keep_the_barrier_off_later)
 {
     begin(JDI_BY_BARRIER);
@@ -417,6 +440,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, a_cycle_that_frees_next_to_nothing_puts_off_the_next_one_by_a_little);
     tcase_add_test(
         tcase, vacant_room_brings_a_cycle_on_if_it_grows_by_the_headroom_and_not_through_a_sweep);
+    tcase_add_test(tcase, threads_that_outnumber_the_cpus_give_way_to_whoever_holds_up_the_sweep);
     tcase_add_test(tcase, early_pauses_with_few_stores_do_not_keep_the_barrier_off_later);
     return suite;
 }

@@ -54,6 +54,53 @@ START_TEST(a_thread_that_may_be_interrupted_does_not_help_as_it_unblocks)
 }
 END_TEST
 
+static void *lead_a_pause(void *running)
+{
+    jd_thread *thread = attach();
+    jdi_pause(thread, (struct jdi_pause_request){.cause = "test", .forced = true});
+    *(unsigned *)running = heap->pause->cost.running;
+    jd_thread_detach(thread);
+    return NULL;
+}
+
+static jd_thread *queuing;
+
+static void *queue_behind_the_leader(void *unused)
+{
+    queuing = attach();
+    gate_pass(&in_call);
+    jdi_world_lock(queuing);
+    pthread_mutex_unlock(&heap->world->lock);
+    jd_thread_detach(queuing);
+    return unused;
+}
+
+/* Or the pacer would leave a cycle to workers that these threads are about to crowd out. */
+START_TEST(a_thread_that_queues_behind_the_leader_still_wants_a_cpu)
+{
+    static struct gate in_slice;
+    unsigned running = 0;
+    jd_thread_detach(open_heap("workers=1"));
+    pthread_t follower = start(queue_behind_the_leader, 0);
+    gate_await(&in_call, 1);
+
+    jd_job job = {.run = pass_gate, .data = &in_slice};
+    jdi_pool_release_threads(heap->pool);
+    jd_pool_enqueue(heap->pool, &job, 1);
+    gate_await(&in_slice, 1);
+    pthread_t leader = start(lead_a_pause, (uintptr_t)&running);
+    AWAIT(jdi_pool_word(heap->pool).post_done); /* it has the lock, and waits for the worker */
+    gate_open(&in_call);
+    AWAIT(!jdi_thread_running(queuing));
+    gate_open(&in_slice);
+
+    pthread_join(leader, NULL);
+    pthread_join(follower, NULL);
+    ck_assert_uint_eq(running, 2);
+    jd_heap_destroy(heap);
+}
+END_TEST
+
 static void destroy_heap(void)
 {
     jd_heap_destroy(heap);
@@ -112,6 +159,7 @@ Suite *test_suite(void)
     TCase *tests = tcase_create("world");
     tcase_set_timeout(tests, 120);
     tcase_add_test(tests, destroying_a_heap_waits_for_the_last_thread_to_let_go);
+    tcase_add_test(tests, a_thread_that_queues_behind_the_leader_still_wants_a_cpu);
     tcase_add_loop_test(tests, a_thread_that_may_be_interrupted_does_not_help_as_it_unblocks, 0, 2);
 
     TCase *forks = tcase_create("forks");

@@ -83,7 +83,7 @@ static struct jdi_order decide(jd_heap *heap, struct jdi_demand demand)
     demand.scanned_bytes = AO_load(&cycle->scanned_bytes);
     demand.expected_scan = cycle->expected_scan;
     demand.workers = jdi_pool_word(heap->pool).workers;
-    demand.threads = JDI_MAX(heap->pause->stopped_threads, 1);
+    demand.threads = JDI_MAX(heap->pause->cost.running, 1);
 
     struct jdi_order order =
         jdi_decide(&settings, &pacer->pause, read_plan(heap, &settings), &demand);
@@ -112,6 +112,8 @@ static void pay(jd_thread *thread, struct jdi_order order)
             break;
         if (!jdi_assist(heap) && !order.brake) {
             thread->debt = 0;
+            if (order.gives_way)
+                jdi_yield();
         } else if (order.brake && AO_load(progress) == seen && jdi_cycles_done(heap) < number) {
             cause = JDI_STALL_BRAKE;
             jdi_cycle_wait(thread, jdi_event_read(&heap->pool->progress), jdi_now() + BRAKE_NS);

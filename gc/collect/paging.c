@@ -94,7 +94,7 @@ void jdi_paging_prepare(jd_thread *thread)
     jd_heap *heap = thread->heap;
     struct jdi_settings settings = jdi_pacer_settings(heap);
     if (jdi_pool_word(heap->pool).workers > 0 &&
-        jdi_worker_takes_faults(&settings, heap->pause->stopped_threads,
+        jdi_worker_takes_faults(&settings, heap->pause->cost.running,
                                 AO_load(&heap->cycle->paging.fault_ns))) {
         jdi_pool_ask_errand(heap->pool);
         return;

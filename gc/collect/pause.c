@@ -65,7 +65,7 @@ static void collect(jd_heap *heap, struct jdi_pause_facts *facts)
     JDI_CHECK(pause->mode == JDI_MINOR || jdi_phase(heap) != JDI_PHASE_MARKING);
     pause->finishing = AO_load(&heap->cycle->ran_dry);
     pause->marked = false;
-    *cost = (struct jdi_pause_cost){.running = pause->stopped_threads,
+    *cost = (struct jdi_pause_cost){.running = pause->stopped_threads + heap->world->queued_threads,
                                     .mutator_ns = facts->start_ns - pause->last_end_ns,
                                     .fixed_ns = facts->stopped_ns - facts->start_ns};
     if (heap->verify_barrier && AO_load(&heap->pacer->stress_every))

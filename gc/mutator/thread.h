@@ -24,6 +24,7 @@ struct jd_thread {
 
     AO_t state;                 /* atomic; see world.c */
     AO_t vacant;                /* atomic; it was left, and is no system thread's */
+    AO_t queued;                /* atomic; it is blocked only to wait for the world's lock */
     jd_thread *next, *previous; /* under the world's lock */
     bool warned;                /* likewise: it was reported for holding a pause up */
     jd_thread *next_attachment; /* the same thread's record in another heap */
@@ -57,8 +58,9 @@ struct jdi_world {
      * A running thread never waits for it except through jdi_world_lock. */
     pthread_mutex_t lock;
     jd_thread *threads;
-    AO_t thread_count;    /* may be read without the lock */
-    size_t barrier_bytes; /* every thread's abi.heap_bytes */
+    AO_t thread_count;       /* may be read without the lock */
+    unsigned queued_threads; /* that the latest stop found waiting for the lock */
+    size_t barrier_bytes;    /* every thread's abi.heap_bytes */
 
     /* Atomic; zeroed records, or 0. Mapping a new one costs as much as starting a thread. */
     AO_t spares[JDI_SPARE_RECORDS];

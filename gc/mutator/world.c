@@ -169,8 +169,11 @@ static void *lock_mutex(void *mutex)
 
 void jdi_world_lock(jd_thread *thread)
 {
-    if (pthread_mutex_trylock(&thread->world->lock) != 0)
-        jdi_blocking(thread, lock_mutex, &thread->world->lock);
+    if (pthread_mutex_trylock(&thread->world->lock) == 0)
+        return;
+    AO_store(&thread->queued, true);
+    jdi_blocking(thread, lock_mutex, &thread->world->lock);
+    AO_store(&thread->queued, false);
 }
 
 static void warn_about(jd_thread *thread)
@@ -205,11 +208,14 @@ static bool await_stop(jd_thread *thread, uint64_t deadline, bool patient)
 unsigned jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patience)
 {
     unsigned running = 1;
+    world->queued_threads = 0;
     AO_store(&world->stopping, true);
     AO_nop_full();
     for (jd_thread *thread = world->threads; thread; thread = thread->next) {
-        if (thread == self || !jdi_thread_running(thread))
+        if (thread == self || !jdi_thread_running(thread)) {
+            world->queued_threads += AO_load(&thread->queued);
             continue;
+        }
         running++;
         jdi_thread_poke(thread, true);
         if (world->interrupt)

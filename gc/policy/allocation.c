@@ -110,6 +110,8 @@ static void order_help(const struct jdi_settings *settings, const struct jdi_pau
     if ((!marking || demand->expected_scan <= pause->nursery_bytes) &&
         demand->threads >= settings->cpus)
         rate = JDI_MAX(rate, LEAST_RATE);
+    /* And whoever holds the slice that they wait for may have lost its CPU to these threads. */
+    order->gives_way = !marking && pause->running >= settings->cpus;
     order->brake = now >= cycle.goal;
     if (order->brake)
         rate += LEAST_RATE + 4 * work * demand->threads /

@@ -113,7 +113,7 @@ struct jdi_pause_cost {
     size_t root_bytes, finalizers, barrier_calls;
     size_t retraced;  /* old objects that any minor pause traces, as no record covers them */
     unsigned threads; /* that allocated */
-    unsigned running; /* threads that it had to stop, the leader among them */
+    unsigned running; /* threads that want a CPU, even if they queue behind the leader just now */
 
     uint64_t mutator_ns;   /* since the previous pause */
     uint64_t fixed_ns;     /* stopping and roots, which a smaller nursery would not shorten */
@@ -197,6 +197,7 @@ struct jdi_order {
     size_t debt;       /* the thread's from now on. Whoever does the work pays it off */
     uint64_t help_ns;  /* the longest that it works or waits for that just now */
     bool brake;        /* if it finds no work to take, it waits; else the debt lapses */
+    bool gives_way;    /* in which case it offers its CPU to others */
 };
 
 struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jdi_pause_plan *pause,
