@@ -26,7 +26,7 @@ enum {
     /* Bytes of a cycle's work for each byte that is allocated. */
     LEAST_RATE = 4,
     UNAIDED_RATE = 16,
-    URGENT_RATE = 512,
+    URGENT_RATE = 128,
 };
 
 static const char *cycle_cause(const struct jdi_settings *settings,
