@@ -13,9 +13,10 @@ enum {
     NARROW_STEPS = 64, /* between two looks at the budget */
     LIST_AHEAD = 64,   /* cells */
     CLOSE_BYTES = 32 << 10,
-    TARGET_WORDS = 4, /* two granules */
-    ARRAY_STEP = 64,  /* words */
-    ENTRY_COST = 32,  /* the budget is in bytes scanned; an entry counts as this many more */
+    BELOW_BYTES = 6 << 10, /* how far ahead of such a close batch to prefetch */
+    TARGET_WORDS = 4,      /* two granules */
+    ARRAY_STEP = 64,       /* words */
+    ENTRY_COST = 32,       /* the budget is in bytes scanned; an entry counts as this many more */
 };
 
 jd_tracer jdi_tracer(jd_heap *heap, enum jdi_aim aim)
@@ -295,8 +296,8 @@ JDI_ALWAYS_INLINE void prefetch_neighbours(struct view view, const uintptr_t *ba
     __builtin_prefetch((const void *)(mark + 2 * (size_t)JDI_CACHE_LINE));
     if (lies_close(batch))
 #pragma GCC unroll 8
-        for (size_t i = 0; i < BATCH; i += 2)
-            JDI_PREFETCH_FAR(batch[i] - JDI_BLOCK);
+        for (size_t line = 0; line < BATCH / 2; line++)
+            JDI_PREFETCH_FAR(batch[0] - BELOW_BYTES - line * JDI_CACHE_LINE);
 }
 
 /* Moves `count` entries from below `top` to a batch, and returns the new top. */
