@@ -31,8 +31,9 @@ enum {
     BRIDGE_PAGES = 128, /* protecting this many again costs about one system call */
     SPARE_PAGES = 8,    /* and so do the faults that protecting this many needlessly may bring */
     AHEAD_PAGES = 64,   /* on each side of an allocation, that are unprotected with it */
-    SLICE_BYTES = 16 << 20,
-    LEAD_SHARE = 512, /* protecting starts this share of the heap before a cycle is due */
+    PROTECT_BYTES = 16 << 20,  /* in one slice */
+    UNPROTECT_BYTES = 4 << 20, /* likewise; less, as these follow each other with every span */
+    LEAD_SHARE = 512,          /* protecting starts this share of the heap before a cycle is due */
     PIECE_BYTES = 64 << 10,
     CALL_FAULTS = 3, /* unprotecting interrupts other CPUs, and costs as much as so many faults */
     FAULT_NS = 2000, /* for the first write to a protected page */
@@ -316,7 +317,7 @@ void gc_pages_track(bool wanted)
 
 static void unprotect_slice(void)
 {
-    size_t pages = JDI_MIN((size_t)SLICE_BYTES >> page_shift, page_count - unprotected_to);
+    size_t pages = JDI_MIN((size_t)UNPROTECT_BYTES >> page_shift, page_count - unprotected_to);
     memset(states + unprotected_to, OPEN, pages);
     jdi_dirty_unprotect(&record, (uintptr_t)address_of(unprotected_to), pages << page_shift);
     unprotected_to += pages;
@@ -327,7 +328,7 @@ static void protect_slice(size_t room_pages)
 {
     if (!restarted)
         restart_record();
-    size_t end = protected_to + (SLICE_BYTES >> page_shift);
+    size_t end = protected_to + (PROTECT_BYTES >> page_shift);
     if (restarted && protected_to + room_pages * LEAD_SHARE < page_count) {
         protect_range(protected_to, JDI_MIN(end, page_count));
         protected_to = end;
