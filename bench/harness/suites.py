@@ -156,6 +156,8 @@ SUITES = {
         (*map(Case, RUNTIMES),
          *(replace(case, in_mean=False) for case in (TABLE, LIVEHEAP_1000, LIGHT_SERVER, SERVER))),
         DROP_IN, "stock"),
+    "cold-drop-in": Suite("Built for stock libgc, without warming memory first",
+                          rested(LIVEHEAP_1000), DROP_IN, "stock"),
     "jobs": Suite("Real jobs, built for stock libgc", tuple(map(Case, COMPILERS + APPLICATIONS)),
                   DROP_IN, "stock", runs=5),
     "shapes": Suite("Programs that are hard on a collector", SHAPES, EVERY_WAY, "stock", runs=3,
