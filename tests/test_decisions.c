@@ -402,6 +402,52 @@ START_TEST(threads_that_outnumber_the_cpus_give_way_to_whoever_holds_up_the_swee
 }
 END_TEST
 
+/* After a pause that saw so many calls of the barrier for each KiB that died. */
+static struct jdi_pause_plan plan_for_stores(unsigned running, size_t scanned_mib, size_t calls)
+{
+    const struct jdi_pause_plan last = {.mode = JDI_MINOR, .traced_bytes = 4 * MIB};
+    const struct jdi_pause_cost cost = {.cycle = {200 * MIB, 280 * MIB, 300 * MIB, false, 0},
+                                        .running = running,
+                                        .claimed_bytes = 4 * MIB,
+                                        .allocated_bytes = 4 * MIB,
+                                        .barrier_calls = calls * 4096,
+                                        .cycle_scanned_bytes = scanned_mib * MIB};
+    return jdi_plan_pause(&settings, &last, &cost);
+}
+
+START_TEST(a_program_that_must_do_long_cycles_itself_keeps_a_busy_barrier_on_for_longer)
+{
+    begin(JDI_BY_BARRIER);
+    ck_assert_int_eq(plan_for_stores(settings.cpus, 200, 512).mode, JDI_MINOR);
+    ck_assert_int_eq(plan_for_stores(settings.cpus - 1, 200, 512).mode, JDI_PROMOTE);
+    ck_assert_int_eq(plan_for_stores(settings.cpus, 20, 512).mode, JDI_PROMOTE);
+    ck_assert_int_eq(plan_for_stores(settings.cpus, 200, 4096).mode, JDI_PROMOTE);
+}
+END_TEST
+
+static bool hurries_marking(unsigned running, size_t calls)
+{
+    const struct jdi_pause_plan plan = plan_for_stores(running, 200, 0);
+    const struct jdi_cycle_plan cycle = {200 * MIB, 280 * MIB, 300 * MIB, false, 0};
+    const struct jdi_demand demand = {.young_request = MIB / 16,
+                                      .young_bytes = MIB,
+                                      .barrier_calls = calls * 1024,
+                                      .phase = JDI_PHASE_MARKING,
+                                      .expected_scan = 200 * MIB,
+                                      .workers = 1,
+                                      .threads = running};
+    return jdi_decide(&settings, &plan, cycle, &demand).debt > 0;
+}
+
+START_TEST(and_it_hurries_a_marking_in_which_the_barrier_is_busy)
+{
+    begin(JDI_BY_BARRIER);
+    ck_assert(hurries_marking(settings.cpus, 512));
+    ck_assert(!hurries_marking(settings.cpus, 32));
+    ck_assert(!hurries_marking(settings.cpus - 1, 512));
+}
+END_TEST
+
 START_TEST(early_pauses_with_few_stores_do_not_keep_the_barrier_off_later)
 {
     begin(JDI_BY_BARRIER);
@@ -441,6 +487,9 @@ Suite *test_suite(void)
     tcase_add_test(
         tcase, vacant_room_brings_a_cycle_on_if_it_grows_by_the_headroom_and_not_through_a_sweep);
     tcase_add_test(tcase, threads_that_outnumber_the_cpus_give_way_to_whoever_holds_up_the_sweep);
+    tcase_add_test(tcase,
+                   a_program_that_must_do_long_cycles_itself_keeps_a_busy_barrier_on_for_longer);
+    tcase_add_test(tcase, and_it_hurries_a_marking_in_which_the_barrier_is_busy);
     tcase_add_test(tcase, early_pauses_with_few_stores_do_not_keep_the_barrier_off_later);
     return suite;
 }

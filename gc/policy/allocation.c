@@ -18,11 +18,12 @@
 enum {
     FAULTED_PER_NS = 4, /* bytes of fresh memory */
     MARKED_PER_NS = 2,
-    MOST_SPARED = 1024,    /* huge requests in a row, after cycles have freed nothing for them */
-    OVERDUE_GOALS = 16,    /* cycles this rare cost little beside the allocation */
-    MANY_FINALIZERS = 256, /* well below the usual limit on descriptors */
-    MANY_CALLS = 1 << 19,  /* of the barrier; fewer are not worth a pause of their own */
-    FINALIZER_BYTES = 64,  /* what one costs a collection, as bytes of nursery */
+    MOST_SPARED = 1024,      /* huge requests in a row, after cycles have freed nothing for them */
+    OVERDUE_GOALS = 16,      /* cycles this rare cost little beside the allocation */
+    MANY_FINALIZERS = 256,   /* well below the usual limit on descriptors */
+    MANY_CALLS = 1 << 19,    /* of the barrier; fewer are not worth a pause of their own */
+    BUSY_BYTES_PER_CALL = 8, /* the barrier is busy if less is allocated for each call */
+    FINALIZER_BYTES = 64,    /* what one costs a collection, as bytes of nursery */
     /* Bytes of a cycle's work for each byte that is allocated. */
     LEAST_RATE = 4,
     UNAIDED_RATE = 16,
@@ -110,6 +111,10 @@ static void order_help(const struct jdi_settings *settings, const struct jdi_pau
     if ((!marking || demand->expected_scan <= pause->nursery_bytes) &&
         demand->threads >= settings->cpus)
         rate = JDI_MAX(rate, LEAST_RATE);
+    /* Nor a long one in which the barrier is busy, as each call then misses on a mark. */
+    if (marking && pause->pays_for_cycles &&
+        demand->barrier_calls * BUSY_BYTES_PER_CALL > demand->young_bytes)
+        rate = JDI_MAX(rate, UNAIDED_RATE);
     /* And whoever holds the slice that they wait for may have lost its CPU to these threads. */
     order->gives_way = !marking && pause->running >= settings->cpus;
     order->brake = now >= cycle.goal;

@@ -46,6 +46,9 @@ enum { FUTILE_CYCLES = 32 }; /* after which tracking gets another try */
 /* A call of the barrier costs at least as much as promoting so many bytes. Fewer calls than some
  * cost nothing to speak of. */
 enum { BYTES_PER_CALL = 4, SOME_CALLS = 1 << 13 };
+/* Promoting costs so many times more if the program must itself do the cycles that it brings on,
+ * and each scans so much. */
+enum { COSTLY_CYCLE_TIMES = 8, COSTLY_CYCLE_BYTES = 48 << 20 };
 enum { LOSSES_TO_PROMOTE = 2, SOLO_LEAST = 32, SOLO_MOST = 1024, GRANULE = 16 };
 
 uint64_t jdi_pause_goal(const struct jdi_settings *settings)
@@ -61,7 +64,8 @@ bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi
 
 bool jdi_barrier_is_a_loss(const struct jdi_pause_plan *plan, size_t calls, size_t dead_bytes)
 {
-    return !plan->needs_barrier && calls >= SOME_CALLS && calls * BYTES_PER_CALL > dead_bytes;
+    size_t promoting = plan->pays_for_cycles ? COSTLY_CYCLE_TIMES * dead_bytes : dead_bytes;
+    return !plan->needs_barrier && calls >= SOME_CALLS && calls * BYTES_PER_CALL > promoting;
 }
 
 /* The most that is worth tracing at once. A program that has allocated little stays small. */
@@ -177,6 +181,8 @@ static void judge_barrier(const struct jdi_settings *settings, struct jdi_pause_
     plan->hid_finalizers &= cost->phase != JDI_PHASE_MARKING;
     plan->needs_barrier = settings->recorder == JDI_BY_BARRIER &&
                           (settings->always_trace || cost->finalizers > 0 || plan->hid_finalizers);
+    plan->pays_for_cycles =
+        cost->running >= settings->cpus && cost->cycle_scanned_bytes >= COSTLY_CYCLE_BYTES;
     bool loss = jdi_barrier_is_a_loss(plan, cost->barrier_calls, died_young(cost));
     if (loss || last->mode != JDI_MINOR)
         plan->unpaid_bytes += cost->allocated_bytes;

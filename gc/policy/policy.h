@@ -138,6 +138,7 @@ struct jdi_pause_plan {
     size_t finalizer_bytes; /* from this much of it on, many new finalizers bring the pause on */
     unsigned solo_pauses;   /* that the leader does alone, since helpers kept it waiting */
     bool needs_barrier;     /* however much that costs */
+    bool pays_for_cycles;   /* they are long, and the program leaves the workers no CPU */
     bool has_idle_time;     /* the program is a service, and its threads seldom wait for a CPU */
     bool spans_lie_vacant;  /* ever more of them, so a cycle should look at what keeps them */
 
