@@ -85,6 +85,7 @@ static void end_cycle(struct simulation *sim)
         .work_ns = cycle_work_ns(sim),
         .paused_ns = (uint64_t)sim->cycle_paused_ns,
         .workers = beside ? program->workers : 0,
+        .has_every_cpu = sim->pause.has_every_cpu,
         .last_goal = sim->cycle.lasting_goal,
         .last_goal_age_ns = (uint64_t)elapsed,
     };

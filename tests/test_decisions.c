@@ -192,29 +192,41 @@ START_TEST(with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overload
 }
 END_TEST
 
-/* The share of the headroom that is left when a cycle starts, for a program of 32 threads. */
-static double runway_share(unsigned running)
+/* The share of the headroom that is left when a cycle starts, if so many threads allocate. */
+static double runway_share(unsigned threads, unsigned running)
 {
     struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
     for (int i = 0; i < 100; i++)
         plan = jdi_plan_pause(&settings, &plan,
-                              &(struct jdi_pause_cost){.threads = 32, .running = running});
+                              &(struct jdi_pause_cost){.threads = threads, .running = running});
     const struct jdi_cycle_cost cost = {.live_bytes = 200 * MIB,
                                         .scanned_bytes = 200 * MIB,
                                         .promoted_bytes = 100 * MIB,
                                         .period_ns = 400 * JDI_MILLISECOND,
                                         .work_ns = 120 * JDI_MILLISECOND,
                                         .workers = 1,
-                                        .has_idle_time = plan.has_idle_time};
+                                        .has_idle_time = plan.has_idle_time,
+                                        .has_every_cpu = plan.has_every_cpu};
     struct jdi_cycle_plan cycle = jdi_plan_cycle(&settings, &cost);
     return (double)(cycle.goal - cycle.trigger) / (double)(cycle.goal - cycle.live_bytes);
 }
 
-/* Threads that are all busy would only float more garbage for it. */
 START_TEST(a_service_with_idle_time_starts_its_cycles_earlier)
 {
     begin(JDI_BY_BARRIER);
-    ck_assert_double_gt(runway_share(2), 1.5 * runway_share(32));
+    ck_assert_double_gt(runway_share(32, 2), 1.5 * runway_share(2, 2));
+}
+END_TEST
+
+/* They do the work whenever it starts, so a head start would only float more garbage. */
+START_TEST(threads_that_leave_the_workers_no_cpu_start_their_cycles_late)
+{
+    begin(JDI_BY_BARRIER);
+    ck_assert_double_gt(runway_share(3, 3), 0.2);
+    ck_assert_double_eq_tol(runway_share(4, 4), 0.125, 0.01);
+    ck_assert_double_eq_tol(runway_share(32, 32), 0.125, 0.01);
+    begin(JDI_BY_PAGES); /* where they may all be asleep */
+    ck_assert_double_gt(runway_share(32, 32), 0.2);
 }
 END_TEST
 
@@ -405,7 +417,8 @@ END_TEST
 /* After a pause that saw so many calls of the barrier for each KiB that died. */
 static struct jdi_pause_plan plan_for_stores(unsigned running, size_t scanned_mib, size_t calls)
 {
-    const struct jdi_pause_plan last = {.mode = JDI_MINOR, .traced_bytes = 4 * MIB};
+    const struct jdi_pause_plan last = {
+        .mode = JDI_MINOR, .traced_bytes = 4 * MIB, .running = running - 1};
     const struct jdi_pause_cost cost = {.cycle = {200 * MIB, 280 * MIB, 300 * MIB, false, 0},
                                         .running = running,
                                         .claimed_bytes = 4 * MIB,
@@ -490,6 +503,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase,
                    a_program_that_must_do_long_cycles_itself_keeps_a_busy_barrier_on_for_longer);
     tcase_add_test(tcase, and_it_hurries_a_marking_in_which_the_barrier_is_busy);
+    tcase_add_test(tcase, threads_that_leave_the_workers_no_cpu_start_their_cycles_late);
     tcase_add_test(tcase, early_pauses_with_few_stores_do_not_keep_the_barrier_off_later);
     return suite;
 }

@@ -68,7 +68,7 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
     size_t growth = short_of_room ? room / 4 * 3 : goal - live;
 
     /* Where the program must do most of the marking anyway, a late start floats less garbage. */
-    double needed = cost->workers ? per_cycle / cost->workers : 0;
+    double needed = cost->workers && !cost->has_every_cpu ? per_cycle / cost->workers : 0;
     /* A service's workers give way to its requests, and each assist would hold one up. */
     double margin = cost->has_idle_time ? 2.25 : 1.25;
     double wanted = JDI_MAX(margin * needed, JDI_MIN(4 * needed, (double)growth / 4));

@@ -149,6 +149,9 @@ static void judge_service(const struct jdi_settings *settings, struct jdi_pause_
     plan->serves = cost->threads > (plan->serves ? 1 : SERVICE_THREADS_PER_CPU * settings->cpus);
     plan->running += 0.125 * (cost->running - 1.0 - plan->running);
     plan->has_idle_time = plan->serves && plan->running < settings->cpus;
+    /* Without a barrier, threads that sleep have to be stopped too. */
+    plan->has_every_cpu = settings->recorder == JDI_BY_BARRIER && !plan->has_idle_time &&
+                          1 + plan->running >= settings->cpus - 0.25;
     double elapsed = (double)(cost->mutator_ns + cost->fixed_ns + cost->trace_ns);
     if (!plan->serves)
         plan->load = 0;
@@ -181,8 +184,7 @@ static void judge_barrier(const struct jdi_settings *settings, struct jdi_pause_
     plan->hid_finalizers &= cost->phase != JDI_PHASE_MARKING;
     plan->needs_barrier = settings->recorder == JDI_BY_BARRIER &&
                           (settings->always_trace || cost->finalizers > 0 || plan->hid_finalizers);
-    plan->pays_for_cycles =
-        cost->running >= settings->cpus && cost->cycle_scanned_bytes >= COSTLY_CYCLE_BYTES;
+    plan->pays_for_cycles = plan->has_every_cpu && cost->cycle_scanned_bytes >= COSTLY_CYCLE_BYTES;
     bool loss = jdi_barrier_is_a_loss(plan, cost->barrier_calls, died_young(cost));
     if (loss || last->mode != JDI_MINOR)
         plan->unpaid_bytes += cost->allocated_bytes;
