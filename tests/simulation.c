@@ -86,6 +86,7 @@ static void end_cycle(struct simulation *sim)
         .paused_ns = (uint64_t)sim->cycle_paused_ns,
         .workers = beside ? program->workers : 0,
         .has_every_cpu = sim->pause.has_every_cpu,
+        .would_promote = sim->pause.would_promote,
         .last_goal = sim->cycle.lasting_goal,
         .last_goal_age_ns = (uint64_t)elapsed,
     };

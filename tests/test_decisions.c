@@ -230,6 +230,43 @@ START_TEST(threads_that_leave_the_workers_no_cpu_start_their_cycles_late)
 }
 END_TEST
 
+/* The same share for one thread, of whose allocation so much survives its pauses. */
+static double runway_by_survival(double survival, unsigned work_ms, size_t died_mib)
+{
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    for (int i = 0; i < 4; i++) {
+        size_t bytes = plan.nursery_bytes;
+        plan = jdi_plan_pause(
+            &settings, &plan,
+            &(struct jdi_pause_cost){.running = 1,
+                                     .phase = JDI_PHASE_MARKING,
+                                     .old_bytes = 200 * MIB,
+                                     .claimed_bytes = bytes,
+                                     .allocated_bytes = bytes,
+                                     .survived_bytes = (size_t)(survival * (double)bytes)});
+    }
+    const struct jdi_cycle_cost cost = {.live_bytes = 200 * MIB,
+                                        .scanned_bytes = 200 * MIB,
+                                        .promoted_bytes = 100 * MIB,
+                                        .died_bytes = died_mib * MIB,
+                                        .period_ns = 100 * JDI_MILLISECOND,
+                                        .work_ns = work_ms * JDI_MILLISECOND,
+                                        .workers = 1,
+                                        .would_promote = plan.would_promote};
+    struct jdi_cycle_plan cycle = jdi_plan_cycle(&settings, &cost);
+    return (double)(cycle.goal - cycle.trigger) / (double)(cycle.goal - cycle.live_bytes);
+}
+
+START_TEST(a_program_whose_objects_all_grow_old_does_not_mark_most_of_the_time)
+{
+    begin(JDI_BY_BARRIER);
+    ck_assert_double_eq_tol(runway_by_survival(1, 90, 100), 0.125, 0.01);
+    ck_assert_double_gt(runway_by_survival(0.5, 90, 100), 0.5);
+    ck_assert_double_gt(runway_by_survival(1, 90, 0), 0.5);   /* it grows */
+    ck_assert_double_gt(runway_by_survival(1, 30, 100), 0.2); /* its cycles are short */
+}
+END_TEST
+
 /* The program wakes each second for a day. An idle collection frees `freed` of what is held. */
 static size_t count_idle_collections(double freed)
 {
@@ -504,6 +541,7 @@ Suite *test_suite(void)
                    a_program_that_must_do_long_cycles_itself_keeps_a_busy_barrier_on_for_longer);
     tcase_add_test(tcase, and_it_hurries_a_marking_in_which_the_barrier_is_busy);
     tcase_add_test(tcase, threads_that_leave_the_workers_no_cpu_start_their_cycles_late);
+    tcase_add_test(tcase, a_program_whose_objects_all_grow_old_does_not_mark_most_of_the_time);
     tcase_add_test(tcase, early_pauses_with_few_stores_do_not_keep_the_barrier_off_later);
     return suite;
 }

@@ -263,6 +263,7 @@ void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost)
     cost->workers = JDI_MIN(jdi_pool_word(heap->pool).workers, heap->cpus - 1);
     cost->has_idle_time = pacer->pause.has_idle_time;
     cost->has_every_cpu = pacer->pause.has_every_cpu;
+    cost->would_promote = pacer->pause.would_promote;
     cost->root_bytes = pacer->root_bytes;
     cost->total_allocated = pacer->total_allocated;
     cost->external_bytes = JDI_MIN(AO_load(&pacer->external), cost->external_bytes);

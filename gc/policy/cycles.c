@@ -33,15 +33,39 @@ static size_t headroom_for(const struct jdi_settings *settings, const struct jdi
     return jdi_clamp(CYCLE_SHARE * per_cycle, least, most);
 }
 
+static bool grows(const struct jdi_cycle_cost *cost)
+{
+    return cost->died_bytes < cost->promoted_bytes / 4;
+}
+
 /* After a cycle that freed next to nothing, the next one may well be in vain too. It is put off by
  * little, since the growth may just have ended. */
 static size_t room_while_growing(const struct jdi_settings *settings,
                                  const struct jdi_cycle_cost *cost)
 {
-    bool grows = cost->died_bytes < cost->promoted_bytes / 4;
-    return grows && settings->recorder == JDI_BY_BARRIER
+    return grows(cost) && settings->recorder == JDI_BY_BARRIER
                ? JDI_MIN(cost->live_bytes / 4, GROWING_ROOM_MOST)
                : 0;
+}
+
+/* How much of its `growth` the heap should have left when the cycle starts. */
+static size_t runway_for(const struct jdi_cycle_cost *cost, double per_cycle, size_t growth,
+                         bool short_of_room)
+{
+    /* Where the program must do most of the marking anyway, a late start floats less garbage. */
+    if (!cost->workers || cost->has_every_cpu)
+        return growth / 8;
+    double needed = per_cycle / cost->workers;
+    /* A service's workers give way to its requests, and each assist would hold one up. */
+    double margin = cost->has_idle_time ? 2.25 : 1.25;
+    double wanted = JDI_MAX(margin * needed, JDI_MIN(4 * needed, (double)growth / 4));
+    if (short_of_room && wanted > (double)growth)
+        return growth / 4;
+    /* While a cycle marks, pauses must trace what they would only have promoted. Most of the time,
+     * that costs more than to help. A growing heap would pay for the late start with memory. */
+    if (cost->would_promote && wanted > (double)growth / 2 && !grows(cost))
+        return growth / 8;
+    return jdi_clamp(wanted, growth / 8, growth / 8 * 7);
 }
 
 struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
@@ -66,15 +90,7 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
     size_t room = settings->max_heap - JDI_MIN(live + cost->stranded_bytes, settings->max_heap);
     bool short_of_room = goal - live > room / 4 * 3;
     size_t growth = short_of_room ? room / 4 * 3 : goal - live;
-
-    /* Where the program must do most of the marking anyway, a late start floats less garbage. */
-    double needed = cost->workers && !cost->has_every_cpu ? per_cycle / cost->workers : 0;
-    /* A service's workers give way to its requests, and each assist would hold one up. */
-    double margin = cost->has_idle_time ? 2.25 : 1.25;
-    double wanted = JDI_MAX(margin * needed, JDI_MIN(4 * needed, (double)growth / 4));
-    size_t runway = short_of_room && wanted > (double)growth
-                        ? growth / 4
-                        : jdi_clamp(wanted, growth / 8, growth / 8 * 7);
+    size_t runway = runway_for(cost, per_cycle, growth, short_of_room);
     return (struct jdi_cycle_plan){.live_bytes = live,
                                    .trigger = live + JDI_MAX(growth - runway, 1),
                                    .goal = live + growth,

@@ -306,6 +306,8 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
         plan.untraced_bytes = untraced_stretch(settings, plan.losses, cost->old_bytes);
     }
     judge_barrier(settings, &plan, last, cost);
+    plan.would_promote =
+        settings->recorder == JDI_BY_BARRIER && plan.untraced_bytes > 0 && !plan.needs_barrier;
     judge_vacancy(&plan, cost);
     plan.retraced = last->mode == JDI_MINOR ? cost->retraced : plan.retraced;
     size_t whole_most = last->too_large_to_stop ? WHOLE_MOST / 2 : WHOLE_MOST;

@@ -65,8 +65,8 @@ struct jdi_cycle_cost {
     uint64_t work_ns;       /* marking and sweeping, on all threads together */
     uint64_t paused_ns;     /* while it marked and swept beside the program; 0 if it was whole */
     unsigned workers;       /* that can run beside the program */
-    bool has_idle_time, has_every_cpu; /* see the pause's plan */
-    size_t last_goal;                  /* the lasting one; 0 if it is to be forgotten */
+    bool has_idle_time, has_every_cpu, would_promote; /* see the pause's plan */
+    size_t last_goal; /* the lasting one; 0 if it is to be forgotten */
     uint64_t last_goal_age_ns;
 };
 
@@ -141,6 +141,7 @@ struct jdi_pause_plan {
     bool pays_for_cycles;   /* they are long, and the program has every CPU */
     bool has_idle_time;     /* the program is a service, and its threads seldom wait for a CPU */
     bool has_every_cpu;     /* its threads have lately left the workers none */
+    bool would_promote;     /* without tracing, but for a cycle that marks */
     bool spans_lie_vacant;  /* ever more of them, so a cycle should look at what keeps them */
 
     /* What the next decision starts from. */
