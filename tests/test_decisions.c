@@ -448,6 +448,8 @@ START_TEST(threads_that_outnumber_the_cpus_give_way_to_whoever_holds_up_the_swee
     ck_assert(gives_way(JDI_PHASE_SWEEPING, 16));
     ck_assert(!gives_way(JDI_PHASE_SWEEPING, settings.cpus));
     ck_assert(!gives_way(JDI_PHASE_MARKING, 16));
+    begin(JDI_BY_PAGES); /* where they may all be asleep */
+    ck_assert(!gives_way(JDI_PHASE_SWEEPING, 16));
 }
 END_TEST
 

@@ -13,7 +13,7 @@ enum {
     NARROW_STEPS = 64, /* between two looks at the budget */
     LIST_AHEAD = 64,   /* cells */
     CLOSE_BYTES = 32 << 10,
-    BELOW_BYTES = 6 << 10, /* how far ahead of such a close batch to prefetch */
+    BELOW_BYTES = 6 << 10, /* how far below a batch that lies within that to prefetch */
     TARGET_WORDS = 4,      /* two granules */
     ARRAY_STEP = 64,       /* words */
     ENTRY_COST = 32,       /* the budget is in bytes scanned; an entry counts as this many more */

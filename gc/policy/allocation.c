@@ -111,12 +111,13 @@ static void order_help(const struct jdi_settings *settings, const struct jdi_pau
     if ((!marking || demand->expected_scan <= pause->nursery_bytes) &&
         demand->threads >= settings->cpus)
         rate = JDI_MAX(rate, LEAST_RATE);
-    /* Nor a long one in which the barrier is busy, as each call then misses on a mark. */
+    /* Nor a long marking in which the barrier is busy, as each call then misses on a mark. */
     if (marking && pause->pays_for_cycles &&
         demand->barrier_calls * BUSY_BYTES_PER_CALL > demand->young_bytes)
         rate = JDI_MAX(rate, UNAIDED_RATE);
-    /* And whoever holds the slice that they wait for may have lost its CPU to these threads. */
-    order->gives_way = !marking && pause->running >= settings->cpus;
+    /* Whoever holds the last slice of a clearing or sweep may have lost its CPU to these threads.
+     */
+    order->gives_way = !marking && pause->has_every_cpu && pause->running >= settings->cpus;
     order->brake = now >= cycle.goal;
     if (order->brake)
         rate += LEAST_RATE + 4 * work * demand->threads /

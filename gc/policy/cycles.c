@@ -61,8 +61,8 @@ static size_t runway_for(const struct jdi_cycle_cost *cost, double per_cycle, si
     double wanted = JDI_MAX(margin * needed, JDI_MIN(4 * needed, (double)growth / 4));
     if (short_of_room && wanted > (double)growth)
         return growth / 4;
-    /* While a cycle marks, pauses must trace what they would only have promoted. Most of the time,
-     * that costs more than to help. A growing heap would pay for the late start with memory. */
+    /* While a cycle marks, pauses must trace what they would only have promoted. So a long marking
+     * costs more than to help with a short one. A growing heap would pay for that with memory. */
     if (cost->would_promote && wanted > (double)growth / 2 && !grows(cost))
         return growth / 8;
     return jdi_clamp(wanted, growth / 8, growth / 8 * 7);

@@ -200,7 +200,7 @@ struct jdi_order {
     size_t debt;       /* the thread's from now on. Whoever does the work pays it off */
     uint64_t help_ns;  /* the longest that it works or waits for that just now */
     bool brake;        /* if it finds no work to take, it waits; else the debt lapses */
-    bool gives_way;    /* in which case it offers its CPU to others */
+    bool gives_way;    /* where the debt lapses, it offers its CPU to others */
 };
 
 struct jdi_order jdi_decide(const struct jdi_settings *settings, const struct jdi_pause_plan *pause,
