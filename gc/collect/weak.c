@@ -48,7 +48,7 @@ static void defer(AO_t *list, jd_ephemeron *ephemeron)
 void jdi_weak_scan(jd_tracer *tracer, jd_weak *weak, bool ephemeron)
 {
     struct jdi_space *space = tracer->space;
-    uintptr_t key = AO_load(&weak->key);
+    uintptr_t key = AO_load_acquire(&weak->key); /* pairs with jdi_weak_write */
     if (!key)
         return;
     unsigned char mark = jdi_mark(space, key - space->start);
@@ -192,7 +192,7 @@ bool jdi_weak_write(jd_heap *heap, jd_weak *place, void *key)
         AO_store(&weaks->has_young, true);
     }
     AO_store(&weaks->used, true);
-    AO_store_release(&place->key, (AO_t)key); /* pairs with jdi_weak_read */
+    AO_store_release(&place->key, (AO_t)key); /* pairs with all who go on to read its mark */
     return true;
 }
 
@@ -222,7 +222,8 @@ static bool clear_keys(struct jdi_space *space, size_t index, unsigned char dead
          * that is born old was zeroed before the release in jdi_large_publish. */
         bool exists = AO_char_load_acquire(jdi_mark_at(space, cell)) ||
                       (!dead && jdi_below_watermark(space, cell));
-        uintptr_t key = exists ? AO_load(&ephemeron->weak.key) : 0;
+        /* Acquire: a table may just have got a key whose mark lies in newly mapped memory. */
+        uintptr_t key = exists ? AO_load_acquire(&ephemeron->weak.key) : 0;
         if (!key || jdi_mark(space, key - space->start) != dead)
             continue;
         AO_store(&ephemeron->weak.key, 0);
