@@ -189,15 +189,53 @@ START_TEST(a_place_that_is_reused_shows_no_member_of_another_hash)
 }
 END_TEST
 
+static atomic_bool has_grown;
+
+static void *collect_until_grown(void *unused)
+{
+    REQUIRE((self = jd_thread_attach(heap)));
+    while (!has_grown)
+        jd_collect(self);
+    jd_thread_detach(self);
+    return unused;
+}
+
+/* ThreadSanitizer objects if clearing reads a new member's mark unordered with its mapping. */
+START_TEST(members_in_newly_mapped_memory_join_while_a_cycle_clears)
+{
+    enum { SMALL = 2100, ALL = 3000 }; /* the table has room for all after the small ones */
+    for (int round = 0; round < 8; round++) {
+        open_with_set("workers=0,min-heap=1G", ALL);
+        intern_and_keep(SMALL);
+        has_grown = false;
+        pthread_t collector = spawn(collect_until_grown, NULL);
+        for (uintptr_t number = SMALL; number < ALL; number++) {
+            uintptr_t *member = allocate(JD_DATA, 100 * KIB);
+            member[0] = number;
+            member[1] = ~number;
+            jd_store(self, &roots.kept[number], member);
+            REQUIRE(jd_weak_set_add(self, roots.set, number, has_number, &number, member));
+        }
+        has_grown = true;
+        join(collector);
+        for (uintptr_t number = 0; number < ALL; number++)
+            REQUIRE(find(number) == roots.kept[number]);
+        close_heap();
+        memset(&roots, 0, sizeof roots);
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("weak set");
-    TCase *group =
-        ANYWHERE(suite, a_minor_pause_removes_members_that_die_young,
-                 a_member_costs_no_object_and_a_dead_one_no_room,
-                 a_place_that_is_reused_shows_no_member_of_another_hash,
-                 a_replaced_table_goes_though_nothing_new_is_added,
-                 threads_share_a_set_while_cycles_run, bad_arguments_and_a_full_heap_are_named);
+    TCase *group = ANYWHERE(suite, a_minor_pause_removes_members_that_die_young,
+                            a_member_costs_no_object_and_a_dead_one_no_room,
+                            a_place_that_is_reused_shows_no_member_of_another_hash,
+                            a_replaced_table_goes_though_nothing_new_is_added,
+                            threads_share_a_set_while_cycles_run,
+                            members_in_newly_mapped_memory_join_while_a_cycle_clears,
+                            bad_arguments_and_a_full_heap_are_named);
     tcase_add_loop_test(group, members_stay_while_they_live_and_no_longer, 0, 2);
     return suite;
 }
