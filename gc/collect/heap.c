@@ -14,6 +14,7 @@
 #include "collect/teamwork.h"
 #include "collect/weak.h"
 #include "mutator/log.h"
+#include "mutator/preserving.h"
 #include "mutator/roots.h"
 #include "os/limits.h"
 #include "os/poison.h"
@@ -152,6 +153,7 @@ static bool build_world(jd_heap *heap)
     world->help = jdi_teamwork_join;
     world->context = heap;
     world->observer = heap->observer;
+    world->log_stored = jdi_preserving_routine();
     world->cpus = heap->cpus;
     world->barrier_bytes = heap->space->config.unarmed ? 0 : jdi_space_mapped(heap->space);
     heap->controller_thread = jdi_thread_new(heap, world, heap->space);

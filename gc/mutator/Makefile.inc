@@ -2,6 +2,8 @@ libjackdaw_internal_la_SOURCES += \
 	gc/mutator/fibers.c \
 	gc/mutator/log.c \
 	gc/mutator/log.h \
+	gc/mutator/preserving.c \
+	gc/mutator/preserving.h \
 	gc/mutator/roots.c \
 	gc/mutator/roots.h \
 	gc/mutator/stacks.c \

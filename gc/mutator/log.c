@@ -4,6 +4,10 @@
  * the holder anyway, then the slot is in some thread's log. Every pause empties the logs. While
  * the barrier is off nothing is logged, so no cycle marks, and the next pause promotes everything.
  *
+ * On x86-64 inline code only lists the slots. They are judged later, by what they hold then, but
+ * always before their thread stops running or stops the others. Only a pause changes the colour or
+ * the barrier's range, or finds a holder dead, so the delay loses nothing.
+ *
  * The armed bits of a span are all set whenever it gains an old object. Logging a slot clears
  * its bit, so that it is logged once, and the pause that reads the entry sets it again. Clearing
  * is not atomic: a lost update sets a neighbour's bit again, which only logs that slot twice. */
@@ -99,6 +103,21 @@ void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
     log_if_needed(thread, slot, word);
 }
 
+void jdi_log_stored(jd_thread *thread)
+{
+    const struct jdi_space *space = thread->space;
+    unsigned count = (unsigned)(thread->abi.next_stored - thread->stored);
+    thread->abi.next_stored = thread->stored;
+    count_calls(thread, count);
+    for (unsigned i = 0; space->marking && i < count; i++) {
+        size_t target = AO_load(thread->stored[i]) - space->start;
+        if (target < thread->abi.heap_bytes)
+            __builtin_prefetch(jdi_mark_at(space, target));
+    }
+    for (unsigned i = 0; i < count; i++)
+        log_if_needed(thread, thread->stored[i], AO_load(thread->stored[i]));
+}
+
 /* The armed bits of the 64 slots that lie around `offset`. Races by design, like the inline test.
  */
 JDI_UNSANITIZED static uint64_t armed_around(const struct jdi_space *space, size_t offset)
@@ -150,6 +169,7 @@ void jdi_log_changed(jd_thread *thread, size_t object)
 
 void jdi_log_publish(jd_thread *thread)
 {
+    JDI_CHECK(thread->abi.next_stored == thread->stored); /* [logged] */
     jdi_grays_publish(thread->world->logs, &thread->log);
     jdi_table_clear(&thread->changed);
 }

@@ -11,6 +11,7 @@
 
 #include <errno.h>
 
+#include "mutator/log.h"
 #include "os/sanitizer.h"
 
 #define WARN_AFTER (5 * JDI_SECOND)
@@ -86,6 +87,7 @@ static void park(jd_thread *thread, bool polled)
 
 void jdi_thread_block(jd_thread *thread)
 {
+    jdi_log_stored(thread);
     thread->blocked_poked = jdi_thread_polled(thread);
     jdi_thread_poke(thread, true); /* so that the inline paths find the misuse */
     stop_running(thread, JDI_BLOCKED);
@@ -107,6 +109,7 @@ static void park_recorded(void *argument)
 {
     jd_thread *thread = argument;
     uint64_t begun = jdi_stall_begin(thread);
+    jdi_log_stored(thread);
     if (AO_load(&thread->world->stopping) == true) /* a pause, whose leader this spares */
         jdi_allocator_close(thread->space, &thread->allocator, &thread->abi);
     park(thread, true);
@@ -208,6 +211,8 @@ static bool await_stop(jd_thread *thread, uint64_t deadline, bool patient)
 unsigned jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patience)
 {
     unsigned running = 1;
+    if (self)
+        jdi_log_stored(self);
     world->queued_threads = 0;
     AO_store(&world->stopping, true);
     AO_nop_full();

@@ -88,6 +88,17 @@ def test_the_headers_are_cpp17():
     check_headers(*compiler, "-std=c++17", "-x", "c++")
 
 
+def test_a_store_is_no_call_on_x86_64_in_either_syntax():
+    if not re.match(r"x86_64-.*linux", tap.run(*CC, "-dumpmachine").stdout):
+        raise tap.Skip("needs Linux on x86-64")
+    for syntax in ("att", "intel"):
+        tap.run(*CC, "-O2", f"-masm={syntax}", "-D_GNU_SOURCE", "-DJACKDAW", INCLUDE,
+                tap.SOURCE / "bench/workloads/table.c", "-o", "table", *LINK)
+        assert b"jd_abi_barrier" not in Path("table").read_bytes()
+        result = tap.run("./table", "200000", options="verify")
+        assert f"checksum={CHECKSUMS['table 200000']} " in result.stdout
+
+
 def check_sanitizer(name):
     tap.run(*CC, f"-fsanitize={name}", "-O1", "-g", INCLUDE, tap.SOURCE / "tests/api/sanitized.c",
             "-o", "program", *LINK)

@@ -1,0 +1,198 @@
+/* Stores that the inline barrier has only listed so far, and the routine that empties the list. */
+#include "harness.h"
+#include "heaps.h"
+#include "mutator/preserving.h"
+
+static struct link **array;
+
+/* The array is old, and holds the only reference to each new pair. */
+JDI_NOINLINE static void store_pairs(jd_thread *thread, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        jd_store(thread, &array[i], pair_new(thread, i));
+}
+
+static jd_thread *open_with_array(size_t count)
+{
+    jd_thread *thread = open_heap("workers=0");
+    array = must_alloc(thread, JD_REFS, count * sizeof(struct link *));
+    ck_assert(jd_handle_new(thread, array));
+    jd_collect(thread);
+    return thread;
+}
+
+static void minor_pause(jd_thread *thread)
+{
+    jdi_pause(thread, (struct jdi_pause_request){.cause = "test", .forced = true});
+    JDI_CHECK(heap->pause->mode == JDI_MINOR);
+}
+
+static void assert_pairs_live(jd_thread *thread, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ck_assert_msg(pair_is(thread, array[i], i), "pair %zu of %zu was lost", i, count);
+}
+
+enum { FEW = 8 };
+static const size_t counts[] = {FEW, JDI_STORED_SLOTS - 1, JDI_STORED_SLOTS, JDI_STORED_SLOTS + 1,
+                                5 * (size_t)JDI_STORED_SLOTS};
+
+START_TEST(a_threads_own_pause_sees_them)
+{
+    jd_thread *thread = open_with_array(counts[_i]);
+    store_pairs(thread, counts[_i]);
+    scrub_stack();
+    minor_pause(thread);
+    assert_pairs_live(thread, counts[_i]);
+}
+END_TEST
+
+static AO_t paused;
+
+static void *attach_and_pause(void *unused)
+{
+    jd_thread *thread = attach();
+    minor_pause(thread);
+    jd_thread_detach(thread);
+    AO_store_release(&paused, true);
+    return unused;
+}
+
+START_TEST(so_does_one_that_finds_it_blocked)
+{
+    jd_thread *thread = open_with_array(FEW);
+    store_pairs(thread, FEW);
+    scrub_stack();
+    run_beside(thread, 1, attach_and_pause);
+    assert_pairs_live(thread, FEW);
+}
+END_TEST
+
+START_TEST(and_one_that_stops_it)
+{
+    jd_thread *thread = open_with_array(FEW);
+    store_pairs(thread, FEW);
+    scrub_stack();
+    pthread_t other = start(attach_and_pause, 0);
+    while (!AO_load_acquire(&paused))
+        jd_safepoint(thread);
+    pthread_join(other, NULL);
+    assert_pairs_live(thread, FEW);
+}
+END_TEST
+
+START_TEST(and_one_after_it_has_detached)
+{
+    jd_thread *thread = open_with_array(FEW);
+    store_pairs(thread, FEW);
+    jd_thread_detach(thread);
+    run_threads(1, attach_and_pause);
+    assert_pairs_live(attach(), FEW);
+}
+END_TEST
+
+static void (*spoil_registers)(void);
+void __real_jdi_log_stored(jd_thread *thread);
+void __wrap_jdi_log_stored(jd_thread *thread);
+
+void __wrap_jdi_log_stored(jd_thread *thread)
+{
+    if (spoil_registers)
+        spoil_registers();
+    __real_jdi_log_stored(thread);
+}
+
+#if defined __x86_64__ && defined __ELF__
+
+/* The assembly below knows this layout. */
+static struct registers {
+    unsigned char vectors[32][64];
+    uint64_t general[8];
+    uint64_t red_zone[16];
+} before, after, junk;
+
+#define LOW "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
+#define ALL LOW ", 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31"
+#define EACH(numbers, line) ".irp n, " numbers "\n" line "\n.endr\n"
+#define EACH_GENERAL(line)                                                                         \
+    ".set .Lat, 2048\n" EACH("rcx, rdx, rsi, rdi, r8, r9, r10, r11", line "\n.set .Lat, .Lat + 8")
+#define LOAD(move, name, numbers)                                                                  \
+    EACH(numbers, move " \\n * 64(%%rbx), %%" name "\\n") EACH_GENERAL("mov .Lat(%%rbx), %%\\n")
+#define SAVE(move, name, numbers)                                                                  \
+    EACH(numbers, move " %%" name "\\n, \\n * 64(%%r12)") EACH_GENERAL("mov %%\\n, .Lat(%%r12)")
+#define CLOBBERED                                                                                  \
+    "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4",  \
+        "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14",       \
+        "xmm15", "cc", "memory"
+
+/* The call is made as inline code makes it, but below this frame and at an odd address. */
+/* clang-format off */
+#define WIDTH(name, move, numbers)                                                                 \
+    static void spoil_##name(void)                                                                 \
+    {                                                                                              \
+        __asm__ volatile(LOAD(move, #name, numbers) : : "b"(&junk) : CLOBBERED);                   \
+    }                                                                                              \
+    static void call_with_##name(jd_thread *thread)                                                \
+    {                                                                                              \
+        __asm__ volatile(                                                                          \
+            "lea %[after], %%r12\n"                                                                \
+            "sub $259, %%rsp\n"                                                                    \
+            EACH(LOW, "mov 2112 + \\n * 8(%%rbx), %%rcx\nmov %%rcx, \\n * 8 - 128(%%rsp)")         \
+            LOAD(move, #name, numbers)                                                             \
+            "add $-128, %%rsp\n"                                                                   \
+            "call *%c[routine](%%rax)\n"                                                           \
+            SAVE(move, #name, numbers)                                                             \
+            EACH(LOW, "mov \\n * 8 - 128(%%rsp), %%rcx\nmov %%rcx, 2112 + \\n * 8(%%r12)")         \
+            "add $259, %%rsp\n"                                                                    \
+            : "+a"(thread), [after] "+m"(after)                                                    \
+            : "b"(&before), [routine] "i"(offsetof(jd_abi_thread, log_stored))                     \
+            : "r12", CLOBBERED);                                                                   \
+    }
+/* clang-format on */
+
+WIDTH(xmm, "movdqu", LOW)
+WIDTH(ymm, "vmovdqu", LOW)
+WIDTH(zmm, "vmovdqu64", ALL)
+
+START_TEST(the_routine_preserves_registers_and_the_red_zone)
+{
+    const struct {
+        void (*call)(jd_thread *), (*spoil)(void);
+        size_t count, bytes;
+    } widths[] = {{call_with_xmm, spoil_xmm, 16, 16},
+                  {call_with_ymm, spoil_ymm, 16, 32},
+                  {call_with_zmm, spoil_zmm, 32, 64}};
+    jd_thread *thread = open_with_array(FEW);
+    if (_i == 0)
+        AO_store(&jdi_uses_xsave, false);
+    uint64_t seed = 1;
+    for (size_t i = 0; i < sizeof before; i++)
+        ((unsigned char *)&before)[i] = (unsigned char)random_below(&seed, 256);
+
+    store_pairs(thread, FEW);
+    spoil_registers = widths[_i].spoil;
+    widths[_i].call(thread);
+    ck_assert_ptr_eq(thread->abi.next_stored, thread->stored);
+    for (size_t i = 0; i < widths[_i].count; i++)
+        ck_assert_mem_eq(after.vectors[i], before.vectors[i], widths[_i].bytes);
+    ck_assert_mem_eq(after.general, before.general, sizeof after.general);
+    ck_assert_mem_eq(after.red_zone, before.red_zone, sizeof after.red_zone);
+}
+END_TEST
+
+#endif
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("listed");
+    TCase *group = add_case(suite, "stores");
+    tcase_add_loop_test(group, a_threads_own_pause_sees_them, 0, LENGTH(counts));
+    tcase_add_test(group, so_does_one_that_finds_it_blocked);
+    tcase_add_test(group, and_one_that_stops_it);
+    tcase_add_test(group, and_one_after_it_has_detached);
+#if defined __x86_64__ && defined __ELF__
+    int widths = __builtin_cpu_supports("avx512f") ? 3 : __builtin_cpu_supports("avx") ? 2 : 1;
+    tcase_add_loop_test(group, the_routine_preserves_registers_and_the_red_zone, 0, widths);
+#endif
+    return suite;
+}
