@@ -6,6 +6,7 @@
 
 int main(void)
 {
+    SHOW(JD_ABI);
     SHOW(JD_ABI_KINDS);
     SHOW(JD_ABI_RUNS);
     SHOW(JD_NO_KIND);
@@ -25,10 +26,11 @@ int main(void)
     SHOW(offsetof(jd_abi_thread, heap_bytes));
     SHOW(offsetof(jd_abi_thread, armed));
     SHOW(offsetof(jd_abi_thread, runs));
-#if JD_ABI >= 2
-    SHOW(offsetof(jd_abi_thread, next_stored));
-    SHOW(offsetof(jd_abi_thread, last_stored));
-    SHOW(offsetof(jd_abi_thread, log_stored));
+#ifdef JD_ABI_STOP /* from 1.1 on */
+    SHOW(offsetof(jd_abi_thread, next_store));
+    SHOW(offsetof(jd_abi_thread, last_store));
+    SHOW(offsetof(jd_abi_store, word));
+    SHOW(sizeof(jd_abi_store));
 #endif
     SHOW(sizeof(jd_abi_run));
     return 0;

@@ -44,7 +44,7 @@ unit_tests = \
 	tests/test_world
 
 tests_test_policy_SOURCES = tests/test_policy.c tests/simulation.c tests/simulation.h
-tests_test_listed_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jdi_log_stored
+tests_test_listed_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jdi_log_stores
 tests_test_marking_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jd_trace_range
 tests_test_paging_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jdi_fault_huge,--wrap=jdi_has_huge_pages \
 	-Wl,--wrap=jdi_discard

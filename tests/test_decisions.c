@@ -192,23 +192,32 @@ START_TEST(with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overload
 }
 END_TEST
 
-/* The share of the headroom that is left when a cycle starts, if so many threads allocate. */
+/* The share of its room that a heap has left when its next cycle starts. */
+static double runway_after(struct jdi_pause_plan plan, unsigned period_ms, unsigned work_ms,
+                           size_t died_mib)
+{
+    const struct jdi_cycle_cost cost = {.live_bytes = 200 * MIB,
+                                        .scanned_bytes = 200 * MIB,
+                                        .promoted_bytes = 100 * MIB,
+                                        .died_bytes = died_mib * MIB,
+                                        .period_ns = period_ms * JDI_MILLISECOND,
+                                        .work_ns = work_ms * JDI_MILLISECOND,
+                                        .workers = 1,
+                                        .has_idle_time = plan.has_idle_time,
+                                        .has_every_cpu = plan.has_every_cpu,
+                                        .would_promote = plan.would_promote};
+    struct jdi_cycle_plan cycle = jdi_plan_cycle(&settings, &cost);
+    return (double)(cycle.goal - cycle.trigger) / (double)(cycle.goal - cycle.live_bytes);
+}
+
+/* That share for so many threads that allocate, of which so many run at once. */
 static double runway_share(unsigned threads, unsigned running)
 {
     struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
     for (int i = 0; i < 100; i++)
         plan = jdi_plan_pause(&settings, &plan,
                               &(struct jdi_pause_cost){.threads = threads, .running = running});
-    const struct jdi_cycle_cost cost = {.live_bytes = 200 * MIB,
-                                        .scanned_bytes = 200 * MIB,
-                                        .promoted_bytes = 100 * MIB,
-                                        .period_ns = 400 * JDI_MILLISECOND,
-                                        .work_ns = 120 * JDI_MILLISECOND,
-                                        .workers = 1,
-                                        .has_idle_time = plan.has_idle_time,
-                                        .has_every_cpu = plan.has_every_cpu};
-    struct jdi_cycle_plan cycle = jdi_plan_cycle(&settings, &cost);
-    return (double)(cycle.goal - cycle.trigger) / (double)(cycle.goal - cycle.live_bytes);
+    return runway_after(plan, 400, 120, 0);
 }
 
 START_TEST(a_service_with_idle_time_starts_its_cycles_earlier)
@@ -245,16 +254,7 @@ static double runway_by_survival(double survival, unsigned work_ms, size_t died_
                                      .allocated_bytes = bytes,
                                      .survived_bytes = (size_t)(survival * (double)bytes)});
     }
-    const struct jdi_cycle_cost cost = {.live_bytes = 200 * MIB,
-                                        .scanned_bytes = 200 * MIB,
-                                        .promoted_bytes = 100 * MIB,
-                                        .died_bytes = died_mib * MIB,
-                                        .period_ns = 100 * JDI_MILLISECOND,
-                                        .work_ns = work_ms * JDI_MILLISECOND,
-                                        .workers = 1,
-                                        .would_promote = plan.would_promote};
-    struct jdi_cycle_plan cycle = jdi_plan_cycle(&settings, &cost);
-    return (double)(cycle.goal - cycle.trigger) / (double)(cycle.goal - cycle.live_bytes);
+    return runway_after(plan, 100, work_ms, died_mib);
 }
 
 START_TEST(a_program_whose_objects_all_grow_old_does_not_mark_most_of_the_time)

@@ -1,6 +1,7 @@
-/* Stores that the inline barrier has only listed so far, and the routine that empties the list. */
+/* Stores that the inline barrier has only listed so far, and the call that empties the list. */
 #include "harness.h"
 #include "heaps.h"
+#include "mutator/log.h"
 #include "mutator/preserving.h"
 
 static struct link **array;
@@ -34,8 +35,8 @@ static void assert_pairs_live(jd_thread *thread, size_t count)
 }
 
 enum { FEW = 8 };
-static const size_t counts[] = {FEW, JDI_STORED_SLOTS - 1, JDI_STORED_SLOTS, JDI_STORED_SLOTS + 1,
-                                5 * (size_t)JDI_STORED_SLOTS};
+static const size_t counts[] = {FEW, JDI_LISTED_STORES - 1, JDI_LISTED_STORES,
+                                JDI_LISTED_STORES + 1, 5 * (size_t)JDI_LISTED_STORES};
 
 START_TEST(a_threads_own_pause_sees_them)
 {
@@ -91,15 +92,29 @@ START_TEST(and_one_after_it_has_detached)
 }
 END_TEST
 
-static void (*spoil_registers)(void);
-void __real_jdi_log_stored(jd_thread *thread);
-void __wrap_jdi_log_stored(jd_thread *thread);
+START_TEST(a_slot_that_is_listed_again_is_logged_once)
+{
+    jd_thread *thread = open_with_array(FEW);
+    struct link *pair = pair_new(thread, 0);
+    jd_store(thread, &array[0], pair);
+    jdi_log_stores(thread);
+    const uintptr_t *top = thread->log.gray.top;
+    for (size_t i = 0; i < FEW; i++)
+        jd_store(thread, &array[1], pair);
+    jdi_log_stores(thread);
+    ck_assert_int_eq(thread->log.gray.top - top, 1);
+}
+END_TEST
 
-void __wrap_jdi_log_stored(jd_thread *thread)
+static void (*spoil_registers)(void);
+void __real_jdi_log_stores(jd_thread *thread);
+void __wrap_jdi_log_stores(jd_thread *thread);
+
+void __wrap_jdi_log_stores(jd_thread *thread)
 {
     if (spoil_registers)
         spoil_registers();
-    __real_jdi_log_stored(thread);
+    __real_jdi_log_stores(thread);
 }
 
 #if defined __x86_64__ && defined __ELF__
@@ -107,25 +122,24 @@ void __wrap_jdi_log_stored(jd_thread *thread)
 /* The assembly below knows this layout. */
 static struct registers {
     unsigned char vectors[32][64];
-    uint64_t general[8];
-    uint64_t red_zone[16];
+    uint64_t general[8]; /* those that a call may change, but for rdi */
 } before, after, junk;
 
 #define LOW "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
 #define ALL LOW ", 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31"
 #define EACH(numbers, line) ".irp n, " numbers "\n" line "\n.endr\n"
 #define EACH_GENERAL(line)                                                                         \
-    ".set .Lat, 2048\n" EACH("rcx, rdx, rsi, rdi, r8, r9, r10, r11", line "\n.set .Lat, .Lat + 8")
+    ".set .Lat, 2048\n" EACH("rax, rcx, rdx, rsi, r8, r9, r10, r11", line "\n.set .Lat, .Lat + 8")
 #define LOAD(move, name, numbers)                                                                  \
     EACH(numbers, move " \\n * 64(%%rbx), %%" name "\\n") EACH_GENERAL("mov .Lat(%%rbx), %%\\n")
 #define SAVE(move, name, numbers)                                                                  \
     EACH(numbers, move " %%" name "\\n, \\n * 64(%%r12)") EACH_GENERAL("mov %%\\n, .Lat(%%r12)")
 #define CLOBBERED                                                                                  \
-    "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4",  \
+    "rax", "rcx", "rdx", "rsi", "r8", "r9", "r10", "r11", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4",  \
         "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14",       \
         "xmm15", "cc", "memory"
 
-/* The call is made as inline code makes it, but below this frame and at an odd address. */
+/* The call is made below the red zone, at an odd address. */
 /* clang-format off */
 #define WIDTH(name, move, numbers)                                                                 \
     static void spoil_##name(void)                                                                 \
@@ -136,16 +150,13 @@ static struct registers {
     {                                                                                              \
         __asm__ volatile(                                                                          \
             "lea %[after], %%r12\n"                                                                \
-            "sub $259, %%rsp\n"                                                                    \
-            EACH(LOW, "mov 2112 + \\n * 8(%%rbx), %%rcx\nmov %%rcx, \\n * 8 - 128(%%rsp)")         \
+            "sub $131, %%rsp\n"                                                                    \
             LOAD(move, #name, numbers)                                                             \
-            "add $-128, %%rsp\n"                                                                   \
-            "call *%c[routine](%%rax)\n"                                                           \
+            "call jd_abi_log_stores\n"                                                              \
             SAVE(move, #name, numbers)                                                             \
-            EACH(LOW, "mov \\n * 8 - 128(%%rsp), %%rcx\nmov %%rcx, 2112 + \\n * 8(%%r12)")         \
-            "add $259, %%rsp\n"                                                                    \
-            : "+a"(thread), [after] "+m"(after)                                                    \
-            : "b"(&before), [routine] "i"(offsetof(jd_abi_thread, log_stored))                     \
+            "add $131, %%rsp\n"                                                                    \
+            : "+D"(thread), [after] "+m"(after)                                                    \
+            : "b"(&before)                                                                         \
             : "r12", CLOBBERED);                                                                   \
     }
 /* clang-format on */
@@ -154,7 +165,7 @@ WIDTH(xmm, "movdqu", LOW)
 WIDTH(ymm, "vmovdqu", LOW)
 WIDTH(zmm, "vmovdqu64", ALL)
 
-START_TEST(the_routine_preserves_registers_and_the_red_zone)
+START_TEST(the_call_preserves_registers)
 {
     const struct {
         void (*call)(jd_thread *), (*spoil)(void);
@@ -172,11 +183,10 @@ START_TEST(the_routine_preserves_registers_and_the_red_zone)
     store_pairs(thread, FEW);
     spoil_registers = widths[_i].spoil;
     widths[_i].call(thread);
-    ck_assert_ptr_eq(thread->abi.next_stored, thread->stored);
+    ck_assert_ptr_eq(thread->abi.next_store, thread->stores);
     for (size_t i = 0; i < widths[_i].count; i++)
         ck_assert_mem_eq(after.vectors[i], before.vectors[i], widths[_i].bytes);
     ck_assert_mem_eq(after.general, before.general, sizeof after.general);
-    ck_assert_mem_eq(after.red_zone, before.red_zone, sizeof after.red_zone);
 }
 END_TEST
 
@@ -190,9 +200,10 @@ Suite *test_suite(void)
     tcase_add_test(group, so_does_one_that_finds_it_blocked);
     tcase_add_test(group, and_one_that_stops_it);
     tcase_add_test(group, and_one_after_it_has_detached);
+    tcase_add_test(group, a_slot_that_is_listed_again_is_logged_once);
 #if defined __x86_64__ && defined __ELF__
     int widths = __builtin_cpu_supports("avx512f") ? 3 : __builtin_cpu_supports("avx") ? 2 : 1;
-    tcase_add_loop_test(group, the_routine_preserves_registers_and_the_red_zone, 0, widths);
+    tcase_add_loop_test(group, the_call_preserves_registers, 0, widths);
 #endif
     return suite;
 }

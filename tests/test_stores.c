@@ -100,7 +100,7 @@ START_TEST(it_stays_on_for_a_program_that_also_makes_much_garbage)
         store_all_again(thread, array);
         must_alloc(thread, JD_DATA, 8 * (size_t)SLOTS);
     }
-    ck_assert_uint_ge(thread->barrier_calls, STORES - JDI_STORED_SLOTS);
+    ck_assert_uint_ge(thread->barrier_calls, STORES - JDI_LISTED_STORES);
 }
 END_TEST
 
@@ -111,7 +111,7 @@ START_TEST(it_stays_on_for_the_verifier_and_brings_no_pause)
     uint64_t pauses = heap_stats().pauses;
     for (size_t i = 0; i < STORES / SLOTS; i++)
         store_all_again(thread, array);
-    ck_assert_uint_ge(thread->barrier_calls, STORES - JDI_STORED_SLOTS);
+    ck_assert_uint_ge(thread->barrier_calls, STORES - JDI_LISTED_STORES);
     ck_assert_uint_eq(heap_stats().pauses, pauses);
 }
 END_TEST

@@ -186,9 +186,9 @@ jd_heap *jdi_heap_open(struct jdi_options *options, const struct jdi_client *cli
 
 jd_heap *jd_abi_create(const char *text, unsigned abi)
 {
-    if (abi < 1 || abi > JD_ABI) {
+    if (abi != JD_ABI) {
         jdi_error("jd_heap_create: the program was built with a <jackdaw.h> of ABI %u, but this "
-                  "library (%s) serves ABI 1 to %u.",
+                  "library (%s) has ABI %u.",
                   abi, jd_version(), JD_ABI);
         return NULL;
     }

@@ -153,7 +153,7 @@ static bool build_world(jd_heap *heap)
     world->help = jdi_teamwork_join;
     world->context = heap;
     world->observer = heap->observer;
-    world->log_stored = jdi_preserving_routine();
+    jdi_preserving_init();
     world->cpus = heap->cpus;
     world->barrier_bytes = heap->space->config.unarmed ? 0 : jdi_space_mapped(heap->space);
     heap->controller_thread = jdi_thread_new(heap, world, heap->space);

@@ -8,15 +8,15 @@
 #include "mutator/log.h"
 
 enum {
-    BATCH = 16,        /* scanning this many takes about as long as a miss to memory */
-    NARROW = 2,        /* a stack of so few entries is not worth a batch */
-    NARROW_STEPS = 64, /* between two looks at the budget */
-    LIST_AHEAD = 64,   /* cells */
-    CLOSE_BYTES = 32 << 10,
-    BELOW_BYTES = 6 << 10, /* how far below a batch that lies within that to prefetch */
-    TARGET_WORDS = 4,      /* two granules */
-    ARRAY_STEP = 64,       /* words */
-    ENTRY_COST = 32,       /* the budget is in bytes scanned; an entry counts as this many more */
+    BATCH = 16,             /* scanning this many takes about as long as a miss to memory */
+    NARROW = 2,             /* a stack of so few entries is not worth a batch */
+    NARROW_STEPS = 64,      /* between two looks at the budget */
+    LIST_AHEAD = 64,        /* cells */
+    CLOSE_BYTES = 32 << 10, /* a batch that spans no more lies close together */
+    BELOW_BYTES = 6 << 10,  /* how far below such a batch to prefetch */
+    TARGET_WORDS = 4,       /* two granules */
+    ARRAY_STEP = 64,        /* words */
+    ENTRY_COST = 32,        /* the budget is in bytes scanned; an entry counts as this many more */
 };
 
 jd_tracer jdi_tracer(jd_heap *heap, enum jdi_aim aim)

@@ -4,9 +4,9 @@
  * the holder anyway, then the slot is in some thread's log. Every pause empties the logs. While
  * the barrier is off nothing is logged, so no cycle marks, and the next pause promotes everything.
  *
- * On x86-64 inline code only lists the slots. They are judged later, by what they hold then, but
- * always before their thread stops running or stops the others. Only a pause changes the colour or
- * the barrier's range, or finds a holder dead, so the delay loses nothing.
+ * On x86-64 inline code only lists its stores. They are judged later, but always before their
+ * thread stops running or stops the others. Only a pause changes the colour or the barrier's range,
+ * or finds an object dead, so the delay loses nothing.
  *
  * The armed bits of a span are all set whenever it gains an old object. Logging a slot clears
  * its bit, so that it is logged once, and the pause that reads the entry sets it again. Clearing
@@ -50,12 +50,14 @@ static JDI_NOINLINE void log_slot(jd_thread *thread, uintptr_t slot)
         !jdi_mark(space, jdi_cell_start(space, jdi_block_at(space, offset), offset)))
         return;
     unsigned char *armed = &space->armed[offset / JDI_ARMED_SHARE];
-    unsigned char bits = AO_char_load(armed);
+    unsigned char bits = AO_char_load(armed), bit = 1u << offset / 8 % 8;
+    if (!(bits & bit)) /* it was listed twice */
+        return;
     JDI_DELICATE();
     if (JDI_UNLIKELY(space->config.verified)) /* which reads the bit as "not logged" */
-        __atomic_fetch_and(armed, ~(1u << offset / 8 % 8), __ATOMIC_RELAXED);
+        __atomic_fetch_and(armed, ~bit, __ATOMIC_RELAXED);
     else
-        AO_char_store(armed, bits & ~(1u << offset / 8 % 8));
+        AO_char_store(armed, bits & ~bit);
     jd_gray *log = &thread->log.gray;
     if (JDI_LIKELY(log->top != log->ceiling))
         *log->top++ = slot | JDI_ENTRY_SLOT;
@@ -103,19 +105,17 @@ void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word)
     log_if_needed(thread, slot, word);
 }
 
-void jdi_log_stored(jd_thread *thread)
+void jdi_log_stores(jd_thread *thread)
 {
     const struct jdi_space *space = thread->space;
-    unsigned count = (unsigned)(thread->abi.next_stored - thread->stored);
-    thread->abi.next_stored = thread->stored;
-    count_calls(thread, count);
-    for (unsigned i = 0; space->marking && i < count; i++) {
-        size_t target = AO_load(thread->stored[i]) - space->start;
-        if (target < thread->abi.heap_bytes)
-            __builtin_prefetch(jdi_mark_at(space, target));
-    }
-    for (unsigned i = 0; i < count; i++)
-        log_if_needed(thread, thread->stored[i], AO_load(thread->stored[i]));
+    const jd_abi_store *end = thread->abi.next_store;
+    thread->abi.next_store = thread->stores;
+    count_calls(thread, (unsigned)(end - thread->stores));
+    for (const jd_abi_store *store = thread->stores; space->marking && store < end; store++)
+        if (store->word - space->start < thread->abi.heap_bytes)
+            __builtin_prefetch(jdi_mark_at(space, store->word - space->start));
+    for (const jd_abi_store *store = thread->stores; store < end; store++)
+        log_if_needed(thread, store->slot, store->word);
 }
 
 /* The armed bits of the 64 slots that lie around `offset`. Races by design, like the inline test.
@@ -169,7 +169,7 @@ void jdi_log_changed(jd_thread *thread, size_t object)
 
 void jdi_log_publish(jd_thread *thread)
 {
-    JDI_CHECK(thread->abi.next_stored == thread->stored); /* [logged] */
+    JDI_CHECK(thread->abi.next_store == thread->stores); /* [logged] */
     jdi_grays_publish(thread->world->logs, &thread->log);
     jdi_table_clear(&thread->changed);
 }

@@ -1,7 +1,8 @@
-/* The one call that the inline barrier makes on x86-64. The program's compiler knows nothing of it,
- * so it has a convention of its own: the thread comes in rax, the caller has stepped over its red
- * zone, the stack may have any alignment, and every other register survives but the flags. */
+/* jd_abi_log_stores. On x86-64 the inline barrier calls it from assembly, unknown to the program's
+ * compiler. So the stack may have any alignment, and every register must survive but the flags. */
 #include "mutator/preserving.h"
+
+#include "mutator/log.h"
 
 #if defined __x86_64__ && defined __ELF__
 #include <cpuid.h>
@@ -12,29 +13,27 @@
 #define SAVED_BYTES "2688"
 
 __attribute__((used, visibility("hidden"))) AO_t jdi_uses_xsave;
-__attribute__((visibility("hidden"))) jd_abi_routine jdi_log_stored_preserving;
 
-/* The frame takes in the red zone, so that a debugger or a profiler finds the caller's. */
+/* The caller has moved its stack pointer by 136 bytes, of which its own unwinding information knows
+ * nothing. They count as part of this frame, so that debuggers and profilers find the caller's. */
 __asm__(".pushsection .text\n"
-        ".globl jdi_log_stored_preserving\n"
-        ".hidden jdi_log_stored_preserving\n"
-        ".type jdi_log_stored_preserving, @function\n"
-        "jdi_log_stored_preserving:\n"
+        ".globl jd_abi_log_stores\n"
+        ".type jd_abi_log_stores, @function\n"
+        "jd_abi_log_stores:\n"
         "    .cfi_startproc\n"
-        "    .cfi_def_cfa_offset 136\n"
-        "    .cfi_offset %rip, -136\n"
+        "    .cfi_def_cfa_offset 144\n"
+        "    .cfi_offset %rip, -144\n"
         "    endbr64\n"
         "    push %rbp\n"
-        "    .cfi_def_cfa_offset 144\n"
-        "    .cfi_offset %rbp, -144\n"
+        "    .cfi_def_cfa_offset 152\n"
+        "    .cfi_offset %rbp, -152\n"
         "    mov %rsp, %rbp\n"
         "    .cfi_def_cfa_register %rbp\n"
-        "    .irp name, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n"
+        "    .irp name, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n"
         "    push %\\name\n"
         "    .endr\n"
         "    sub $" SAVED_BYTES ", %rsp\n"
         "    and $-64, %rsp\n"
-        "    mov %rax, %rdi\n"
         "    cmpq $0, jdi_uses_xsave(%rip)\n"
         "    je 1f\n"
 
@@ -45,41 +44,44 @@ __asm__(".pushsection .text\n"
         "    mov $" SAVED_PARTS ", %eax\n"
         "    xor %edx, %edx\n"
         "    xsave (%rsp)\n"
-        "    call jdi_log_stored\n"
+        "    call jdi_log_stores\n"
         "    mov $" SAVED_PARTS ", %eax\n"
         "    xor %edx, %edx\n"
         "    xrstor (%rsp)\n"
         "    jmp 2f\n"
 
         "1:  fxsave (%rsp)\n"
-        "    call jdi_log_stored\n"
+        "    call jdi_log_stores\n"
         "    fxrstor (%rsp)\n"
 
-        "2:  lea -64(%rbp), %rsp\n"
-        "    .irp name, r11, r10, r9, r8, rdi, rsi, rdx, rcx\n"
+        "2:  lea -72(%rbp), %rsp\n"
+        "    .irp name, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n"
         "    pop %\\name\n"
         "    .endr\n"
         "    pop %rbp\n"
-        "    .cfi_def_cfa %rsp, 136\n"
+        "    .cfi_def_cfa %rsp, 144\n"
         "    .cfi_restore %rbp\n"
-        "    ret $128\n"
+        "    ret\n"
         "    .cfi_endproc\n"
-        ".size jdi_log_stored_preserving, . - jdi_log_stored_preserving\n"
+        ".size jd_abi_log_stores, . - jd_abi_log_stores\n"
         ".popsection\n");
 
-jd_abi_routine *jdi_preserving_routine(void)
+void jdi_preserving_init(void)
 {
     unsigned eax, ebx, ecx, edx;
     __cpuid(1, eax, ebx, ecx, edx);
     AO_store(&jdi_uses_xsave, ecx & bit_OSXSAVE);
-    return jdi_log_stored_preserving;
 }
 
 #else
 
-jd_abi_routine *jdi_preserving_routine(void)
+void jd_abi_log_stores(jd_thread *thread)
 {
-    return NULL;
+    jdi_log_stores(thread);
+}
+
+void jdi_preserving_init(void)
+{
 }
 
 #endif

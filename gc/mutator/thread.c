@@ -24,9 +24,8 @@ jd_thread *jdi_thread_new(jd_heap *heap, struct jdi_world *world, struct jdi_spa
         return NULL;
     thread->abi.heap_start = space->start;
     thread->abi.armed = space->armed;
-    thread->abi.next_stored = thread->stored;
-    thread->abi.last_stored = &thread->stored[JDI_STORED_SLOTS - 1];
-    thread->abi.log_stored = world->log_stored;
+    thread->abi.next_store = thread->stores;
+    thread->abi.last_store = &thread->stores[JDI_LISTED_STORES - 1];
     thread->heap = heap;
     thread->world = world;
     thread->space = space;

@@ -13,7 +13,7 @@ enum jdi_thread_state {
     JDI_PARKED,  /* waits for a pause to end */
 };
 
-enum { JDI_STORED_SLOTS = 128 };
+enum { JDI_LISTED_STORES = 128 };
 
 struct jd_thread {
     jd_abi_thread abi; /* first: the inline functions cast to it */
@@ -50,7 +50,7 @@ struct jd_thread {
     size_t free_handle_count;
     bool blocked_poked; /* it blocked before the safepoint that it had sent to the pacer */
     bool stalled;       /* the collector is keeping it from its own work */
-    void *stored[JDI_STORED_SLOTS]; /* the inline barrier's list; see log.c */
+    jd_abi_store stores[JDI_LISTED_STORES]; /* that inline code has listed; see log.c */
     struct jdi_allocator allocator;
 };
 
@@ -77,7 +77,6 @@ struct jdi_world {
     /* Around each wait in which such a thread counts as stopped; may be NULL. Calls nest. */
     void (*hold_signals)(bool held);
     struct jdi_observer *observer;
-    jd_abi_routine *log_stored;
     unsigned cpus;
 
     _Alignas(JDI_CACHE_LINE) AO_t stopping; /* atomic; 1 in a pause; changed under the lock */

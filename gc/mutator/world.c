@@ -87,7 +87,7 @@ static void park(jd_thread *thread, bool polled)
 
 void jdi_thread_block(jd_thread *thread)
 {
-    jdi_log_stored(thread);
+    jdi_log_stores(thread);
     thread->blocked_poked = jdi_thread_polled(thread);
     jdi_thread_poke(thread, true); /* so that the inline paths find the misuse */
     stop_running(thread, JDI_BLOCKED);
@@ -109,7 +109,7 @@ static void park_recorded(void *argument)
 {
     jd_thread *thread = argument;
     uint64_t begun = jdi_stall_begin(thread);
-    jdi_log_stored(thread);
+    jdi_log_stores(thread);
     if (AO_load(&thread->world->stopping) == true) /* a pause, whose leader this spares */
         jdi_allocator_close(thread->space, &thread->allocator, &thread->abi);
     park(thread, true);
@@ -212,7 +212,7 @@ unsigned jdi_world_stop(struct jdi_world *world, jd_thread *self, uint64_t patie
 {
     unsigned running = 1;
     if (self)
-        jdi_log_stored(self);
+        jdi_log_stores(self);
     world->queued_threads = 0;
     AO_store(&world->stopping, true);
     AO_nop_full();

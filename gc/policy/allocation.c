@@ -115,8 +115,7 @@ static void order_help(const struct jdi_settings *settings, const struct jdi_pau
     if (marking && pause->pays_for_cycles &&
         demand->barrier_calls * BUSY_BYTES_PER_CALL > demand->young_bytes)
         rate = JDI_MAX(rate, UNAIDED_RATE);
-    /* Whoever holds the last slice of a clearing or sweep may have lost its CPU to these threads.
-     */
+    /* The holder of a clearing's or a sweep's last slice may have lost its CPU to them. */
     order->gives_way = !marking && pause->has_every_cpu && pause->running >= settings->cpus;
     order->brake = now >= cycle.goal;
     if (order->brake)

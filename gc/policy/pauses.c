@@ -242,6 +242,11 @@ static unsigned futile_cycles(const struct jdi_settings *settings, unsigned left
     return 2 * cycle->paused_ns > whole_ns ? FUTILE_CYCLES : left - (left > 0);
 }
 
+static bool in_untraced_stretch(const struct jdi_pause_plan *plan)
+{
+    return plan->untraced_bytes > 0 && !plan->needs_barrier;
+}
+
 static enum jdi_mode choose_mode(const struct jdi_settings *settings,
                                  const struct jdi_pause_plan *plan, enum jdi_mode last_mode,
                                  const struct jdi_pause_cost *cost)
@@ -259,7 +264,7 @@ static enum jdi_mode choose_mode(const struct jdi_settings *settings,
     /* To start tracking costs so much that another try waits for a cycle, which needs it anyway. */
     if (last_mode == JDI_PROMOTE && jdi_marking_is_urgent(settings, plan))
         return JDI_PROMOTE;
-    return plan->untraced_bytes > 0 && !plan->needs_barrier ? JDI_PROMOTE : JDI_MINOR;
+    return in_untraced_stretch(plan) ? JDI_PROMOTE : JDI_MINOR;
 }
 
 static size_t choose_nursery(const struct jdi_settings *settings, const struct jdi_pause_plan *plan,
@@ -306,8 +311,7 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
         plan.untraced_bytes = untraced_stretch(settings, plan.losses, cost->old_bytes);
     }
     judge_barrier(settings, &plan, last, cost);
-    plan.would_promote =
-        settings->recorder == JDI_BY_BARRIER && plan.untraced_bytes > 0 && !plan.needs_barrier;
+    plan.would_promote = settings->recorder == JDI_BY_BARRIER && in_untraced_stretch(&plan);
     judge_vacancy(&plan, cost);
     plan.retraced = last->mode == JDI_MINOR ? cost->retraced : plan.retraced;
     size_t whole_most = last->too_large_to_stop ? WHOLE_MOST / 2 : WHOLE_MOST;

@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-#define JD_ABI 2u         /* rises when inline code needs more; a library serves all lower ones */
+#define JD_ABI 1u         /* changes when a library could no longer serve older inline code */
 #define JD_ABI_KINDS 256u /* rows of runs */
 #define JD_ABI_RUNS 64u   /* runs in a row: one for each multiple of 16 up to JD_SMALL_MAX */
 
@@ -20,17 +20,18 @@ typedef struct jd_abi_run {
     uintptr_t cursor, limit;
 } jd_abi_run;
 
-typedef void jd_abi_routine(void); /* with a convention of its own; see jd_store_word */
+/* A store that the barrier has yet to judge. */
+typedef struct jd_abi_store {
+    void *slot;
+    uintptr_t word;
+} jd_abi_store;
 
 typedef struct jd_abi_thread {
     uintptr_t stop; /* 0, or all ones to send every safepoint to the slow path */
     uintptr_t heap_start, heap_bytes;
     const unsigned char *armed; /* a bit for each word of the heap: "tell the barrier" */
     jd_abi_run runs[JD_ABI_KINDS][JD_ABI_RUNS];
-
-    /* From ABI 2 on: a list of slots that were written while armed. */
-    void **next_stored, **last_stored;
-    jd_abi_routine *log_stored; /* empties it */
+    jd_abi_store *next_store, *last_store; /* in a list, which jd_abi_log_stores empties */
 } jd_abi_thread;
 
 typedef uintptr_t __attribute__((may_alias)) jd_abi_word;
@@ -39,6 +40,7 @@ JD_API jd_heap *jd_abi_create(const char *options, unsigned abi);
 JD_API void *jd_abi_alloc(jd_thread *thread, jd_kind kind, size_t bytes);
 JD_API void *jd_abi_refill(jd_thread *thread, jd_abi_run *run); /* one cell, not zeroed */
 JD_API void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word);
+JD_API void jd_abi_log_stores(jd_thread *thread);
 JD_API void jd_abi_safepoint(jd_thread *thread);
 
 /* The library defines JD_INLINE as empty, once, to compile the exported twins. */
@@ -103,13 +105,13 @@ JD_INLINE void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes)
 }
 
 #if defined __x86_64__ && defined __ELF__ && defined __LP64__ && defined __OPTIMIZE__ &&           \
-    (__GNUC__ >= 9 || __clang_major__ >= 11) && !defined JD_ABI_SANITIZED
+    (__GNUC__ >= 9 || (defined __clang__ && __clang_major__ >= 11)) && !defined JD_ABI_SANITIZED
 
 /* An instruction in both syntaxes, for programs that are built with -masm=intel. */
 #define JD_ABI_OP(name, from, to) name " {" from ", " to "|" to ", " from "}\n\t"
 #define JD_ABI_WITH(name, number, to) name " {$" #number ", " to "|" to ", " #number "}\n\t"
 
-/* As the C below, but the slot is only listed, and the call for a full list preserves registers.
+/* As the C below, but the store is only listed, and the call for a full list preserves registers.
  * So the compiler sees no call: it inlines code that stores, and saves no registers for it. */
 JD_INLINE void jd_store_word(jd_thread *thread, void *slot, uintptr_t word)
 {
@@ -138,24 +140,27 @@ JD_INLINE void jd_store_word(jd_thread *thread, void *slot, uintptr_t word)
         JD_ABI_OP("bt", "%k[x]", "%k[y]")
         "jnc .Ljd_done%=\n\t"
 
-        /* List the slot. Some CPUs would fetch its line only when the store's turn has come. */
+        /* List the store. Some CPUs would fetch the slot only when its turn has come. */
         "prefetchw {(%[slot])|[%[slot]]}\n\t"
         JD_ABI_OP("mov", "%[next]", "%[x]")
         "mov {%[slot], (%[x])|[%[x]], %[slot]}\n\t"
-        "lea {8(%[x]), %[y]|%[y], [%[x] + 8]}\n\t"
+        "mov {%[word], 8(%[x])|[%[x] + 8], %[word]}\n\t"
+        "lea {16(%[x]), %[y]|%[y], [%[x] + 16]}\n\t"
         JD_ABI_OP("mov", "%[y]", "%[next]")
         JD_ABI_OP("cmp", "%[last]", "%[x]")
         "jne .Ljd_done%=\n\t"
 
-        /* The routine takes the thread in rax, and undoes the step over the red zone. */
-        JD_ABI_OP("mov", "%[abi]", "%[x]")
+        /* The call is made below the red zone, and not through a lazy binding. */
         "add {$-128, %%rsp|rsp, -128}\n\t"
-        "call {*|}%[log]\n"
+        "push {%%rdi|rdi}\n\t"
+        "mov {%[abi], %%rdi|rdi, %[abi]}\n\t"
+        "call {*jd_abi_log_stores@GOTPCREL(%%rip)|qword ptr [rip + jd_abi_log_stores@GOTPCREL]}\n\t"
+        "pop {%%rdi|rdi}\n\t"
+        "sub {$-128, %%rsp|rsp, -128}\n"
         ".Ljd_done%=:"
-        : [x] "=&a"(x), [y] "=&r"(y), [next] "+m"(abi->next_stored)
+        : [x] "=&r"(x), [y] "=&r"(y), [next] "+m"(abi->next_store)
         : [word] "r"(word), [slot] "r"(slot), [abi] "r"(abi), [start] "m"(abi->heap_start),
-          [bytes] "m"(abi->heap_bytes), [armed] "m"(abi->armed), [last] "m"(abi->last_stored),
-          [log] "m"(abi->log_stored)
+          [bytes] "m"(abi->heap_bytes), [armed] "m"(abi->armed), [last] "m"(abi->last_store)
         : "cc", "memory");
     /* clang-format on */
 }

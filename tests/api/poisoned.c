@@ -19,6 +19,15 @@ static __attribute__((noinline, no_sanitize("address"))) void wipe_stack(void)
         below[i] = 0;
 }
 
+/* Its locals lie in the red zone, and it fills the inline barrier's list. */
+static __attribute__((noinline)) size_t store_in_a_leaf(void **slots, size_t count)
+{
+    size_t seen[8] = {0};
+    for (size_t i = 0; i < count; i++, seen[i % 8]++)
+        jd_store(thread, &slots[i % 64], slots);
+    return seen[count % 8];
+}
+
 static void use_the_heap(const void *unset)
 {
     void **slots = jd_alloc(thread, JD_REFS, 64 * sizeof *slots);
@@ -31,6 +40,9 @@ static void use_the_heap(const void *unset)
         if (i % 500 == 0)
             jd_collect(thread);
     }
+    volatile size_t count = 800;
+    if (store_in_a_leaf(slots, count) != 100)
+        abort();
 }
 
 int main(int count, char **arguments)

@@ -22,13 +22,8 @@ START_TEST(options_are_read_and_the_environment_wins)
 }
 END_TEST
 
-START_TEST(only_a_header_of_a_later_abi_is_refused)
+START_TEST(a_header_of_another_abi_is_refused)
 {
-    for (unsigned abi = 1; abi <= JD_ABI; abi++) {
-        jd_heap *served = jd_abi_create(NULL, abi);
-        ck_assert_ptr_nonnull(served);
-        jd_heap_destroy(served);
-    }
     ASSERT_FAILS(!jd_abi_create(NULL, JD_ABI + 1), "jd_heap_create: the program was built with");
 }
 END_TEST
@@ -381,7 +376,7 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("threads");
-    ANYWHERE(suite, options_are_read_and_the_environment_wins, only_a_header_of_a_later_abi_is_refused,
+    ANYWHERE(suite, options_are_read_and_the_environment_wins, a_header_of_another_abi_is_refused,
              errors_belong_to_their_thread, attaching_twice_is_refused,
              a_heap_in_use_is_not_destroyed, using_what_was_detached_or_destroyed_is_named,
              the_result_of_a_failed_call_is_named_where_it_is_used,

@@ -131,7 +131,8 @@ JD_API void jd_store_outside(jd_thread *thread, const void *owner, void *slot, u
 JD_API int jd_free_outside(jd_thread *thread, void *memory, void (*release)(void *));
 
 /* The start and the usable size of the live object that `pointer` points into; NULL and 0 if it
- * points outside the heap or at unused memory. */
+ * points outside the heap or at unused memory. Cells that a thread has set aside for its next
+ * allocations count as objects. */
 JD_API void *jd_base(jd_thread *thread, const void *pointer);
 JD_API size_t jd_size(jd_thread *thread, const void *pointer);
 
@@ -201,7 +202,7 @@ JD_API void jd_handle_free(jd_thread *thread, jd_handle *handle);
 
 /* A stack of the runtime's own, which is a conservative root from its first switch until it is
  * freed. Only the code that runs on it may write references there. Free it while it is suspended,
- * before its memory. */
+ * before its memory. One whose thread has ended or detached on it can only be freed. */
 JD_API jd_fiber *jd_fiber_new(jd_thread *thread, void *stack, size_t bytes);
 JD_API void jd_fiber_free(jd_thread *thread, jd_fiber *fiber);
 
@@ -227,9 +228,9 @@ JD_API void *jd_ephemeron_value(jd_thread *thread, const jd_ephemeron *ephemeron
 
 /* A hash set that does not keep its members alive, as for interned strings. It is a heap object,
  * too, which threads may share. `equal` is asked about members that have the same `hash`; it takes
- * no lock, and calls nothing of Jackdaw. Finding is no safepoint, and gives the member that equals
- * `key`, or NULL. Adding is a safepoint, and gives that member too, after it has made `object` one
- * if there was none; NULL if memory is exhausted. */
+ * no lock, and calls nothing of Jackdaw. Making a set is a safepoint. Finding is none, and gives
+ * the member that equals `key`, or NULL. Adding is a safepoint, and gives that member too, after it
+ * has made `object` one if there was none; NULL if memory is exhausted. */
 typedef bool jd_equal_fn(const void *object, const void *key);
 JD_API jd_weak_set *jd_weak_set_new(jd_thread *thread);
 JD_API void *jd_weak_set_find(jd_thread *thread, const jd_weak_set *set, uint64_t hash,
@@ -272,7 +273,8 @@ JD_API int jd_heap_configure(jd_heap *heap, const char *options);
 JD_API void jd_external_add(jd_heap *heap, ptrdiff_t bytes);
 
 /* Called on the allocating thread when a whole cycle left no room for `bytes`. It may drop data
- * and return true for another cycle and another try, return false, or longjmp. */
+ * and return true for another cycle and another try, return false, or longjmp. A reference that is
+ * used only after a jump has landed must be in a volatile local, or a root. */
 typedef bool jd_exhausted_fn(jd_thread *thread, size_t bytes, void *data);
 JD_API void jd_on_exhausted(jd_heap *heap, jd_exhausted_fn *hook, void *data);
 

@@ -213,6 +213,8 @@ template <class T, template <class> class Holder> class growable
     }
     growable(const growable &) = delete;
     growable &operator=(const growable &) = delete;
+    growable(growable &&) = default; // like the Holder: a vector moves, and an array does not
+    growable &operator=(growable &&) = default;
 
     size_t size() const
     {

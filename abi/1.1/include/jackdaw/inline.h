@@ -20,11 +20,18 @@ typedef struct jd_abi_run {
     uintptr_t cursor, limit;
 } jd_abi_run;
 
+/* A store that the barrier has yet to judge. */
+typedef struct jd_abi_store {
+    void *slot;
+    uintptr_t word;
+} jd_abi_store;
+
 typedef struct jd_abi_thread {
     uintptr_t stop; /* 0, or all ones to send every safepoint to the slow path */
     uintptr_t heap_start, heap_bytes;
     const unsigned char *armed; /* a bit for each word of the heap: "tell the barrier" */
     jd_abi_run runs[JD_ABI_KINDS][JD_ABI_RUNS];
+    jd_abi_store *next_store, *last_store; /* in a list, which jd_abi_log_stores empties */
 } jd_abi_thread;
 
 typedef uintptr_t __attribute__((may_alias)) jd_abi_word;
@@ -33,11 +40,29 @@ JD_API jd_heap *jd_abi_create(const char *options, unsigned abi);
 JD_API void *jd_abi_alloc(jd_thread *thread, jd_kind kind, size_t bytes);
 JD_API void *jd_abi_refill(jd_thread *thread, jd_abi_run *run); /* one cell, not zeroed */
 JD_API void jd_abi_barrier(jd_thread *thread, void *slot, uintptr_t word);
+JD_API void jd_abi_log_stores(jd_thread *thread);
 JD_API void jd_abi_safepoint(jd_thread *thread);
 
 /* The library defines JD_INLINE as empty, once, to compile the exported twins. */
 #ifndef JD_INLINE
 #define JD_INLINE extern __inline__ __attribute__((gnu_inline, always_inline))
+#endif
+
+/* Sanitizers see nothing of assembly, and take a volatile load for a race. */
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
+#define JD_ABI_SANITIZED
+#elif defined __has_feature
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer) ||                         \
+    __has_feature(memory_sanitizer)
+#define JD_ABI_SANITIZED
+#endif
+#endif
+
+/* After an atomic load, even a relaxed one, gcc reads all other variables again. */
+#ifdef JD_ABI_SANITIZED
+#define JD_ABI_STOP(abi) __atomic_load_n(&(abi)->stop, __ATOMIC_RELAXED)
+#else
+#define JD_ABI_STOP(abi) (*(const volatile uintptr_t *)&(abi)->stop)
 #endif
 
 JD_INLINE jd_heap *jd_heap_create(const char *options)
@@ -54,7 +79,7 @@ JD_INLINE void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes)
     size_t last = (bytes - 1) | (size_t)(15 + (bytes > 256) * 16 + (bytes > 512) * 32);
     jd_abi_run *run = &abi->runs[kind][last / 16];
     uintptr_t cell = run->cursor;
-    if (__builtin_expect((cell | __atomic_load_n(&abi->stop, __ATOMIC_RELAXED)) < run->limit, 1)) {
+    if (__builtin_expect((cell | JD_ABI_STOP(abi)) < run->limit, 1)) {
         run->cursor = cell + last + 1;
         __builtin_prefetch((const void *)(cell + 512), 1);
         if (!cell)
@@ -73,8 +98,76 @@ JD_INLINE void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes)
             __asm__("" : "+r"(done)); /* keeps the loop a loop */
         }
     }
+#ifdef __cplusplus /* there it would drop all of it before a constructor, whatever that sets */
+    __asm__ __volatile__("" : : "r"(cell) : "memory");
+#endif
     return (void *)cell;
 }
+
+#if defined __x86_64__ && defined __ELF__ && defined __LP64__ && defined __OPTIMIZE__ &&           \
+    (__GNUC__ >= 9 || (defined __clang__ && __clang_major__ >= 11)) && !defined JD_ABI_SANITIZED
+
+/* An instruction in both syntaxes, for programs that are built with -masm=intel. */
+#define JD_ABI_OP(name, from, to) name " {" from ", " to "|" to ", " from "}\n\t"
+#define JD_ABI_WITH(name, number, to) name " {$" #number ", " to "|" to ", " #number "}\n\t"
+
+/* As the C below, but the store is only listed, and the call for a full list preserves registers.
+ * So the compiler sees no call: it inlines code that stores, and saves no registers for it. */
+JD_INLINE void jd_store_word(jd_thread *thread, void *slot, uintptr_t word)
+{
+    jd_abi_thread *abi = (jd_abi_thread *)(void *)thread;
+    uintptr_t x, y;
+    /* clang-format off */
+    __asm__ __inline__ __volatile__(
+        "mov {%[word], (%[slot])|[%[slot]], %[word]}\n\t"
+
+        /* While the barrier is off, one load tells. */
+        JD_ABI_OP("mov", "%[bytes]", "%[y]")
+        JD_ABI_OP("test", "%[y]", "%[y]")
+        "jz .Ljd_done%=\n\t"
+        JD_ABI_OP("mov", "%[slot]", "%[x]")
+        JD_ABI_OP("sub", "%[start]", "%[x]")
+        JD_ABI_OP("cmp", "%[y]", "%[x]")
+        "jae .Ljd_done%=\n\t"
+
+        /* The armed bit of offset x. */
+        JD_ABI_OP("mov", "%[x]", "%[y]")
+        JD_ABI_WITH("shr", 6, "%[y]")
+        JD_ABI_OP("add", "%[armed]", "%[y]")
+        "{movzbl (%[y]), %k[y]|movzx %k[y], byte ptr [%[y]]}\n\t"
+        JD_ABI_WITH("shr", 3, "%k[x]")
+        JD_ABI_WITH("and", 7, "%k[x]")
+        JD_ABI_OP("bt", "%k[x]", "%k[y]")
+        "jnc .Ljd_done%=\n\t"
+
+        /* List the store. Some CPUs would fetch the slot only when its turn has come. */
+        "prefetchw {(%[slot])|[%[slot]]}\n\t"
+        JD_ABI_OP("mov", "%[next]", "%[x]")
+        "mov {%[slot], (%[x])|[%[x]], %[slot]}\n\t"
+        "mov {%[word], 8(%[x])|[%[x] + 8], %[word]}\n\t"
+        "lea {16(%[x]), %[y]|%[y], [%[x] + 16]}\n\t"
+        JD_ABI_OP("mov", "%[y]", "%[next]")
+        JD_ABI_OP("cmp", "%[last]", "%[x]")
+        "jne .Ljd_done%=\n\t"
+
+        /* The call is made below the red zone, and not through a lazy binding. */
+        "add {$-128, %%rsp|rsp, -128}\n\t"
+        "push {%%rdi|rdi}\n\t"
+        "mov {%[abi], %%rdi|rdi, %[abi]}\n\t"
+        "call {*jd_abi_log_stores@GOTPCREL(%%rip)|qword ptr [rip + jd_abi_log_stores@GOTPCREL]}\n\t"
+        "pop {%%rdi|rdi}\n\t"
+        "sub {$-128, %%rsp|rsp, -128}\n"
+        ".Ljd_done%=:"
+        : [x] "=&r"(x), [y] "=&r"(y), [next] "+m"(abi->next_store)
+        : [word] "r"(word), [slot] "r"(slot), [abi] "r"(abi), [start] "m"(abi->heap_start),
+          [bytes] "m"(abi->heap_bytes), [armed] "m"(abi->armed), [last] "m"(abi->last_store)
+        : "cc", "memory");
+    /* clang-format on */
+}
+
+#undef JD_ABI_OP
+#undef JD_ABI_WITH
+#else
 
 JD_INLINE void jd_store_word(jd_thread *thread, void *slot, uintptr_t word)
 {
@@ -85,6 +178,8 @@ JD_INLINE void jd_store_word(jd_thread *thread, void *slot, uintptr_t word)
         (__atomic_load_n(&abi->armed[offset / 64], __ATOMIC_RELAXED) >> (offset / 8 % 8) & 1))
         jd_abi_barrier(thread, slot, word);
 }
+
+#endif
 
 JD_INLINE void jd_store(jd_thread *thread, void *slot, void *value)
 {
@@ -99,7 +194,7 @@ JD_INLINE void jd_keep_alive(const void *object)
 JD_INLINE void jd_safepoint(jd_thread *thread)
 {
     const jd_abi_thread *abi = (const jd_abi_thread *)(void *)thread;
-    if (__builtin_expect(__atomic_load_n(&abi->stop, __ATOMIC_RELAXED) != 0, 0))
+    if (__builtin_expect(JD_ABI_STOP(abi) != 0, 0))
         jd_abi_safepoint(thread);
 }
 

@@ -1,7 +1,8 @@
 /* Jackdaw's worker threads, for a runtime that has a collector of its own: a pool that drains
  * stealable gray stacks and runs jobs, a controller thread, and a tree barrier.
  *
- * A call that fails returns NULL or -1 and leaves a sentence in jd_last_error. */
+ * A call that fails returns NULL or -1 and leaves a sentence in jd_last_error. The child of a fork
+ * must not use its parent's pools and controllers; it may make its own. */
 #ifndef JACKDAW_WORKERS_H
 #define JACKDAW_WORKERS_H
 
@@ -52,7 +53,8 @@ typedef struct jd_pool_config {
 /* Pass sizeof *config as `bytes`. */
 JD_API jd_pool *jd_pool_create(const jd_pool_config *config, size_t bytes);
 
-/* Lets running slices finish, cancels the queued jobs, and ends the threads. */
+/* Lets running slices finish, cancels the queued jobs, and ends the threads. A job that their
+ * `cancelled` hooks queue is dropped without a call. */
 JD_API void jd_pool_destroy(jd_pool *pool);
 
 JD_API void *jd_worker_context(const jd_worker *worker);
@@ -66,7 +68,8 @@ JD_API int jd_pool_push(jd_pool *pool, const uintptr_t *entries, size_t count);
 JD_API bool jd_pool_assist(jd_pool *pool);
 
 /* Waits until no work can run, and does it here if there are no worker threads. Returns 0, or the
- * first failed job's status since jd_pool_go. From a job or `drain`, it fails with -1. */
+ * first failed job's status since jd_pool_go. From a job or `drain`, it fails with -1. In a parked
+ * pool it waits for jd_pool_unpark, so the thread that has parked it must not call it. */
 JD_API int jd_pool_join(jd_pool *pool);
 
 JD_API bool jd_pool_has_work(jd_pool *pool);
@@ -84,7 +87,8 @@ JD_API void jd_pool_park(jd_pool *pool);
 JD_API void jd_pool_unpark(jd_pool *pool);
 
 /* While parked: offers task(argument) to up to `count` workers. jd_pool_recall withdraws the
- * offers that none has taken up, and waits for the tasks that have begun. */
+ * offers that none has taken up, and waits for the tasks that have begun. Threads that have yet to
+ * start do so in jd_pool_unpark, and so miss the first offer. */
 JD_API void jd_pool_lend(jd_pool *pool, unsigned count, void (*task)(void *), void *argument);
 JD_API void jd_pool_recall(jd_pool *pool);
 
