@@ -386,6 +386,24 @@ START_TEST(objects_without_references_add_some_headroom_while_cycles_take_much_t
 }
 END_TEST
 
+/* Over what a heap with no finalizers gets. */
+static double share_of_headroom(size_t live_bytes, size_t died_bytes, size_t owners)
+{
+    begin(JDI_BY_PAGES);
+    struct jdi_cycle_cost cost = {.live_bytes = live_bytes, .died_bytes = died_bytes};
+    size_t usual = jdi_plan_cycle(&settings, &cost).goal - live_bytes;
+    cost.opaque_owners = owners;
+    return (double)(jdi_plan_cycle(&settings, &cost).goal - live_bytes) / (double)usual;
+}
+
+START_TEST(many_new_finalizers_take_a_third_of_a_large_heaps_headroom)
+{
+    ck_assert_double_eq_tol(share_of_headroom(60 * MIB, 40 * MIB, 600), 2.0 / 3, 0.001);
+    ck_assert_double_eq_tol(share_of_headroom(60 * MIB, 40 * MIB, 400), 1, 0.001);
+    ck_assert_double_eq_tol(share_of_headroom(60 * MIB, 30 * MIB, 600), 1, 0.001);
+}
+END_TEST
+
 static size_t room_for_growth(size_t live_bytes, size_t died_bytes)
 {
     struct jdi_cycle_plan plan =
@@ -535,6 +553,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, huge_pages_lie_further_ahead_of_a_heap_that_grows_faster);
     tcase_add_test(tcase, the_program_faults_them_in_only_if_it_has_every_cpu_and_that_is_brief);
     tcase_add_test(tcase, objects_without_references_add_some_headroom_while_cycles_take_much_time);
+    tcase_add_test(tcase, many_new_finalizers_take_a_third_of_a_large_heaps_headroom);
     tcase_add_test(tcase, a_cycle_that_frees_next_to_nothing_puts_off_the_next_one_by_a_little);
     tcase_add_test(
         tcase, vacant_room_brings_a_cycle_on_if_it_grows_by_the_headroom_and_not_through_a_sweep);

@@ -264,6 +264,7 @@ void jdi_pacer_after_cycle(jd_heap *heap, struct jdi_cycle_cost *cost)
     cost->has_idle_time = pacer->pause.has_idle_time;
     cost->has_every_cpu = pacer->pause.has_every_cpu;
     cost->would_promote = pacer->pause.would_promote;
+    cost->opaque_owners = AO_load(&pacer->opaque_owners);
     cost->root_bytes = pacer->root_bytes;
     cost->total_allocated = pacer->total_allocated;
     cost->external_bytes = JDI_MIN(AO_load(&pacer->external), cost->external_bytes);

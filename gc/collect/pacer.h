@@ -28,7 +28,8 @@ struct jdi_pacer {
     AO_t young_external; /* added since the last pause, beside young objects with finalizers */
     AO_t work_ns;        /* of `last_cycle` */
     AO_t spared_requests, requests_to_spare; /* huge ones, which do not wait for a cycle */
-    AO_t finalizers; /* registered since the last pause, as far as threads have said */
+    AO_t finalizers;    /* registered since the last pause, as far as threads have said */
+    AO_t opaque_owners; /* for the cost of the cycle that has just marked; a client sets it */
 };
 
 void jdi_pacer_init(jd_heap *heap);

@@ -240,6 +240,9 @@ void gc_core_start_workers_if_due(void);
  * noticed. Now and then that sets `stop` in the jd_abi_thread. */
 void gc_core_count_finalizer(jd_thread *thread);
 
+/* In the pause that ends a marking: so many have come since the one before. */
+void gc_core_report_new_finalizers(size_t count);
+
 /* ---- Sizes ---- */
 
 struct gc_sizes {

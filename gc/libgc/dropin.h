@@ -316,8 +316,7 @@ void gc_links_clear_rest(jd_tracer *tracer);
 void gc_finalizers_count(size_t alive);
 void gc_finalizers_trace(jd_tracer *tracer); /* their data, and the queue; once in each cycle */
 void gc_finalizers_select(jd_tracer *tracer);
-bool gc_finalizers_are_in_heavy_use(void); /* in a pause: many came before the latest cycle */
-void gc_finalizers_announce(void);         /* after a pause, to the hook that awaits them */
+void gc_finalizers_announce(void); /* after a pause, to the hook that awaits them */
 void gc_finalizers_notify(struct gc_thread *self);
 
 /* pages.c: for gc_pause_roots, gc_pause_taken and gc_pause_end. */

@@ -10,12 +10,11 @@ enum order {
     LAST, /* ordered, and waits until no other finalizable object reaches it */
 };
 
-enum { MANY = 500, PLENTIFUL = 4096 };
+enum { PLENTIFUL = 4096 };
 enum { FIRST_PATIENCE = 4 }; /* pauses, before finalizers run inside one that has not returned */
 
 static size_t registered;    /* and not yet queued */
 static size_t survivors;     /* of those, the latest cycle's */
-static size_t newcomers;     /* that came between that cycle and the one before it */
 static size_t unannounced;   /* at the queue's end: the hook has yet to hear of them */
 static unsigned orders_used; /* a bit for each */
 
@@ -141,18 +140,13 @@ static void revive_and_queue(jd_tracer *tracer, bool last)
 
 void gc_finalizers_select(jd_tracer *tracer)
 {
-    newcomers = registered > survivors ? registered - survivors : 0;
+    gc_core_report_new_finalizers(registered - JDI_MIN(survivors, registered));
     if (orders_used & ~(1u << UNORDERED))
         gc_core_share(tracer, keep_order, registered);
     revive_and_queue(tracer, false);
     if (orders_used & 1u << LAST)
         revive_and_queue(tracer, true);
     survivors = registered;
-}
-
-bool gc_finalizers_are_in_heavy_use(void)
-{
-    return newcomers > MANY;
 }
 
 static bool announce(const struct gc_finalizer *finalizer, jd_tracer *tracer)

@@ -14,6 +14,8 @@ enum event {
     AFTER_RESUME
 };
 
+enum { USUAL_DIVISOR = 3 }; /* of GC_free_space_divisor, which shrinks the headroom as it grows */
+
 AO_t gc_bytes_before_pause, gc_bytes_outside_nursery;
 
 static AO_t reclaiming; /* atomic; the thread that tells a hook of the reclaim events, or 0 */
@@ -143,21 +145,13 @@ void gc_pause_traced(jd_tracer *tracer, bool marked)
     gc_marks_keep_what_was_skipped();
 }
 
-/* libgc hardly grows the heap of a program that makes many finalizers, and the memory that their
- * objects own grows with the heap. So a large one gets less room here too. */
-static unsigned headroom_percent(void)
-{
-    bool tight = gc_finalizers_are_in_heavy_use() && gc_core_sizes().old >= 96 * JDI_MIB;
-    return (unsigned)((tight ? 200 : 300) / JDI_MAX(GC_free_space_divisor, 1));
-}
-
 void gc_pause_end(bool track, size_t nursery_bytes, bool for_one_pause_request)
 {
     GC_gc_no++;
     gc_only_requests &= for_one_pause_request;
     gc_bytes_before_pause += nursery_bytes + AO_load(&gc_bytes_outside_nursery);
     AO_store(&gc_bytes_outside_nursery, 0);
-    gc_core_set_headroom(headroom_percent());
+    gc_core_set_headroom((unsigned)(100 * USUAL_DIVISOR / JDI_MAX(GC_free_space_divisor, 1)));
     gc_pages_track(track);
     tell(BEFORE_RESUME, BEFORE_RESUME);
     gc_threads_tell(GC_THREAD_RESUMED);

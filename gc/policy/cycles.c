@@ -33,6 +33,13 @@ static size_t headroom_for(const struct jdi_settings *settings, const struct jdi
     return jdi_clamp(CYCLE_SHARE * per_cycle, least, most);
 }
 
+/* What finalizable objects hold outside the heap piles up with the headroom. */
+static double scale_for(const struct jdi_settings *settings, const struct jdi_cycle_cost *cost)
+{
+    bool tight = cost->opaque_owners > 500 && cost->live_bytes + cost->died_bytes >= 96 * JDI_MIB;
+    return settings->headroom_scale * (tight ? 2.0 / 3 : 1);
+}
+
 static bool grows(const struct jdi_cycle_cost *cost)
 {
     return cost->died_bytes < cost->promoted_bytes / 4;
@@ -76,7 +83,7 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
         (double)cost->promoted_bytes * (double)cost->work_ns / (double)(cost->period_ns + 1);
     size_t live = cost->live_bytes, base = live - JDI_MIN(cost->doubtful_bytes, live);
     size_t headroom =
-        jdi_clamp(settings->headroom_scale * (double)headroom_for(settings, cost, base, per_cycle),
+        jdi_clamp(scale_for(settings, cost) * (double)headroom_for(settings, cost, base, per_cycle),
                   JDI_MIB / 4, SIZE_MAX / 2);
 
     /* A live size that fell may soon rise again, and the memory is there. So the goal falls slowly,

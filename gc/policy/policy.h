@@ -61,6 +61,7 @@ struct jdi_cycle_cost {
     size_t stranded_bytes;  /* free, but in spans that are not allocated in */
     size_t root_bytes;      /* that each pause scans */
     size_t external_bytes;  /* that objects hold outside the heap */
+    size_t opaque_owners;   /* new objects with finalizers, which cannot say what they hold */
     size_t total_allocated; /* since the heap was made */
     uint64_t work_ns;       /* marking and sweeping, on all threads together */
     uint64_t paused_ns;     /* while it marked and swept beside the program; 0 if it was whole */

@@ -132,6 +132,11 @@ void gc_core_count_finalizer(jd_thread *thread)
         jdi_pacer_count_finalizer(thread);
 }
 
+void gc_core_report_new_finalizers(size_t count)
+{
+    AO_store(&gc_heap->pacer->opaque_owners, count);
+}
+
 struct gc_sizes gc_core_sizes(void)
 {
     if (!gc_heap)
