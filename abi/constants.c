@@ -29,6 +29,7 @@ int main(void)
 #ifdef JD_ABI_STOP /* from 1.1 on */
     SHOW(offsetof(jd_abi_thread, next_store));
     SHOW(offsetof(jd_abi_thread, last_store));
+    SHOW(offsetof(jd_abi_thread, detour));
     SHOW(offsetof(jd_abi_store, word));
     SHOW(sizeof(jd_abi_store));
 #endif

@@ -101,7 +101,7 @@ START_TEST(a_slot_that_is_listed_again_is_logged_once)
     const uintptr_t *top = thread->log.gray.top;
     for (size_t i = 0; i < FEW; i++)
         jd_store(thread, &array[1], pair);
-    jdi_log_stores(thread);
+    jd_abi_log_stores(thread);
     ck_assert_int_eq(thread->log.gray.top - top, 1);
 }
 END_TEST
@@ -122,24 +122,24 @@ void __wrap_jdi_log_stores(jd_thread *thread)
 /* The assembly below knows this layout. */
 static struct registers {
     unsigned char vectors[32][64];
-    uint64_t general[8]; /* those that a call may change, but for rdi */
+    uint64_t general[7]; /* those that a call may change, but for the detour's own two */
 } before, after, junk;
 
 #define LOW "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
 #define ALL LOW ", 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31"
 #define EACH(numbers, line) ".irp n, " numbers "\n" line "\n.endr\n"
 #define EACH_GENERAL(line)                                                                         \
-    ".set .Lat, 2048\n" EACH("rax, rcx, rdx, rsi, r8, r9, r10, r11", line "\n.set .Lat, .Lat + 8")
+    ".set .Lat, 2048\n" EACH("rax, rcx, rdx, rsi, rdi, r8, r9", line "\n.set .Lat, .Lat + 8")
 #define LOAD(move, name, numbers)                                                                  \
     EACH(numbers, move " \\n * 64(%%rbx), %%" name "\\n") EACH_GENERAL("mov .Lat(%%rbx), %%\\n")
 #define SAVE(move, name, numbers)                                                                  \
     EACH(numbers, move " %%" name "\\n, \\n * 64(%%r12)") EACH_GENERAL("mov %%\\n, .Lat(%%r12)")
 #define CLOBBERED                                                                                  \
-    "rax", "rcx", "rdx", "rsi", "r8", "r9", "r10", "r11", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4",  \
-        "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14",       \
-        "xmm15", "cc", "memory"
+    "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "xmm0", "xmm1", "xmm2", "xmm3",   \
+        "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13",        \
+        "xmm14", "xmm15", "cc", "memory"
 
-/* The call is made below the red zone, at an odd address. */
+/* The detour is taken with the stack pointer at an odd address. */
 /* clang-format off */
 #define WIDTH(name, move, numbers)                                                                 \
     static void spoil_##name(void)                                                                 \
@@ -150,13 +150,16 @@ static struct registers {
     {                                                                                              \
         __asm__ volatile(                                                                          \
             "lea %[after], %%r12\n"                                                                \
-            "sub $131, %%rsp\n"                                                                    \
+            "mov %[thread], %%r10\n"                                                               \
+            "lea 1f(%%rip), %%r11\n"                                                               \
+            "sub $3, %%rsp\n"                                                                      \
             LOAD(move, #name, numbers)                                                             \
-            "call jd_abi_log_stores\n"                                                              \
+            "jmp *%[detour]\n"                                                                     \
+            "1:\n"                                                                                 \
             SAVE(move, #name, numbers)                                                             \
-            "add $131, %%rsp\n"                                                                    \
-            : "+D"(thread), [after] "+m"(after)                                                    \
-            : "b"(&before)                                                                         \
+            "add $3, %%rsp\n"                                                                      \
+            : [after] "+m"(after)                                                                  \
+            : "b"(&before), [thread] "r"(thread), [detour] "r"(thread->abi.detour)                 \
             : "r12", CLOBBERED);                                                                   \
     }
 /* clang-format on */
@@ -165,7 +168,7 @@ WIDTH(xmm, "movdqu", LOW)
 WIDTH(ymm, "vmovdqu", LOW)
 WIDTH(zmm, "vmovdqu64", ALL)
 
-START_TEST(the_call_preserves_registers)
+START_TEST(the_detour_preserves_registers)
 {
     const struct {
         void (*call)(jd_thread *), (*spoil)(void);
@@ -203,7 +206,7 @@ Suite *test_suite(void)
     tcase_add_test(group, a_slot_that_is_listed_again_is_logged_once);
 #if defined __x86_64__ && defined __ELF__
     int widths = __builtin_cpu_supports("avx512f") ? 3 : __builtin_cpu_supports("avx") ? 2 : 1;
-    tcase_add_loop_test(group, the_call_preserves_registers, 0, widths);
+    tcase_add_loop_test(group, the_detour_preserves_registers, 0, widths);
 #endif
     return suite;
 }

@@ -118,6 +118,11 @@ void jdi_log_stores(jd_thread *thread)
         log_if_needed(thread, store->slot, store->word);
 }
 
+void jd_abi_log_stores(jd_thread *thread)
+{
+    jdi_log_stores(thread);
+}
+
 /* The armed bits of the 64 slots that lie around `offset`. Races by design, like the inline test.
  */
 JDI_UNSANITIZED static uint64_t armed_around(const struct jdi_space *space, size_t offset)

@@ -1,8 +1,7 @@
-/* jd_abi_log_stores. On x86-64 the inline barrier calls it from assembly, unknown to the program's
- * compiler. So the stack may have any alignment, and every register must survive but the flags. */
+/* The detour by which the inline barrier on x86-64 has its full list judged. Assembly jumps there,
+ * unknown to the program's compiler, with the thread in r10 and the way back in r11. So the stack
+ * may have any alignment, the red zone is in use, and all else must survive but the flags. */
 #include "mutator/preserving.h"
-
-#include "mutator/log.h"
 
 #if defined __x86_64__ && defined __ELF__
 #include <cpuid.h>
@@ -14,24 +13,32 @@
 
 __attribute__((used, visibility("hidden"))) AO_t jdi_uses_xsave;
 
-/* The caller has moved its stack pointer by 136 bytes, of which its own unwinding information knows
- * nothing. They count as part of this frame, so that debuggers and profilers find the caller's. */
+__attribute__((visibility("hidden"))) extern const char jdi_detour[];
+
+/* The red zone counts as part of this frame, so that debuggers and profilers find the caller's. */
 __asm__(".pushsection .text\n"
-        ".globl jd_abi_log_stores\n"
-        ".type jd_abi_log_stores, @function\n"
-        "jd_abi_log_stores:\n"
+        ".globl jdi_detour\n"
+        ".hidden jdi_detour\n"
+        ".type jdi_detour, @function\n"
+        "jdi_detour:\n"
         "    .cfi_startproc\n"
-        "    .cfi_def_cfa_offset 144\n"
-        "    .cfi_offset %rip, -144\n"
+        "    .cfi_def_cfa_offset 0\n"
+        "    .cfi_register %rip, %r11\n"
         "    endbr64\n"
+        "    sub $128, %rsp\n"
+        "    .cfi_def_cfa_offset 128\n"
+        "    push %r11\n"
+        "    .cfi_def_cfa_offset 136\n"
+        "    .cfi_offset %rip, -136\n"
         "    push %rbp\n"
-        "    .cfi_def_cfa_offset 152\n"
-        "    .cfi_offset %rbp, -152\n"
+        "    .cfi_def_cfa_offset 144\n"
+        "    .cfi_offset %rbp, -144\n"
         "    mov %rsp, %rbp\n"
         "    .cfi_def_cfa_register %rbp\n"
-        "    .irp name, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n"
+        "    .irp name, rax, rcx, rdx, rsi, rdi, r8, r9\n"
         "    push %\\name\n"
         "    .endr\n"
+        "    mov %r10, %rdi\n"
         "    sub $" SAVED_BYTES ", %rsp\n"
         "    and $-64, %rsp\n"
         "    cmpq $0, jdi_uses_xsave(%rip)\n"
@@ -54,16 +61,21 @@ __asm__(".pushsection .text\n"
         "    call jdi_log_stores\n"
         "    fxrstor (%rsp)\n"
 
-        "2:  lea -72(%rbp), %rsp\n"
-        "    .irp name, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n"
+        "2:  lea -56(%rbp), %rsp\n"
+        "    .irp name, r9, r8, rdi, rsi, rdx, rcx, rax\n"
         "    pop %\\name\n"
         "    .endr\n"
         "    pop %rbp\n"
-        "    .cfi_def_cfa %rsp, 144\n"
+        "    .cfi_def_cfa %rsp, 136\n"
         "    .cfi_restore %rbp\n"
-        "    ret\n"
+        "    pop %r11\n"
+        "    .cfi_def_cfa_offset 128\n"
+        "    .cfi_register %rip, %r11\n"
+        "    add $128, %rsp\n"
+        "    .cfi_def_cfa_offset 0\n"
+        "    notrack jmp *%r11\n"
         "    .cfi_endproc\n"
-        ".size jd_abi_log_stores, . - jd_abi_log_stores\n"
+        ".size jdi_detour, . - jdi_detour\n"
         ".popsection\n");
 
 void jdi_preserving_init(void)
@@ -73,11 +85,16 @@ void jdi_preserving_init(void)
     AO_store(&jdi_uses_xsave, ecx & bit_OSXSAVE);
 }
 
+const void *jdi_preserving_detour(void)
+{
+    return jdi_detour;
+}
+
 #else
 
-void jd_abi_log_stores(jd_thread *thread)
+const void *jdi_preserving_detour(void)
 {
-    jdi_log_stores(thread);
+    return NULL;
 }
 
 void jdi_preserving_init(void)

@@ -1,4 +1,4 @@
-/* What jd_abi_log_stores must know of the CPU, to preserve its registers. */
+/* Code that judges a full list of stores, and preserves the registers of the program. */
 #ifndef JDI_PRESERVING_H
 #define JDI_PRESERVING_H
 
@@ -9,5 +9,8 @@ extern AO_t jdi_uses_xsave;
 
 /* Before any thread stores. */
 void jdi_preserving_init(void);
+
+/* For `detour` in a jd_abi_thread; NULL on systems whose inline barrier lists nothing. */
+const void *jdi_preserving_detour(void);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "mutator/preserving.h"
 #include "os/memory.h"
 
 /* Takes a spare record if `thread` is NULL, and else leaves that one. Returns what the caller then
@@ -26,6 +27,7 @@ jd_thread *jdi_thread_new(jd_heap *heap, struct jdi_world *world, struct jdi_spa
     thread->abi.armed = space->armed;
     thread->abi.next_store = thread->stores;
     thread->abi.last_store = &thread->stores[JDI_LISTED_STORES - 1];
+    thread->abi.detour = jdi_preserving_detour();
     thread->heap = heap;
     thread->world = world;
     thread->space = space;

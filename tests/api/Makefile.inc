@@ -2,7 +2,8 @@
 api_scripts = tests/api/builds.py tests/api/files.py tests/api/languages.py \
 	tests/api/profiles.py tests/api/twins.py
 EXTRA_DIST += $(api_scripts) tests/api/tap.py tests/api/heapsnapshot.py tests/api/devtools.js \
-	tests/api/objects.cpp tests/api/poisoned.c tests/api/profiled.c tests/api/sanitized.c
+	tests/api/objects.cpp tests/api/poisoned.c tests/api/profiled.c tests/api/sanitized.c \
+	tests/api/stepped.c
 TESTS += $(api_scripts)
 
 check_PROGRAMS += tests/api/subject

@@ -88,13 +88,27 @@ def test_the_headers_are_cpp17():
     check_headers(*compiler, "-std=c++17", "-x", "c++")
 
 
+def need_x86_64():
+    if not re.match(r"x86_64-.*linux-gnu", tap.run(*CC, "-dumpmachine").stdout):
+        raise tap.Skip("needs x86-64 and glibc")
+
+
+def test_a_profiler_can_walk_the_stack_from_every_instruction_of_a_store():
+    need_x86_64()
+    for frames in ("-fomit-frame-pointer", "-fno-omit-frame-pointer"):
+        tap.run(*CC, "-O2", frames, INCLUDE, tap.SOURCE / "tests/api/stepped.c", "-o", "program",
+                *LINK)
+        walks, failures = map(int, tap.run("./program").stdout.split())
+        assert walks > 4000 and failures == 0, (walks, failures)
+
+
 def test_a_store_is_no_call_on_x86_64_in_either_syntax():
-    if not re.match(r"x86_64-.*linux", tap.run(*CC, "-dumpmachine").stdout):
-        raise tap.Skip("needs Linux on x86-64")
+    need_x86_64()
     for syntax in ("att", "intel"):
         tap.run(*CC, "-O2", f"-masm={syntax}", "-D_GNU_SOURCE", "-DJACKDAW", INCLUDE,
                 tap.SOURCE / "bench/workloads/table.c", "-o", "table", *LINK)
         assert b"jd_abi_barrier" not in Path("table").read_bytes()
+        assert b"JACKDAW_1.1" in Path("table").read_bytes()  # so 1.0's library refuses it
         result = tap.run("./table", "200000", options="verify")
         assert f"checksum={CHECKSUMS['table 200000']} " in result.stdout
 
