@@ -109,6 +109,8 @@ void jdi_log_stores(jd_thread *thread)
 {
     const struct jdi_space *space = thread->space;
     const jd_abi_store *end = thread->abi.next_store;
+    if (end == thread->stores) /* always so for the world's heir, whose count others write */
+        return;
     thread->abi.next_store = thread->stores;
     count_calls(thread, (unsigned)(end - thread->stores));
     for (const jd_abi_store *store = thread->stores; space->marking && store < end; store++)

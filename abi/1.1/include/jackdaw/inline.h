@@ -32,6 +32,7 @@ typedef struct jd_abi_thread {
     const unsigned char *armed; /* a bit for each word of the heap: "tell the barrier" */
     jd_abi_run runs[JD_ABI_KINDS][JD_ABI_RUNS];
     jd_abi_store *next_store, *last_store; /* in a list, which jd_abi_log_stores empties */
+    const void *detour; /* x86-64 code that calls that for the thread in r10, and jumps to r11 */
 } jd_abi_thread;
 
 typedef uintptr_t __attribute__((may_alias)) jd_abi_word;
@@ -111,12 +112,13 @@ JD_INLINE void *jd_alloc(jd_thread *thread, jd_kind kind, size_t bytes)
 #define JD_ABI_OP(name, from, to) name " {" from ", " to "|" to ", " from "}\n\t"
 #define JD_ABI_WITH(name, number, to) name " {$" #number ", " to "|" to ", " #number "}\n\t"
 
-/* As the C below, but the store is only listed, and the call for a full list preserves registers.
- * So the compiler sees no call: it inlines code that stores, and saves no registers for it. */
+/* As the C below, but the store is only listed, and the detour for a full list changes no other
+ * registers. So the compiler sees no call: it inlines code that stores, and saves nothing for it.
+ * The stack pointer stays, since the function's unwinding information would not follow it. */
 JD_INLINE void jd_store_word(jd_thread *thread, void *slot, uintptr_t word)
 {
     jd_abi_thread *abi = (jd_abi_thread *)(void *)thread;
-    uintptr_t x, y;
+    register uintptr_t x __asm__("r10"), y __asm__("r11");
     /* clang-format off */
     __asm__ __inline__ __volatile__(
         "mov {%[word], (%[slot])|[%[slot]], %[word]}\n\t"
@@ -150,17 +152,16 @@ JD_INLINE void jd_store_word(jd_thread *thread, void *slot, uintptr_t word)
         JD_ABI_OP("cmp", "%[last]", "%[x]")
         "jne .Ljd_done%=\n\t"
 
-        /* The call is made below the red zone, and not through a lazy binding. */
-        "add {$-128, %%rsp|rsp, -128}\n\t"
-        "push {%%rdi|rdi}\n\t"
-        "mov {%[abi], %%rdi|rdi, %[abi]}\n\t"
-        "call {*jd_abi_log_stores@GOTPCREL(%%rip)|qword ptr [rip + jd_abi_log_stores@GOTPCREL]}\n\t"
-        "pop {%%rdi|rdi}\n\t"
-        "sub {$-128, %%rsp|rsp, -128}\n"
+        /* The list is full. The first line makes a library without lists refuse the program. */
+        "mov {jd_abi_log_stores@GOTPCREL(%%rip), %[x]|%[x], [rip + jd_abi_log_stores@GOTPCREL]}\n\t"
+        JD_ABI_OP("mov", "%[abi]", "%[x]")
+        "lea {.Ljd_done%=(%%rip), %[y]|%[y], [rip + .Ljd_done%=]}\n\t"
+        "jmp {*|}%[detour]\n"
         ".Ljd_done%=:"
         : [x] "=&r"(x), [y] "=&r"(y), [next] "+m"(abi->next_store)
         : [word] "r"(word), [slot] "r"(slot), [abi] "r"(abi), [start] "m"(abi->heap_start),
-          [bytes] "m"(abi->heap_bytes), [armed] "m"(abi->armed), [last] "m"(abi->last_store)
+          [bytes] "m"(abi->heap_bytes), [armed] "m"(abi->armed), [last] "m"(abi->last_store),
+          [detour] "m"(abi->detour)
         : "cc", "memory");
     /* clang-format on */
 }
