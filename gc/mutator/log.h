@@ -18,7 +18,7 @@ enum {
 void jdi_log_changed(jd_thread *thread, size_t object);
 
 /* The barrier for the stores that inline code has listed. Assembly calls it too. */
-__attribute__((used, visibility("hidden"))) void jdi_log_stores(jd_thread *thread);
+__attribute__((used)) void jdi_log_stores(jd_thread *thread);
 
 /* The barrier for `count` slots that have been written already. */
 void jdi_log_slots(jd_thread *thread, uintptr_t *slots, size_t count);
