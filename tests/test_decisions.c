@@ -65,9 +65,11 @@ START_TEST(with_pages_a_heap_that_is_quick_to_mark_is_not_worth_a_hurried_cycle)
 }
 END_TEST
 
+enum fate { FREED, KEPT, REVIVED }; /* of most that was promoted */
+
 /* How many of 100 cycles are whole, if one with tracking has pauses of `paused_ms` in all. */
 static unsigned count_whole_cycles(unsigned work_ms, unsigned paused_ms, unsigned period_ms,
-                                   bool freed_little)
+                                   enum fate fate)
 {
     begin(JDI_BY_PAGES);
     settings.cpus = 2;
@@ -77,7 +79,8 @@ static unsigned count_whole_cycles(unsigned work_ms, unsigned paused_ms, unsigne
                                   .last_cycle.work_ns = work_ms * JDI_MILLISECOND,
                                   .last_cycle.period_ns = period_ms * JDI_MILLISECOND,
                                   .last_cycle.promoted_bytes = 30 * MIB,
-                                  .last_cycle.died_bytes = freed_little ? MIB : 30 * MIB};
+                                  .last_cycle.died_bytes = fate == FREED ? 30 * MIB : MIB,
+                                  .last_cycle.revived_bytes = fate == REVIVED ? 29 * MIB : 0};
     unsigned wholes = 0;
     for (int i = 0; i < 100; i++) {
         cost.last_cycle.paused_ns = plan.mode == JDI_WHOLE ? 0 : paused_ms * JDI_MILLISECOND;
@@ -89,12 +92,13 @@ static unsigned count_whole_cycles(unsigned work_ms, unsigned paused_ms, unsigne
 
 START_TEST(with_pages_cycles_are_whole_while_tracking_them_is_futile)
 {
-    ck_assert_uint_gt(count_whole_cycles(30, 10, 20, false), 90);
-    ck_assert_uint_lt(count_whole_cycles(30, 10, 20, false), 100); /* it is tried again */
-    ck_assert_uint_eq(count_whole_cycles(30, 3, 20, false), 0);
-    ck_assert_uint_eq(count_whole_cycles(30, 10, 200, false), 0);
-    ck_assert_uint_eq(count_whole_cycles(300, 100, 200, false), 0);
-    ck_assert_uint_eq(count_whole_cycles(30, 10, 20, true), 0);
+    ck_assert_uint_gt(count_whole_cycles(30, 10, 20, FREED), 90);
+    ck_assert_uint_lt(count_whole_cycles(30, 10, 20, FREED), 100); /* it is tried again */
+    ck_assert_uint_eq(count_whole_cycles(30, 3, 20, FREED), 0);
+    ck_assert_uint_eq(count_whole_cycles(30, 10, 200, FREED), 0);
+    ck_assert_uint_eq(count_whole_cycles(300, 100, 200, FREED), 0);
+    ck_assert_uint_eq(count_whole_cycles(30, 10, 20, KEPT), 0);
+    ck_assert_uint_gt(count_whole_cycles(30, 10, 20, REVIVED), 90);
 }
 END_TEST
 

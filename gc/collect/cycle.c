@@ -285,6 +285,7 @@ static struct jdi_cycle_cost measure(jd_heap *heap)
         .died_bytes = AO_load(&cycle->died_bytes),
         .live_bytes = facts->live_bytes,
         .doubtful_bytes = AO_load(&cycle->floating_bytes) + AO_load(&cycle->revived_bytes),
+        .revived_bytes = AO_load(&cycle->revived_bytes),
         .scanned_bytes = cycle->last_scanned_bytes,
         .stranded_bytes = AO_load(&cycle->stranded_bytes),
         .external_bytes = cycle->start_external,

@@ -210,10 +210,12 @@ static void judge_vacancy(struct jdi_pause_plan *plan, const struct jdi_pause_co
         cost->vacant_bytes - JDI_MIN(plan->least_vacant, cost->vacant_bytes) > allowed;
 }
 
-/* Such a cycle says nothing of the next: the heap grows, or it was asked for. */
+/* Such a cycle says nothing of the next: the heap grows, or it was asked for. What it kept only for
+ * finalizers is as good as freed. */
 static bool freed_little(const struct jdi_cycle_cost *cycle)
 {
-    return cycle->died_bytes < JDI_MAX(cycle->promoted_bytes, cycle->headroom_bytes / 4) / 2;
+    size_t dead = cycle->died_bytes + cycle->revived_bytes;
+    return dead < JDI_MAX(cycle->promoted_bytes, cycle->headroom_bytes / 4) / 2;
 }
 
 /* Is a whole pause better than a hurried cycle? It is if it takes no longer than that one's two
