@@ -47,6 +47,24 @@ START_TEST(a_small_heap_with_many_fibers_has_headroom_in_proportion_to_their_sta
 }
 END_TEST
 
+static size_t nursery_in_32_mib_of_room(size_t root_bytes)
+{
+    begin(JDI_BY_BARRIER);
+    settings.max_heap = 40 * MIB;
+    const struct jdi_pause_plan last = {.mode = JDI_MINOR, .traced_bytes = 64 * MIB};
+    const struct jdi_pause_cost cost = {.cycle = {8 * MIB, 20 * MIB, 30 * MIB, false, 0},
+                                        .root_bytes = root_bytes};
+    return jdi_plan_pause(&settings, &last, &cost).nursery_bytes;
+}
+
+START_TEST(under_a_limit_large_roots_give_the_nursery_up_to_half_of_the_room)
+{
+    ck_assert_uint_eq(nursery_in_32_mib_of_room(MIB), 4 * MIB);
+    ck_assert_uint_eq(nursery_in_32_mib_of_room(20 * MIB), 10 * MIB);
+    ck_assert_uint_eq(nursery_in_32_mib_of_room(GIB), 16 * MIB);
+}
+END_TEST
+
 /* The plan for a program that loses by tracking, and whose cycles take so much work. */
 static struct jdi_pause_plan plan_without_tracking(unsigned work_ms)
 {
@@ -557,6 +575,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, huge_pages_lie_further_ahead_of_a_heap_that_grows_faster);
     tcase_add_test(tcase, the_program_faults_them_in_only_if_it_has_every_cpu_and_that_is_brief);
     tcase_add_test(tcase, objects_without_references_add_some_headroom_while_cycles_take_much_time);
+    tcase_add_test(tcase, under_a_limit_large_roots_give_the_nursery_up_to_half_of_the_room);
     tcase_add_test(tcase, many_new_finalizers_take_a_third_of_a_large_heaps_headroom);
     tcase_add_test(tcase, a_cycle_that_frees_next_to_nothing_puts_off_the_next_one_by_a_little);
     tcase_add_test(

@@ -284,7 +284,9 @@ static size_t choose_nursery(const struct jdi_settings *settings, const struct j
         bytes = JDI_MAX(JDI_MIN(4 * bytes, nursery_most(settings, cost)), bytes);
     bytes += JDI_MIN(cost->unfilled_bytes, UNFILLED_MOST + cost->old_bytes / 8);
     size_t room = settings->max_heap - JDI_MIN(cost->cycle.live_bytes, settings->max_heap);
-    return JDI_MIN(bytes, JDI_MAX(room / 8, settings->max_heap / 256));
+    /* Each pause scans the roots, so large ones are worth more of that room. */
+    size_t share = jdi_clamp((double)cost->root_bytes / 2, room / 8, room / 2);
+    return JDI_MIN(bytes, JDI_MAX(share, settings->max_heap / 256));
 }
 
 /* A pause for each allocation at first, thinning out so that a long run ends. */
