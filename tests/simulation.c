@@ -68,7 +68,8 @@ static void end_marking(struct simulation *sim)
 static void end_cycle(struct simulation *sim)
 {
     const struct program *program = &sim->program;
-    size_t doubtful = sim->marked_old_bytes - sim->facts.start_bytes + sim->revived_bytes;
+    size_t floating = sim->marked_old_bytes - sim->facts.start_bytes;
+    size_t doubtful = floating + sim->revived_bytes;
     size_t live = JDI_MIN(sim->marked_live_bytes + doubtful, sim->marked_old_bytes);
     double elapsed = sim->now_ns - sim->cycle_end_ns + 1;
     bool beside = !jdi_marking_is_urgent(&sim->settings, &sim->pause);
@@ -78,7 +79,8 @@ static void end_cycle(struct simulation *sim)
         .headroom_bytes = sim->cycle.goal - sim->cycle.live_bytes,
         .died_bytes = sim->marked_old_bytes - live,
         .live_bytes = live,
-        .doubtful_bytes = doubtful,
+        .floating_bytes = floating,
+        .revived_bytes = sim->revived_bytes,
         .scanned_bytes = sim->last_scanned_bytes,
         .root_bytes = program->root_bytes,
         .total_allocated = sim->total_allocated,

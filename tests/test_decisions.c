@@ -25,7 +25,7 @@ START_TEST(the_room_that_floating_garbage_needed_is_gone_with_it)
     struct jdi_cycle_cost cost = {.live_bytes = 100 * MIB, .scanned_bytes = 100 * MIB};
     const struct jdi_cycle_cost usual = cost;
     size_t usual_goal = jdi_plan_cycle(&settings, &usual).goal;
-    cost.live_bytes += cost.doubtful_bytes = 100 * MIB;
+    cost.live_bytes += cost.floating_bytes = 100 * MIB;
     struct jdi_cycle_plan swollen = jdi_plan_cycle(&settings, &cost);
     ck_assert_uint_gt(swollen.goal, 200 * MIB);
     cost = usual;

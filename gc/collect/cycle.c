@@ -284,7 +284,7 @@ static struct jdi_cycle_cost measure(jd_heap *heap)
         .headroom_bytes = last.goal - last.live_bytes,
         .died_bytes = AO_load(&cycle->died_bytes),
         .live_bytes = facts->live_bytes,
-        .doubtful_bytes = AO_load(&cycle->floating_bytes) + AO_load(&cycle->revived_bytes),
+        .floating_bytes = AO_load(&cycle->floating_bytes),
         .revived_bytes = AO_load(&cycle->revived_bytes),
         .scanned_bytes = cycle->last_scanned_bytes,
         .stranded_bytes = AO_load(&cycle->stranded_bytes),

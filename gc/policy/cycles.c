@@ -33,7 +33,8 @@ static size_t headroom_for(const struct jdi_settings *settings, const struct jdi
     return jdi_clamp(CYCLE_SHARE * per_cycle, least, most);
 }
 
-/* What finalizable objects hold outside the heap piles up with the headroom. */
+/* What finalizable objects hold outside the heap piles up with the headroom. Programs written for
+ * libgc count on a heap that hardly grows while they make many, so a large one gets less room. */
 static double scale_for(const struct jdi_settings *settings, const struct jdi_cycle_cost *cost)
 {
     bool tight = cost->opaque_owners > 500 && cost->live_bytes + cost->died_bytes >= 96 * JDI_MIB;
@@ -81,7 +82,8 @@ struct jdi_cycle_plan jdi_plan_cycle(const struct jdi_settings *settings,
     /* What the program promotes in the time that one thread needs for a cycle. */
     double per_cycle =
         (double)cost->promoted_bytes * (double)cost->work_ns / (double)(cost->period_ns + 1);
-    size_t live = cost->live_bytes, base = live - JDI_MIN(cost->doubtful_bytes, live);
+    size_t doubtful = cost->floating_bytes + cost->revived_bytes;
+    size_t live = cost->live_bytes, base = live - JDI_MIN(doubtful, live);
     size_t headroom =
         jdi_clamp(scale_for(settings, cost) * (double)headroom_for(settings, cost, base, per_cycle),
                   JDI_MIB / 4, SIZE_MAX / 2);

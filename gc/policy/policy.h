@@ -56,8 +56,8 @@ struct jdi_cycle_cost {
     size_t headroom_bytes;  /* that its plan gave it */
     size_t died_bytes;      /* that its sweep freed */
     size_t live_bytes;      /* left after that */
-    size_t doubtful_bytes;  /* of those, became old while it marked, or was revived */
-    size_t revived_bytes;   /* the latter: dead, but kept for finalizers */
+    size_t floating_bytes;  /* of those, became old while it marked */
+    size_t revived_bytes;   /* of those too, is dead but kept for finalizers */
     size_t scanned_bytes;   /* objects without references cost marking almost nothing */
     size_t stranded_bytes;  /* free, but in spans that are not allocated in */
     size_t root_bytes;      /* that each pause scans */
