@@ -89,12 +89,15 @@ def test_the_headers_are_cpp17():
 
 
 def need_x86_64():
-    if not re.match(r"x86_64-.*linux-gnu", tap.run(*CC, "-dumpmachine").stdout):
-        raise tap.Skip("needs x86-64 and glibc")
+    machine = tap.run(*CC, "-dumpmachine").stdout
+    if not re.match(r"x86_64-.*linux", machine):
+        raise tap.Skip("needs Linux on x86-64")
+    return machine
 
 
 def test_a_profiler_can_walk_the_stack_from_every_instruction_of_a_store():
-    need_x86_64()
+    if "musl" in need_x86_64():
+        raise tap.Skip("needs backtrace(), which musl lacks")
     for frames in ("-fomit-frame-pointer", "-fno-omit-frame-pointer"):
         tap.run(*CC, "-O2", frames, INCLUDE, tap.SOURCE / "tests/api/stepped.c", "-o", "program",
                 *LINK)
