@@ -120,7 +120,8 @@ void jdi_log_stores(jd_thread *thread)
         log_if_needed(thread, store->slot, store->word);
 }
 
-void jd_abi_log_stores(jd_thread *thread)
+/* A link-time optimiser cannot see that the inline barrier's assembly names this. */
+__attribute__((used)) void jd_abi_log_stores(jd_thread *thread)
 {
     jdi_log_stores(thread);
 }

@@ -14,14 +14,14 @@ builds() {
     make -s -C "$build" amalgamation
     ln -s /usr/include/atomic_ops.h /usr/include/atomic_ops "$scratch"
     "$1" "${@:2}" -Wall -Wextra -Werror -pthread -DJACKDAW -isystem "$scratch" \
-        -I"$build/amalgamation" "$build/amalgamation/jackdaw.c" "$source/bench/workloads/trees.c" \
-        ${VENDORED_LIBS:+"$VENDORED_LIBS"} -o "$scratch/trees.exe"
+        -I"$build/amalgamation" "$build/amalgamation/jackdaw.c" "$source/bench/workloads/table.c" \
+        ${VENDORED_LIBS:+"$VENDORED_LIBS"} -o "$scratch/table.exe"
 }
 
 runs() {
     # shellcheck disable=SC2086 # the emulator may have arguments
-    JACKDAW_OPTIONS=verify,max-heap=32M timeout 120 ${EMULATOR:-} "$scratch/trees.exe" 16 2 |
-        grep -w checksum=16899550
+    JACKDAW_OPTIONS=verify,max-heap=32M timeout 120 ${EMULATOR:-} "$scratch/table.exe" 200000 |
+        grep -w checksum=20038100000
 }
 
 check "the amalgamation builds with $*" builds "$@"
