@@ -69,7 +69,7 @@ END_TEST
 static struct jdi_pause_plan plan_without_tracking(unsigned work_ms)
 {
     begin(JDI_BY_PAGES);
-    const struct jdi_pause_plan last = {.mode = JDI_PROMOTE, .losses = 8};
+    const struct jdi_pause_plan last = {.mode = JDI_PROMOTE, .losses = 8, .load = 1, .busy = true};
     const struct jdi_pause_cost cost = {.cycle = {15 * MIB, 25 * MIB, 30 * MIB, false, 0},
                                         .cycle_scanned_bytes = 15 * MIB,
                                         .last_cycle.work_ns = work_ms * JDI_MILLISECOND};
@@ -130,7 +130,7 @@ END_TEST
 
 /* How many of 1,000 pauses are minor, when a fifth survives and each MiB costs so much to track. A
  * cycle costs 100 ms on each CPU, comes after 200 MiB of promotion, and marks for one pause. */
-static unsigned count_tracked_pauses(uint64_t ns_per_mib, unsigned threads)
+static unsigned count_tracked_pauses(uint64_t ns_per_mib)
 {
     begin(JDI_BY_PAGES);
     struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
@@ -144,7 +144,7 @@ static unsigned count_tracked_pauses(uint64_t ns_per_mib, unsigned threads)
                                       .allocated_bytes = young,
                                       .survived_bytes = kept,
                                       .early_bytes = kept / 2,
-                                      .threads = threads,
+                                      .threads = 1,
                                       .mutator_ns = young,
                                       .recording_ns = minor ? ns_per_mib * young / MIB : 0,
                                       .phase = promoted >= 200 * MIB ? JDI_PHASE_MARKING
@@ -164,53 +164,117 @@ static unsigned count_tracked_pauses(uint64_t ns_per_mib, unsigned threads)
 /* Each MiB of nursery saves the cycles 400 microseconds. */
 START_TEST(pages_are_tracked_only_where_the_program_gains)
 {
-    ck_assert_uint_gt(count_tracked_pauses(200 * JDI_MICROSECOND, 1), 990);
-    ck_assert_uint_lt(count_tracked_pauses(800 * JDI_MICROSECOND, 1), 250);
-    ck_assert_uint_gt(count_tracked_pauses(800 * JDI_MICROSECOND, 32), 990);
-    ck_assert_uint_lt(count_tracked_pauses(3200 * JDI_MICROSECOND, 32), 250);
+    ck_assert_uint_gt(count_tracked_pauses(200 * JDI_MICROSECOND), 990);
+    ck_assert_uint_lt(count_tracked_pauses(800 * JDI_MICROSECOND), 250);
 }
 END_TEST
 
-/* A service for which each minor pause costs `minor_ms`, and a cycle 100 ms on each CPU. Its
- * requests take `load` of the CPUs, and twice that while pages are tracked. Returns how many of 200
- * pauses were whole. */
-static unsigned count_whole_pauses(struct jdi_pause_plan *plan, double load, double minor_ms)
+/* Its requests take `load` CPUs, and twice that while pages are tracked. A cycle takes 100 ms on
+ * each CPU, and an interval between pauses 2 ns for each byte of the nursery. */
+struct service {
+    unsigned threads;
+    double load, minor_ms;
+    bool never_sleeps;
+    uint64_t lost_ns;
+};
+
+struct cycle_counts {
+    unsigned whole, hurried, unhurried;
+};
+
+/* Runs it for so many seconds. */
+static struct cycle_counts serve(struct jdi_pause_plan *plan, struct service service,
+                                 double seconds)
 {
-    unsigned wholes = 0;
-    for (int i = 0; i < 200; i++) {
-        bool minor = plan->mode == JDI_MINOR;
+    struct cycle_counts counts = {0};
+    for (unsigned i = 0; seconds > 0; i++) {
+        bool minor = plan->mode == JDI_MINOR, marks = plan->mode == JDI_PROMOTE && i % 4 == 0;
         size_t young = JDI_MIN(plan->nursery_bytes, 200 * MIB);
-        double used = JDI_MIN(minor ? 2 * load : load, 1) * settings.cpus;
+        double used = JDI_MIN(minor || marks ? 2 * service.load : service.load,
+                              JDI_MIN(service.threads, settings.cpus));
         struct jdi_pause_cost cost = {
             .claimed_bytes = young,
             .allocated_bytes = young,
             .survived_bytes = young,
             .early_bytes = young / 2,
-            .threads = 32,
+            .threads = service.threads,
             .mutator_ns = 2 * young,
-            .recording_ns = minor ? (uint64_t)(minor_ms * JDI_MILLISECOND) : 0,
+            .recording_ns = minor ? (uint64_t)(service.minor_ms * JDI_MILLISECOND) : 0,
             .cpu_ns = (uint64_t)(used * 2 * (double)young),
-            .phase = plan->mode == JDI_PROMOTE && i % 4 == 0 ? JDI_PHASE_MARKING : JDI_PHASE_IDLE,
+            .sleeps = service.never_sleeps ? 1 : 100,
+            .phase = marks ? JDI_PHASE_MARKING : JDI_PHASE_IDLE,
             .old_bytes = 400 * MIB,
             .total_allocated = 10 * GIB,
             .cycle = {300 * MIB, 450 * MIB, 500 * MIB, false, 0},
             .cycle_scanned_bytes = 300 * MIB,
-            .last_cycle.work_ns = settings.cpus * 100 * JDI_MILLISECOND};
-        wholes += plan->mode == JDI_WHOLE;
+            .last_cycle.work_ns = settings.cpus * 100 * JDI_MILLISECOND + service.lost_ns,
+            .last_cycle.lost_ns = service.lost_ns};
+        counts.whole += plan->mode == JDI_WHOLE && plan->number > 1;
         *plan = jdi_plan_pause(&settings, plan, &cost);
+        *(jdi_marking_is_urgent(&settings, plan) ? &counts.hurried : &counts.unhurried) += marks;
+        seconds -= (double)cost.mutator_ns / JDI_SECOND;
     }
-    return wholes;
+    return counts;
 }
 
-START_TEST(with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded)
+/* How its cycles run once it has settled. */
+static struct cycle_counts settled(struct service service)
 {
     begin(JDI_BY_PAGES);
     struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
-    ck_assert_uint_le(count_whole_pauses(&plan, 0.3, 20), 1);
-    ck_assert_uint_gt(count_whole_pauses(&plan, 0.9, 20), 150);
-    ck_assert_uint_gt(count_whole_pauses(&plan, 0.5, 20), 180); /* tracking would overload it */
-    ck_assert_uint_lt(count_whole_pauses(&plan, 0.3, 20), 8);
-    ck_assert_uint_eq(count_whole_pauses(&plan, 0.9, 3), 0); /* hurried cycles cost it less */
+    serve(&plan, service, 2);
+    return serve(&plan, service, 10);
+}
+
+static bool are_all(unsigned part, struct cycle_counts counts)
+{
+    return part > 0 && part == counts.whole + counts.hurried + counts.unhurried;
+}
+
+#define ASSERT_CYCLES(way, ...)                                                                    \
+    do {                                                                                           \
+        const struct cycle_counts seen = __VA_ARGS__;                                              \
+        ck_assert_msg(are_all(seen.way, seen), "%u whole, %u hurried, %u unhurried", seen.whole,   \
+                      seen.hurried, seen.unhurried);                                               \
+    } while (0)
+
+START_TEST(with_pages_a_program_with_time_to_spare_does_not_hurry_its_cycles)
+{
+    ASSERT_CYCLES(unhurried, settled((struct service){1, 0.2, 20, false, 0}));
+    ASSERT_CYCLES(unhurried, settled((struct service){32, 1.6, 20, false, 0}));
+    ASSERT_CYCLES(hurried, settled((struct service){1, 1, 20, false, 0}));
+    ASSERT_CYCLES(hurried, settled((struct service){4, 1, 20, false, 0})); /* they take turns */
+    ASSERT_CYCLES(hurried,
+                  settled((struct service){1, 0.2, 20, true, 0})); /* others have its CPU */
+}
+END_TEST
+
+START_TEST(with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded)
+{
+    ASSERT_CYCLES(whole, settled((struct service){32, 3.6, 20, false, 0}));
+    ASSERT_CYCLES(whole, settled((struct service){32, 1, 20, true, 0}));
+    ASSERT_CYCLES(hurried, settled((struct service){32, 3.6, 3, false, 0})); /* that costs less */
+    ASSERT_CYCLES(whole, settled((struct service){32, 3.6, 20, false, 10 * JDI_SECOND}));
+
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    serve(&plan, (struct service){32, 3.6, 20, false, 0}, 2);
+    ASSERT_CYCLES(whole, serve(&plan, (struct service){32, 2.4, 20, false, 0}, 10));
+    serve(&plan, (struct service){32, 1.6, 20, false, 0}, 2);
+    ASSERT_CYCLES(unhurried, serve(&plan, (struct service){32, 1.6, 20, false, 0}, 10));
+}
+END_TEST
+
+/* Each such try costs its slowest requests more than a whole pause does. */
+START_TEST(with_pages_a_service_that_is_overloaded_again_waits_before_it_tries_again)
+{
+    const struct service heavy = {32, 3.6, 20, false, 0}, light = {32, 1.8, 20, false, 0};
+    begin(JDI_BY_PAGES);
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    serve(&plan, heavy, 2);
+    ck_assert_uint_gt(serve(&plan, light, 3).unhurried, 0);
+    serve(&plan, heavy, 2);
+    ASSERT_CYCLES(whole, serve(&plan, light, 10));
+    ck_assert_uint_gt(serve(&plan, light, 60).unhurried, 0);
 }
 END_TEST
 
@@ -567,7 +631,10 @@ Suite *test_suite(void)
     tcase_add_test(tcase, with_pages_cycles_are_whole_while_tracking_them_is_futile);
     tcase_add_test(tcase, finalizers_bring_a_hurried_cycle_on_no_sooner_than_a_whole_pause);
     tcase_add_test(tcase, pages_are_tracked_only_where_the_program_gains);
+    tcase_add_test(tcase, with_pages_a_program_with_time_to_spare_does_not_hurry_its_cycles);
     tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
+    tcase_add_test(tcase,
+                   with_pages_a_service_that_is_overloaded_again_waits_before_it_tries_again);
     tcase_add_test(tcase, a_service_with_idle_time_starts_its_cycles_earlier);
     tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);
     tcase_add_test(tcase, a_huge_request_waits_only_for_a_cycle_that_is_quick_and_may_serve_it);

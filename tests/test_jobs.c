@@ -76,6 +76,23 @@ START_TEST(a_batch_is_one_wake_up_and_an_assist_one_slice)
 }
 END_TEST
 
+static int doze(jd_job *job, jd_worker *worker)
+{
+    (void)job, (void)worker;
+    nanosleep(&(struct timespec){.tv_nsec = 5 * JDI_MILLISECOND}, NULL);
+    return JD_JOB_DONE;
+}
+
+START_TEST(an_assist_that_takes_far_too_long_counts_as_time_lost)
+{
+    create(_i); /* if there is a worker, it does the job */
+    jobs[0] = (jd_job){.run = doze};
+    jd_pool_enqueue(pool, jobs, 1);
+    jd_pool_join(pool);
+    ck_assert(_i ? AO_load(&pool->lost_ns) == 0 : AO_load(&pool->lost_ns) >= 3 * JDI_MILLISECOND);
+}
+END_TEST
+
 START_TEST(the_first_failure_lasts_until_go)
 {
     create(_i);
@@ -296,6 +313,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tcase, NULL, tear_down);
     tcase_add_loop_test(tcase, slices_keep_their_place_in_line, 0, 2);
     tcase_add_test(tcase, a_batch_is_one_wake_up_and_an_assist_one_slice);
+    tcase_add_loop_test(tcase, an_assist_that_takes_far_too_long_counts_as_time_lost, 0, 2);
     tcase_add_loop_test(tcase, the_first_failure_lasts_until_go, 0, 2);
     tcase_add_test(tcase, stop_waits_for_the_slice_and_go_resumes);
     tcase_add_loop_test(tcase, a_job_may_stop_but_not_join, 0, 3);

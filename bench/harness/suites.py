@@ -77,7 +77,7 @@ RUNTIMES = ("guile_ledger", "crystal_pipeline", "crystal_pipeline_mt", "ecl_poly
 COMPILERS = ("guile_compile", "crystal_compile", "ecl_compile")
 APPLICATIONS = ("lilypond", "macaulay2")
 SERVER = Case("server 32 10000", 223178560)
-LIGHT_SERVER = Case("server 32 5000", 111589280)
+LIGHT_SERVERS = (Case("server 1 5000", 111625000), Case("server 32 5000", 111589280))
 SERVERS = (SERVER, Case("server 4 10000"), Case("server 128 10000"), Case("server 8 5000"),
            Case("server 32 2000"))
 SHORT_STALL = (("worst_us", 20000),)
@@ -154,7 +154,8 @@ SUITES = {
     "runtimes": Suite(
         "Programs built for stock libgc",
         (*map(Case, RUNTIMES),
-         *(replace(case, in_mean=False) for case in (TABLE, LIVEHEAP_1000, LIGHT_SERVER, SERVER))),
+         *(replace(case, in_mean=False)
+           for case in (TABLE, LIVEHEAP_1000, *LIGHT_SERVERS, SERVER))),
         DROP_IN, "stock"),
     "cold-drop-in": Suite("Built for stock libgc, without warming memory first",
                           rested(LIVEHEAP_1000), DROP_IN, "stock"),

@@ -270,6 +270,8 @@ static struct jdi_cycle_cost measure(jd_heap *heap)
     facts->assist_ns = totals.assist_ns - cycle->assist_ns;
     cycle->worker_ns = totals.worker_ns;
     cycle->assist_ns = totals.assist_ns;
+    uint64_t lost_ns = AO_load(&heap->pool->lost_ns) - cycle->lost_ns;
+    cycle->lost_ns += lost_ns;
     facts->live_bytes = cycle->marked_old_bytes - AO_load(&cycle->died_bytes);
 
     uint64_t whole_ns = cycle->whole ? facts->marked_ns - facts->start_ns : 0;
@@ -290,6 +292,7 @@ static struct jdi_cycle_cost measure(jd_heap *heap)
         .stranded_bytes = AO_load(&cycle->stranded_bytes),
         .external_bytes = cycle->start_external,
         .work_ns = facts->worker_ns + facts->assist_ns + whole_ns * heap->cpus,
+        .lost_ns = JDI_MIN(lost_ns, facts->assist_ns),
         .paused_ns = cycle->whole ? 0 : heap->pause->total_ns - cycle->paused_before_ns,
         .last_goal = facts->number <= AO_load(&cycle->shrinking) ? 0 : heap->pacer->lasting_goal,
         .last_goal_age_ns = jdi_now() - facts->end_ns,

@@ -32,7 +32,7 @@ struct jdi_cycle {
     unsigned failed_finishes;
     bool whole; /* one pause marked all of it */
     size_t marked_old_bytes, start_external, rescan_cursor;
-    uint64_t worker_ns, assist_ns, running_ns; /* the totals when the previous cycle ended */
+    uint64_t worker_ns, assist_ns, lost_ns, running_ns; /* totals, when the previous one ended */
     struct jdi_cycle_facts facts;
 
     pthread_mutex_t held_lock; /* a leaf; guards `held` */

@@ -54,7 +54,7 @@ static bool writes_missed;       /* in this marking, while the record was being 
 
 /* Of a pause, or of the thread that has set `slicing`. The numbers are pages. */
 static AO_t slicing;   /* atomic */
-static bool restarted; /* in this rest */
+static AO_t restarted; /* in this rest; atomic for other threads to read */
 static size_t unprotected_to, protected_to;
 
 /* What tracking has cost since the pacer last heard. */
@@ -97,17 +97,23 @@ static void open_record(void)
 static void restart_record(void)
 {
     size_t pages = gc_core_sizes().mapped >> page_shift;
-    restarted = jdi_dirty_restart(&record, pages << page_shift);
+    AO_store(&restarted, jdi_dirty_restart(&record, pages << page_shift));
     if (restarted)
         memset(states, OPEN, pages);
     AO_store(&page_count, pages);
+}
+
+/* As a rest begins, all pages are. The thread that unprotects them may have lost its CPU. */
+static bool is_due_to_open(void)
+{
+    return !tracked && !AO_load(&restarted);
 }
 
 /* Claims a protected page that allocation is likely to come to next. */
 static bool open_ahead(size_t page, const char *taken)
 {
     return page < AO_load(&page_count) && AO_char_load(&states[page]) == GUARDED &&
-           gc_core_taken_alike(address_of(page), taken) &&
+           (is_due_to_open() || gc_core_taken_alike(address_of(page), taken)) &&
            AO_char_compare_and_swap(&states[page], GUARDED, TAKEN);
 }
 

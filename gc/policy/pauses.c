@@ -7,7 +7,7 @@
  *
  * Without a barrier, minor pauses need written pages, and go on only while they cost less than the
  * cycles that they save. Otherwise pages are tracked just while a cycle marks, which the program
- * then hurries to its end. */
+ * then hurries to its end, unless it has time to spare: each request would wait for that. */
 #include "policy/policy.h"
 
 #include "os/check.h"
@@ -27,14 +27,15 @@
 /* Of scanned objects, which may grow by two thirds: some 10 ms. */
 #define WHOLE_MOST (12 * JDI_MIB)
 
-/* A hurried cycle holds up every request of a service, whose idle time can pay for tracking. */
-enum { SERVICE_THREADS_PER_CPU = 2, SERVICE_PAYS_TIMES = 4 };
-/* Without that time it falls behind, unless it is spared the pauses of a hurried cycle. The load
- * that ends an overload is so low because tracking may then double it. */
+enum { SERVICE_THREADS_PER_CPU = 2, FEW_SLEEPS = 2 };
+/* A busy service falls behind, unless it is spared the pauses of a hurried cycle. */
 enum { HURRIED_PAUSES = 32 };
-#define OVERLOAD_BEGINS 0.75
-#define OVERLOAD_ENDS 0.35
+/* Shares of the time. While some is left, a queue of requests empties. They lie so far apart
+ * because the load may double when whole pauses give way to tracking. */
+#define BUSY_ABOVE 0.85
+#define IDLE_BELOW 0.5
 #define LOAD_WINDOW_NS (100 * JDI_MILLISECOND)
+#define DISTRUST_NS 30e9
 /* A cycle's minor pauses spend as long on one such object as a whole pause does on so many bytes.
  */
 enum { RETRACED_BYTES = 1024 };
@@ -57,9 +58,15 @@ uint64_t jdi_pause_goal(const struct jdi_settings *settings)
                    settings->recorder == JDI_BY_BARRIER ? 0 : PAGED_GOAL_NS);
 }
 
-bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi_pause_plan *plan)
+static bool tracking_is_a_loss(const struct jdi_settings *settings,
+                               const struct jdi_pause_plan *plan)
 {
     return settings->recorder == JDI_BY_PAGES && plan->losses >= LOSSES_TO_PROMOTE;
+}
+
+bool jdi_marking_is_urgent(const struct jdi_settings *settings, const struct jdi_pause_plan *plan)
+{
+    return tracking_is_a_loss(settings, plan) && plan->busy;
 }
 
 bool jdi_barrier_is_a_loss(const struct jdi_pause_plan *plan, size_t calls, size_t dead_bytes)
@@ -124,6 +131,13 @@ static size_t died_young(const struct jdi_pause_cost *cost)
     return cost->allocated_bytes - JDI_MIN(cost->survived_bytes, cost->allocated_bytes);
 }
 
+/* Had all CPUs marked this cycle in one pause. */
+static uint64_t whole_pause_ns(const struct jdi_settings *settings,
+                               const struct jdi_cycle_cost *cycle)
+{
+    return (cycle->work_ns - cycle->lost_ns) / settings->cpus;
+}
+
 /* After a minor pause: one more if it cost more than it saved the cycles, and else none. */
 static unsigned count_losses(const struct jdi_settings *settings, const struct jdi_pause_plan *plan,
                              const struct jdi_pause_cost *cost)
@@ -137,30 +151,40 @@ static unsigned count_losses(const struct jdi_settings *settings, const struct j
 
     double headroom = (double)(cost->cycle.goal - cost->cycle.live_bytes);
     double saved_ns =
-        (double)cost->last_cycle.work_ns / settings->cpus * (double)died / (headroom + 1);
-    double worth_ns = saved_ns * (plan->serves && !plan->overloaded ? SERVICE_PAYS_TIMES : 1);
-    return (double)plan->minor_ns < worth_ns ? 0 : plan->losses + 1;
+        (double)whole_pause_ns(settings, &cost->last_cycle) * (double)died / (headroom + 1);
+    return (double)plan->minor_ns < saved_ns ? 0 : plan->losses + 1;
+}
+
+/* A few threads that wait for each other have no time to spare, unless they leave even one CPU
+ * idle. Nor have threads that hardly sleep: other processes have their CPUs. */
+static void judge_load(const struct jdi_settings *settings, struct jdi_pause_plan *plan,
+                       const struct jdi_pause_cost *cost)
+{
+    double cpus = plan->serves ? settings->cpus : 1;
+    double paused = (double)(cost->fixed_ns + cost->trace_ns);
+    double elapsed = (double)cost->mutator_ns + paused;
+    double used = cost->sleeps > FEW_SLEEPS ? (double)cost->cpu_ns + cpus * paused : cpus * elapsed;
+    plan->load += (used - plan->load * elapsed) / (elapsed + LOAD_WINDOW_NS);
+    plan->distrust *= DISTRUST_NS / (DISTRUST_NS + elapsed);
+
+    bool was_busy = plan->busy;
+    plan->busy = plan->load / cpus > (was_busy ? IDLE_BELOW - plan->distrust : BUSY_ABOVE);
+    if (was_busy && !plan->busy && plan->serves) /* should that prove wrong, it takes less */
+        plan->distrust = IDLE_BELOW - plan->load / cpus * 0.8;
 }
 
 static void judge_service(const struct jdi_settings *settings, struct jdi_pause_plan *plan,
                           const struct jdi_pause_cost *cost)
 {
-    bool had_time = plan->serves && !plan->overloaded;
-    plan->serves = cost->threads > (plan->serves ? 1 : SERVICE_THREADS_PER_CPU * settings->cpus);
+    bool served = plan->serves;
+    plan->serves = cost->threads > (served ? 1 : SERVICE_THREADS_PER_CPU * settings->cpus);
+    plan->busy &= served || !plan->serves; /* how it started up says nothing */
     plan->running += 0.125 * (cost->running - 1.0 - plan->running);
     plan->has_idle_time = plan->serves && plan->running < settings->cpus;
     /* Without a barrier, threads that sleep have to be stopped too. */
     plan->has_every_cpu = settings->recorder == JDI_BY_BARRIER && !plan->has_idle_time &&
                           1 + plan->running >= settings->cpus - 0.25;
-    double elapsed = (double)(cost->mutator_ns + cost->fixed_ns + cost->trace_ns);
-    if (!plan->serves)
-        plan->load = 0;
-    else if (cost->phase != JDI_PHASE_MARKING) /* which takes all the time that there is */
-        plan->load += ((double)cost->cpu_ns / settings->cpus - plan->load * elapsed) /
-                      (elapsed + LOAD_WINDOW_NS);
-    plan->overloaded = plan->load > (plan->overloaded ? OVERLOAD_ENDS : OVERLOAD_BEGINS);
-    if (plan->serves && !plan->overloaded && !had_time && settings->recorder == JDI_BY_PAGES)
-        plan->untraced_bytes = plan->losses = 0;
+    judge_load(settings, plan, cost);
 }
 
 /* The longer promotion has been the right choice, the later it is questioned. */
@@ -224,11 +248,11 @@ static bool better_off_stopped(const struct jdi_settings *settings,
                                const struct jdi_pause_plan *plan, const struct jdi_pause_cost *cost)
 {
     const struct jdi_cycle_cost *cycle = &cost->last_cycle;
-    uint64_t whole_ns = cycle->work_ns / settings->cpus;
+    uint64_t whole_ns = whole_pause_ns(settings, cycle);
     bool quick = !freed_little(cycle) && cycle->work_ns < 2 * jdi_pause_goal(settings);
     bool tight =
         cost->cycle.goal - cost->cycle.live_bytes < cost->cycle_scanned_bytes / TIGHT_SHARE;
-    bool falls_behind = plan->overloaded && HURRIED_PAUSES * plan->minor_ns > whole_ns;
+    bool falls_behind = plan->serves && plan->busy && HURRIED_PAUSES * plan->minor_ns > whole_ns;
     return quick || tight || falls_behind;
 }
 
@@ -261,10 +285,10 @@ static enum jdi_mode choose_mode(const struct jdi_settings *settings,
         return plan->number % 16 > 2 ? JDI_MINOR : JDI_PROMOTE;
     if (settings->recorder == JDI_BY_PAGES && (!plan->too_large_to_stop || plan->futile_cycles))
         return JDI_WHOLE;
-    if (jdi_marking_is_urgent(settings, plan) && better_off_stopped(settings, plan, cost))
+    if (tracking_is_a_loss(settings, plan) && better_off_stopped(settings, plan, cost))
         return plan->number % TRY_MINOR_EVERY ? JDI_WHOLE : JDI_MINOR;
     /* To start tracking costs so much that another try waits for a cycle, which needs it anyway. */
-    if (last_mode == JDI_PROMOTE && jdi_marking_is_urgent(settings, plan))
+    if (last_mode == JDI_PROMOTE && tracking_is_a_loss(settings, plan))
         return JDI_PROMOTE;
     return in_untraced_stretch(plan) ? JDI_PROMOTE : JDI_MINOR;
 }
@@ -355,7 +379,8 @@ struct jdi_pause_plan jdi_plan_pause(const struct jdi_settings *settings,
 
 struct jdi_pause_plan jdi_plan_first_pause(const struct jdi_settings *settings)
 {
-    const struct jdi_pause_plan none = {.mode = JDI_WHOLE, .traced_bytes = NURSERY_LEAST};
+    const struct jdi_pause_plan none = {
+        .mode = JDI_WHOLE, .traced_bytes = NURSERY_LEAST, .load = 1, .busy = true};
     const struct jdi_cycle_plan cycle = jdi_plan_cycle(settings, &(struct jdi_cycle_cost){0});
     return jdi_plan_pause(settings, &none, &(struct jdi_pause_cost){.cycle = cycle});
 }

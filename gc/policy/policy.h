@@ -65,6 +65,7 @@ struct jdi_cycle_cost {
     size_t opaque_owners;   /* new objects with finalizers, which cannot say what they hold */
     size_t total_allocated; /* since the heap was made */
     uint64_t work_ns;       /* marking and sweeping, on all threads together */
+    uint64_t lost_ns;       /* of that, threads waited for a CPU with work in hand */
     uint64_t paused_ns;     /* while it marked and swept beside the program; 0 if it was whole */
     unsigned workers;       /* that can run beside the program */
     bool has_idle_time, has_every_cpu, would_promote; /* see the pause's plan */
@@ -122,7 +123,8 @@ struct jdi_pause_cost {
     uint64_t trace_ns;     /* the rest */
     uint64_t recording_ns; /* what recording its stores cost the program */
     uint64_t waited_ns;    /* the leader, for helpers that had work in hand */
-    uint64_t cpu_ns;       /* that the process has used since the previous pause; 0 if unknown */
+    uint64_t cpu_ns;       /* that the program used in `mutator_ns`; 0 if unknown */
+    size_t sleeps;         /* how often one of its threads went to sleep in that time; likewise */
 
     /* The heap as the pause leaves it. */
     enum jdi_phase phase;
@@ -158,8 +160,9 @@ struct jdi_pause_plan {
     size_t least_vacant;   /* bytes, since the latest cycle ended */
     bool serves;     /* far more threads allocate than can run, so they mostly wait for requests */
     double running;  /* threads that pauses have lately had to stop, besides the leader */
-    double load;     /* the share of the CPUs that a service has lately used, outside marking */
-    bool overloaded; /* it has no idle time to pay for tracking with */
+    double load;     /* how many CPUs the program has lately used, or kept waiting in pauses */
+    bool busy;       /* it has no idle time to pay for tracking with */
+    double distrust; /* how much lower than usual its load must fall to end that */
     uint64_t minor_ns;      /* what its latest full minor pause cost it */
     bool too_large_to_stop; /* a whole pause would take much longer than the goal */
     unsigned futile_cycles; /* that are still to be whole, as tracking only cost time */

@@ -10,6 +10,7 @@ enum {
 };
 
 #define TURN_NS (250 * JDI_MICROSECOND)
+#define ASSIST_MOST_NS JDI_MILLISECOND /* even along a scattered list */
 
 static _Thread_local const jd_pool *assisted_pool;
 
@@ -104,11 +105,16 @@ static bool may_go_on(const jd_worker *worker)
     return word.state == JDI_WORKING && !word.shutdown && !worker->aside;
 }
 
+static bool is_seat(const jd_worker *worker)
+{
+    return worker >= worker->pool->workers + worker->pool->config.workers;
+}
+
 /* Drains for a few slices, and publishes what is left. */
 static bool drain(jd_worker *worker)
 {
     jd_pool *pool = worker->pool;
-    bool seat = worker >= pool->workers + pool->config.workers;
+    bool seat = is_seat(worker);
     size_t slices = seat ? ASSIST_SLICES : WORKER_SLICES;
     struct jdi_grays *grays = &pool->grays;
     if (!jdi_grays_on_offer(grays) || !jdi_jobs_begin_draining(&pool->jobs))
@@ -150,7 +156,10 @@ static bool work_once(jd_worker *worker)
     }
     uint64_t start = jdi_now();
     bool worked = drain(worker) || run_job(worker);
-    jdi_count(&worker->busy_ns, worked ? jdi_now() - start : 0);
+    uint64_t spent = worked ? jdi_now() - start : 0;
+    jdi_count(&worker->busy_ns, spent);
+    if (spent > ASSIST_MOST_NS && is_seat(worker))
+        AO_fetch_and_add(&pool->lost_ns, spent - ASSIST_MOST_NS);
     return worked;
 }
 

@@ -36,6 +36,7 @@ struct jd_pool {
     _Alignas(JDI_CACHE_LINE) unsigned word; /* a jdi_word; changes by compare-and-swap alone */
     struct jdi_semaphore waiting, done;
     AO_t overrunning; /* atomic; the workers that are */
+    AO_t lost_ns;     /* atomic; of the seats' `busy_ns`, what they must have spent without a CPU */
     pthread_mutex_t join_lock;
     pthread_cond_t joined;
 

@@ -208,12 +208,13 @@ static void small(void)
     GC_gcollect();
 }
 
-/* Runs a command that is killed if it calls userfaultfd. */
-static int forbid_userfaultfd(char **command)
+/* Runs a command that is killed if it calls userfaultfd or getrusage. */
+static int forbid_tracking(char **command)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getrusage, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
@@ -229,7 +230,7 @@ int main(int argc, char **argv)
         TEST(share),    TEST(share_beside_huge), TEST(written_in_pauses),
         TEST(shortage), TEST(cleared),           TEST(same_pid),
         TEST(small)};
-    if (argc > 2 && strcmp(argv[1], "forbid-userfaultfd") == 0)
-        return forbid_userfaultfd(argv + 2);
+    if (argc > 2 && strcmp(argv[1], "forbid-tracking") == 0)
+        return forbid_tracking(argv + 2);
     return run_test(tests, sizeof tests / sizeof *tests, argc, argv);
 }

@@ -61,8 +61,8 @@ run_tracking() {
         "$JACKDAW_RUN" -o log ./tracking-client shortage
     report "nothing is lost when someone else clears the bits" says "$tracked" \
         "$JACKDAW_RUN" -o log ./tracking-client cleared
-    report "a small heap never calls userfaultfd" says 'mode stop-the-world,' \
-        ./tracking-client forbid-userfaultfd "$JACKDAW_RUN" --summary ./tracking-client small
+    report "a small heap makes none of the calls of tracking" says 'mode stop-the-world,' \
+        ./tracking-client forbid-tracking "$JACKDAW_RUN" --summary ./tracking-client small
     if unshare -pf true 2>/dev/null; then
         report "a child with its parent's process ID loses nothing" says "$tracked" \
             unshare -pf "$JACKDAW_RUN" -o log ./tracking-client same_pid

@@ -1,6 +1,8 @@
 /* The collector's calls to its client, passed on to the drop-in. See core.h. */
 #include "libgc/core/client.h"
 
+#include <sys/resource.h>
+#include <sys/time.h>
 #include <time.h>
 
 #include "collect/cycle.h"
@@ -67,14 +69,48 @@ static void around_lock(jd_thread *thread, gc_call_fn *lead, void *argument)
     gc_with_loader_lock(thread, lead, argument);
 }
 
-static uint64_t cpu_time_since_last_call(void)
+struct usage {
+    int64_t cpu_ns, sleeps;
+};
+
+static struct usage at_pause_start, at_pause_end;
+
+/* The program's own. Workers take whatever time it leaves, so theirs says nothing of its load. Only
+ * tracking needs this, and a sandbox may kill for the question. */
+static struct usage read_usage(void)
 {
-    static uint64_t last_ns; /* a fork's child starts again from 0 */
-    struct timespec used = {0};
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    uint64_t before_ns = last_ns;
-    last_ns = (uint64_t)used.tv_sec * JDI_SECOND + (uint64_t)used.tv_nsec;
-    return last_ns - JDI_MIN(before_ns, last_ns);
+    if (AO_load(&gc_heap->pacer->recorder) != JDI_BY_PAGES ||
+        !gc_heap->pacer->pause.too_large_to_stop)
+        return (struct usage){0};
+    const jd_pool *pool = gc_heap->pool;
+    struct rusage all = {0};
+    struct timeval time;
+    getrusage(RUSAGE_SELF, &all);
+    timeradd(&all.ru_utime, &all.ru_stime, &time);
+    struct usage usage = {(time.tv_sec * INT64_C(1000000) + time.tv_usec) * 1000, all.ru_nvcsw};
+    const jdi_word word = {.bits = AO_int_load_acquire(&pool->word)}; /* a worker's start, too */
+    for (unsigned i = 0; i < word.workers; i++) {
+        clockid_t clock;
+        struct timespec used = {0};
+        if (pthread_getcpuclockid(pool->workers[i].thread, &clock) == 0)
+            clock_gettime(clock, &used);
+        usage.cpu_ns -= used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+        usage.sleeps -= (int64_t)AO_load(&pool->workers[i].sleeps);
+    }
+    return usage;
+}
+
+static void around(void (*pause)(void *), void *argument, bool automatic)
+{
+    at_pause_start = read_usage(); /* before the threads go to sleep for it */
+    gc_pause_around(pause, argument, automatic);
+}
+
+/* In a fork's child the counts start again from 0. */
+static void report_usage(struct jdi_pause_cost *cost)
+{
+    cost->cpu_ns = (uint64_t)JDI_MAX(at_pause_start.cpu_ns - at_pause_end.cpu_ns, 0);
+    cost->sleeps = (size_t)JDI_MAX(at_pause_start.sleeps - at_pause_end.sleeps, 0);
 }
 
 static void roots(jd_tracer *tracer, enum jdi_mode mode, bool again)
@@ -82,7 +118,7 @@ static void roots(jd_tracer *tracer, enum jdi_mode mode, bool again)
     gc_offers_forget();
     if (!again) {
         tracer->root_bytes += (gc_heap->pause->stopped_threads - 1) * SIGNAL_BYTES;
-        gc_heap->pause->cost.cpu_ns = cpu_time_since_last_call();
+        report_usage(&gc_heap->pause->cost);
     }
     bool marking = mode == JDI_MINOR && jdi_phase(gc_heap) == JDI_PHASE_MARKING;
     if (again)
@@ -106,12 +142,13 @@ static void record(jd_heap *heap, bool wanted)
     size_t cycle = jdi_cycles_started(heap) + (heap->pause->mode != JDI_WHOLE);
     gc_pause_end(wanted && AO_load(&heap->pacer->recorder) == JDI_BY_PAGES,
                  heap->pause->cost.claimed_bytes, AO_load(&heap->cycle->undivided) >= cycle);
+    at_pause_end = read_usage();
 }
 
 const struct jdi_client gc_client = {
     .recorder = JDI_BY_PAGES,
     .around_lock = around_lock,
-    .around = gc_pause_around,
+    .around = around,
     .forbids = forbids,
     .stop_for_fork = gc_hold_threads_for_fork,
     .trace_range = gc_roots_trace_range,
