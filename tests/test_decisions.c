@@ -264,6 +264,31 @@ START_TEST(with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overload
 }
 END_TEST
 
+START_TEST(with_pages_a_service_is_not_judged_by_its_start_up)
+{
+    begin(JDI_BY_PAGES);
+    settings.cpus = 2;
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    serve(&plan, (struct service){1, 1, 20, true, 0}, 2);
+    ASSERT_CYCLES(unhurried, serve(&plan, (struct service){32, 0.75, 20, false, 0}, 10));
+}
+END_TEST
+
+START_TEST(with_pages_the_time_in_pauses_is_no_time_to_spare)
+{
+    begin(JDI_BY_PAGES);
+    struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
+    struct jdi_pause_cost cost = {
+        .mutator_ns = 10 * JDI_MILLISECOND, .cpu_ns = 4 * JDI_MILLISECOND, .sleeps = 100};
+    for (int paused_ms = 5; paused_ms >= 0; paused_ms -= 5) {
+        cost.trace_ns = paused_ms * JDI_MILLISECOND;
+        for (int i = 0; i < 100; i++)
+            plan = jdi_plan_pause(&settings, &plan, &cost);
+        ck_assert_int_eq(plan.busy, paused_ms > 0);
+    }
+}
+END_TEST
+
 /* Each such try costs its slowest requests more than a whole pause does. */
 START_TEST(with_pages_a_service_that_is_overloaded_again_waits_before_it_tries_again)
 {
@@ -631,6 +656,8 @@ Suite *test_suite(void)
     tcase_add_test(tcase, with_pages_cycles_are_whole_while_tracking_them_is_futile);
     tcase_add_test(tcase, finalizers_bring_a_hurried_cycle_on_no_sooner_than_a_whole_pause);
     tcase_add_test(tcase, pages_are_tracked_only_where_the_program_gains);
+    tcase_add_test(tcase, with_pages_a_service_is_not_judged_by_its_start_up);
+    tcase_add_test(tcase, with_pages_the_time_in_pauses_is_no_time_to_spare);
     tcase_add_test(tcase, with_pages_a_program_with_time_to_spare_does_not_hurry_its_cycles);
     tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
     tcase_add_test(tcase,
