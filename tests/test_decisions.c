@@ -169,11 +169,11 @@ START_TEST(pages_are_tracked_only_where_the_program_gains)
 }
 END_TEST
 
-/* Its requests take `load` CPUs, and twice that while pages are tracked. A cycle takes 100 ms on
+/* Its requests take `load` CPUs, and `tracking` more before a minor pause. A cycle takes 100 ms on
  * each CPU, and an interval between pauses 2 ns for each byte of the nursery. */
 struct service {
     unsigned threads;
-    double load, minor_ms;
+    double load, tracking;
     bool never_sleeps;
     uint64_t lost_ns;
 };
@@ -190,7 +190,7 @@ static struct cycle_counts serve(struct jdi_pause_plan *plan, struct service ser
     for (unsigned i = 0; seconds > 0; i++) {
         bool minor = plan->mode == JDI_MINOR, marks = plan->mode == JDI_PROMOTE && i % 4 == 0;
         size_t young = JDI_MIN(plan->nursery_bytes, 200 * MIB);
-        double used = JDI_MIN(minor || marks ? 2 * service.load : service.load,
+        double used = JDI_MIN(service.load + minor * service.tracking,
                               JDI_MIN(service.threads, settings.cpus));
         struct jdi_pause_cost cost = {
             .claimed_bytes = young,
@@ -199,7 +199,7 @@ static struct cycle_counts serve(struct jdi_pause_plan *plan, struct service ser
             .early_bytes = young / 2,
             .threads = service.threads,
             .mutator_ns = 2 * young,
-            .recording_ns = minor ? (uint64_t)(service.minor_ms * JDI_MILLISECOND) : 0,
+            .recording_ns = (uint64_t)(minor * service.tracking * 2 * (double)young),
             .cpu_ns = (uint64_t)(used * 2 * (double)young),
             .sleeps = service.never_sleeps ? 1 : 100,
             .phase = marks ? JDI_PHASE_MARKING : JDI_PHASE_IDLE,
@@ -240,27 +240,26 @@ static bool are_all(unsigned part, struct cycle_counts counts)
 
 START_TEST(with_pages_a_program_with_time_to_spare_does_not_hurry_its_cycles)
 {
-    ASSERT_CYCLES(unhurried, settled((struct service){1, 0.2, 20, false, 0}));
-    ASSERT_CYCLES(unhurried, settled((struct service){32, 1.6, 20, false, 0}));
-    ASSERT_CYCLES(hurried, settled((struct service){1, 1, 20, false, 0}));
-    ASSERT_CYCLES(hurried, settled((struct service){4, 1, 20, false, 0})); /* they take turns */
-    ASSERT_CYCLES(hurried,
-                  settled((struct service){1, 0.2, 20, true, 0})); /* others have its CPU */
+    ASSERT_CYCLES(unhurried, settled((struct service){1, 0.2, 0.2, false, 0}));
+    ASSERT_CYCLES(unhurried, settled((struct service){32, 1.6, 1, false, 0}));
+    ASSERT_CYCLES(hurried, settled((struct service){1, 1, 1, false, 0}));
+    ASSERT_CYCLES(hurried, settled((struct service){4, 1, 0.2, false, 0}));  /* they take turns */
+    ASSERT_CYCLES(hurried, settled((struct service){1, 0.2, 0.2, true, 0})); /* it has no CPU */
 }
 END_TEST
 
 START_TEST(with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded)
 {
-    ASSERT_CYCLES(whole, settled((struct service){32, 3.6, 20, false, 0}));
-    ASSERT_CYCLES(whole, settled((struct service){32, 1, 20, true, 0}));
-    ASSERT_CYCLES(hurried, settled((struct service){32, 3.6, 3, false, 0})); /* that costs less */
-    ASSERT_CYCLES(whole, settled((struct service){32, 3.6, 20, false, 10 * JDI_SECOND}));
+    ASSERT_CYCLES(whole, settled((struct service){32, 3.6, 1, false, 0}));
+    ASSERT_CYCLES(whole, settled((struct service){32, 1, 1, true, 0}));
+    ASSERT_CYCLES(hurried, settled((struct service){32, 3.6, 0.1, false, 0})); /* that costs less */
+    ASSERT_CYCLES(whole, settled((struct service){32, 3.6, 1, false, 10 * JDI_SECOND}));
 
     struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
-    serve(&plan, (struct service){32, 3.6, 20, false, 0}, 2);
-    ASSERT_CYCLES(whole, serve(&plan, (struct service){32, 2.4, 20, false, 0}, 10));
-    serve(&plan, (struct service){32, 1.6, 20, false, 0}, 2);
-    ASSERT_CYCLES(unhurried, serve(&plan, (struct service){32, 1.6, 20, false, 0}, 10));
+    serve(&plan, (struct service){32, 3.6, 1, false, 0}, 2);
+    ASSERT_CYCLES(whole, serve(&plan, (struct service){32, 2.8, 1, false, 0}, 10));
+    serve(&plan, (struct service){32, 1.2, 1, false, 0}, 2);
+    ASSERT_CYCLES(unhurried, serve(&plan, (struct service){32, 1.2, 1, false, 0}, 10));
 }
 END_TEST
 
@@ -269,8 +268,8 @@ START_TEST(with_pages_a_service_is_not_judged_by_its_start_up)
     begin(JDI_BY_PAGES);
     settings.cpus = 2;
     struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
-    serve(&plan, (struct service){1, 1, 20, true, 0}, 2);
-    ASSERT_CYCLES(unhurried, serve(&plan, (struct service){32, 0.75, 20, false, 0}, 10));
+    serve(&plan, (struct service){1, 1, 0.2, true, 0}, 2);
+    ASSERT_CYCLES(unhurried, serve(&plan, (struct service){32, 1.3, 0.2, false, 0}, 10));
 }
 END_TEST
 
@@ -279,7 +278,7 @@ START_TEST(with_pages_the_time_in_pauses_is_no_time_to_spare)
     begin(JDI_BY_PAGES);
     struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
     struct jdi_pause_cost cost = {
-        .mutator_ns = 10 * JDI_MILLISECOND, .cpu_ns = 4 * JDI_MILLISECOND, .sleeps = 100};
+        .mutator_ns = 10 * JDI_MILLISECOND, .cpu_ns = 5 * JDI_MILLISECOND, .sleeps = 100};
     for (int paused_ms = 5; paused_ms >= 0; paused_ms -= 5) {
         cost.trace_ns = paused_ms * JDI_MILLISECOND;
         for (int i = 0; i < 100; i++)
@@ -289,17 +288,17 @@ START_TEST(with_pages_the_time_in_pauses_is_no_time_to_spare)
 }
 END_TEST
 
-/* Each such try costs its slowest requests more than a whole pause does. */
-START_TEST(with_pages_a_service_that_is_overloaded_again_waits_before_it_tries_again)
+/* As in one that writes all over its heap. Each try costs it more than a hurried cycle does. */
+START_TEST(with_pages_a_program_whose_spare_time_would_not_pay_for_tracking_seldom_tries)
 {
-    const struct service heavy = {32, 3.6, 20, false, 0}, light = {32, 1.8, 20, false, 0};
+    const struct service writer = {1, 0.2, 1.5, false, 0}, reformed = {1, 0.2, 0.1, false, 0};
     begin(JDI_BY_PAGES);
     struct jdi_pause_plan plan = jdi_plan_first_pause(&settings);
-    serve(&plan, heavy, 2);
-    ck_assert_uint_gt(serve(&plan, light, 3).unhurried, 0);
-    serve(&plan, heavy, 2);
-    ASSERT_CYCLES(whole, serve(&plan, light, 10));
-    ck_assert_uint_gt(serve(&plan, light, 60).unhurried, 0);
+    serve(&plan, writer, 5);
+    struct cycle_counts counts = serve(&plan, writer, 100);
+    ck_assert_uint_gt(counts.hurried, 5 * counts.unhurried);
+    serve(&plan, reformed, 60);
+    ASSERT_CYCLES(unhurried, serve(&plan, reformed, 10));
 }
 END_TEST
 
@@ -661,7 +660,7 @@ Suite *test_suite(void)
     tcase_add_test(tcase, with_pages_a_program_with_time_to_spare_does_not_hurry_its_cycles);
     tcase_add_test(tcase, with_pages_a_service_is_marked_in_one_pause_only_while_it_is_overloaded);
     tcase_add_test(tcase,
-                   with_pages_a_service_that_is_overloaded_again_waits_before_it_tries_again);
+                   with_pages_a_program_whose_spare_time_would_not_pay_for_tracking_seldom_tries);
     tcase_add_test(tcase, a_service_with_idle_time_starts_its_cycles_earlier);
     tcase_add_test(tcase, idle_collections_go_on_only_while_they_gain);
     tcase_add_test(tcase, a_huge_request_waits_only_for_a_cycle_that_is_quick_and_may_serve_it);

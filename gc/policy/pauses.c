@@ -30,12 +30,12 @@
 enum { SERVICE_THREADS_PER_CPU = 2, FEW_SLEEPS = 2 };
 /* A busy service falls behind, unless it is spared the pauses of a hurried cycle. */
 enum { HURRIED_PAUSES = 32 };
-/* Shares of the time. While some is left, a queue of requests empties. They lie so far apart
- * because the load may double when whole pauses give way to tracking. */
+/* Shares of the time. While some is left, a queue of requests empties. */
 #define BUSY_ABOVE 0.85
-#define IDLE_BELOW 0.5
+#define IDLE_BELOW 0.6
 #define LOAD_WINDOW_NS (100 * JDI_MILLISECOND)
-#define DISTRUST_NS 30e9
+#define TRACKING_WINDOW_BYTES (32 * JDI_MIB)
+#define MEMORY_NS 30e9
 /* A cycle's minor pauses spend as long on one such object as a whole pause does on so many bytes.
  */
 enum { RETRACED_BYTES = 1024 };
@@ -155,6 +155,22 @@ static unsigned count_losses(const struct jdi_settings *settings, const struct j
     return (double)plan->minor_ns < saved_ns ? 0 : plan->losses + 1;
 }
 
+/* While tracking rests: what it would add, going by the unhurried pauses. That fades, so that it
+ * gets another try. */
+static double tracking_spared_ns(struct jdi_pause_plan *plan, const struct jdi_pause_cost *cost,
+                                 double paused)
+{
+    double bytes = (double)cost->allocated_bytes;
+    plan->tracking_ns_per_byte *= MEMORY_NS / (MEMORY_NS + (double)cost->mutator_ns);
+    double expected = plan->tracking_ns_per_byte * bytes;
+    if (plan->mode != JDI_MINOR)
+        return expected;
+    if (!plan->busy)
+        plan->tracking_ns_per_byte +=
+            ((double)cost->recording_ns + paused - expected) / (bytes + TRACKING_WINDOW_BYTES);
+    return 0;
+}
+
 /* A few threads that wait for each other have no time to spare, unless they leave even one CPU
  * idle. Nor have threads that hardly sleep: other processes have their CPUs. */
 static void judge_load(const struct jdi_settings *settings, struct jdi_pause_plan *plan,
@@ -164,13 +180,9 @@ static void judge_load(const struct jdi_settings *settings, struct jdi_pause_pla
     double paused = (double)(cost->fixed_ns + cost->trace_ns);
     double elapsed = (double)cost->mutator_ns + paused;
     double used = cost->sleeps > FEW_SLEEPS ? (double)cost->cpu_ns + cpus * paused : cpus * elapsed;
+    used += tracking_spared_ns(plan, cost, cpus * paused);
     plan->load += (used - plan->load * elapsed) / (elapsed + LOAD_WINDOW_NS);
-    plan->distrust *= DISTRUST_NS / (DISTRUST_NS + elapsed);
-
-    bool was_busy = plan->busy;
-    plan->busy = plan->load / cpus > (was_busy ? IDLE_BELOW - plan->distrust : BUSY_ABOVE);
-    if (was_busy && !plan->busy && plan->serves) /* should that prove wrong, it takes less */
-        plan->distrust = IDLE_BELOW - plan->load / cpus * 0.8;
+    plan->busy = plan->load / cpus > (plan->busy ? IDLE_BELOW : BUSY_ABOVE);
 }
 
 static void judge_service(const struct jdi_settings *settings, struct jdi_pause_plan *plan,

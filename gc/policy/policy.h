@@ -158,15 +158,15 @@ struct jdi_pause_plan {
     bool hid_finalizers;   /* some were promoted without tracing since a cycle last marked */
     size_t retraced;       /* by the latest minor pause */
     size_t least_vacant;   /* bytes, since the latest cycle ended */
-    bool serves;     /* far more threads allocate than can run, so they mostly wait for requests */
-    double running;  /* threads that pauses have lately had to stop, besides the leader */
-    double load;     /* how many CPUs the program has lately used, or kept waiting in pauses */
-    bool busy;       /* it has no idle time to pay for tracking with */
-    double distrust; /* how much lower than usual its load must fall to end that */
-    uint64_t minor_ns;      /* what its latest full minor pause cost it */
-    bool too_large_to_stop; /* a whole pause would take much longer than the goal */
-    unsigned futile_cycles; /* that are still to be whole, as tracking only cost time */
-    unsigned last_solo;     /* the latest run of solo pauses; fades while helpers do well */
+    bool serves;    /* far more threads allocate than can run, so they mostly wait for requests */
+    double running; /* threads that pauses have lately had to stop, besides the leader */
+    double load;    /* how many CPUs the program has lately needed, or would have with tracking */
+    bool busy;      /* it has no idle time to pay for tracking with */
+    double tracking_ns_per_byte; /* of nursery: what minor pauses cost it while it was not busy */
+    uint64_t minor_ns;           /* what its latest full minor pause cost it */
+    bool too_large_to_stop;      /* a whole pause would take much longer than the goal */
+    unsigned futile_cycles;      /* that are still to be whole, as tracking only cost time */
+    unsigned last_solo;          /* the latest run of solo pauses; fades while helpers do well */
     unsigned number;
 };
 
