@@ -188,9 +188,7 @@ static void judge_load(const struct jdi_settings *settings, struct jdi_pause_pla
 static void judge_service(const struct jdi_settings *settings, struct jdi_pause_plan *plan,
                           const struct jdi_pause_cost *cost)
 {
-    bool served = plan->serves;
-    plan->serves = cost->threads > (served ? 1 : SERVICE_THREADS_PER_CPU * settings->cpus);
-    plan->busy &= served || !plan->serves; /* how it started up says nothing */
+    plan->serves = cost->threads > (plan->serves ? 1 : SERVICE_THREADS_PER_CPU * settings->cpus);
     plan->running += 0.125 * (cost->running - 1.0 - plan->running);
     plan->has_idle_time = plan->serves && plan->running < settings->cpus;
     /* Without a barrier, threads that sleep have to be stopped too. */
