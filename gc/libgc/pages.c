@@ -103,7 +103,7 @@ static void restart_record(void)
     AO_store(&page_count, pages);
 }
 
-/* As a rest begins, all pages are. The thread that unprotects them may have lost its CPU. */
+/* As a rest begins, all pages are to be unprotected. The thread that does so may lose its CPU. */
 static bool is_due_to_open(void)
 {
     return !tracked && !AO_load(&restarted);

@@ -155,10 +155,10 @@ static unsigned count_losses(const struct jdi_settings *settings, const struct j
     return (double)plan->minor_ns < saved_ns ? 0 : plan->losses + 1;
 }
 
-/* While tracking rests: what it would add, going by the unhurried pauses. That fades, so that it
- * gets another try. */
-static double tracking_spared_ns(struct jdi_pause_plan *plan, const struct jdi_pause_cost *cost,
-                                 double paused)
+/* Learns from unhurried minor pauses what tracking costs, and returns what it would have added to
+ * one of another mode. The lesson fades, so that tracking gets another try. */
+static double weigh_tracking(struct jdi_pause_plan *plan, const struct jdi_pause_cost *cost,
+                             double paused)
 {
     double bytes = (double)cost->allocated_bytes;
     plan->tracking_ns_per_byte *= MEMORY_NS / (MEMORY_NS + (double)cost->mutator_ns);
@@ -180,7 +180,7 @@ static void judge_load(const struct jdi_settings *settings, struct jdi_pause_pla
     double paused = (double)(cost->fixed_ns + cost->trace_ns);
     double elapsed = (double)cost->mutator_ns + paused;
     double used = cost->sleeps > FEW_SLEEPS ? (double)cost->cpu_ns + cpus * paused : cpus * elapsed;
-    used += tracking_spared_ns(plan, cost, cpus * paused);
+    used += weigh_tracking(plan, cost, cpus * paused);
     plan->load += (used - plan->load * elapsed) / (elapsed + LOAD_WINDOW_NS);
     plan->busy = plan->load / cpus > (plan->busy ? IDLE_BELOW : BUSY_ABOVE);
 }
