@@ -42,6 +42,10 @@ unit_tests = \
 	tests/test_team \
 	tests/test_window \
 	tests/test_world
+if !THIN_CHECK
+unit_tests += tests/test_written
+tests_test_written_SOURCES = tests/test_written.c gc/libgc/pages.c
+endif
 
 tests_test_policy_SOURCES = tests/test_policy.c tests/simulation.c tests/simulation.h
 tests_test_listed_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=jdi_log_stores
