@@ -43,7 +43,8 @@ unit_tests = \
 	tests/test_window \
 	tests/test_world
 if !THIN_CHECK
-unit_tests += tests/test_written
+unit_tests += tests/test_usage tests/test_written
+tests_test_usage_SOURCES = tests/test_usage.c gc/libgc/core/usage.c
 tests_test_written_SOURCES = tests/test_written.c gc/libgc/pages.c
 endif
 

@@ -20,6 +20,8 @@ libgc_la_SOURCES = \
 	gc/libgc/core/offsets.h \
 	gc/libgc/core/threads.c \
 	gc/libgc/core/tracing.c \
+	gc/libgc/core/usage.c \
+	gc/libgc/core/usage.h \
 	gc/libgc/descriptors.c \
 	gc/libgc/disclaim.c \
 	gc/libgc/dropin.h \

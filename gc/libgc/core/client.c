@@ -1,15 +1,12 @@
 /* The collector's calls to its client, passed on to the drop-in. See core.h. */
 #include "libgc/core/client.h"
 
-#include <sys/resource.h>
-#include <sys/time.h>
-#include <time.h>
-
 #include "collect/cycle.h"
 #include "collect/mark.h"
 #include "collect/pacer.h"
 #include "collect/pause.h"
 #include "libgc/core/offsets.h"
+#include "libgc/core/usage.h"
 #include "mutator/thread.h"
 #include "workers/pool.h"
 
@@ -69,35 +66,14 @@ static void around_lock(jd_thread *thread, gc_call_fn *lead, void *argument)
     gc_with_loader_lock(thread, lead, argument);
 }
 
-struct usage {
-    int64_t cpu_ns, sleeps;
-};
+static struct gc_usage at_pause_start, at_pause_end;
 
-static struct usage at_pause_start, at_pause_end;
-
-/* The program's own. Workers take whatever time it leaves, so theirs says nothing of its load. Only
- * tracking needs this, and a sandbox may kill for the question. */
-static struct usage read_usage(void)
+/* Only tracking needs this, and a sandbox may kill for the question. */
+static struct gc_usage read_usage(void)
 {
-    if (AO_load(&gc_heap->pacer->recorder) != JDI_BY_PAGES ||
-        !gc_heap->pacer->pause.too_large_to_stop)
-        return (struct usage){0};
-    const jd_pool *pool = gc_heap->pool;
-    struct rusage all = {0};
-    struct timeval time;
-    getrusage(RUSAGE_SELF, &all);
-    timeradd(&all.ru_utime, &all.ru_stime, &time);
-    struct usage usage = {(time.tv_sec * INT64_C(1000000) + time.tv_usec) * 1000, all.ru_nvcsw};
-    const jdi_word word = {.bits = AO_int_load_acquire(&pool->word)}; /* a worker's start, too */
-    for (unsigned i = 0; i < word.workers; i++) {
-        clockid_t clock;
-        struct timespec used = {0};
-        if (pthread_getcpuclockid(pool->workers[i].thread, &clock) == 0)
-            clock_gettime(clock, &used);
-        usage.cpu_ns -= used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
-        usage.sleeps -= (int64_t)AO_load(&pool->workers[i].sleeps);
-    }
-    return usage;
+    bool needed = AO_load(&gc_heap->pacer->recorder) == JDI_BY_PAGES &&
+                  gc_heap->pacer->pause.too_large_to_stop;
+    return needed ? gc_usage_without(gc_heap->pool) : (struct gc_usage){0};
 }
 
 static void around(void (*pause)(void *), void *argument, bool automatic)
