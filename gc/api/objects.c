@@ -91,6 +91,12 @@ static void poll_keeping(jd_thread *thread, size_t left, const void *first, cons
 typedef uintptr_t __attribute__((vector_size(16), may_alias, aligned(8))) word_pair;
 enum { GROUP_PAIRS = 4, GROUP_WORDS = 2 * GROUP_PAIRS };
 
+/* How many of so many words go in groups. */
+static size_t grouped_of(size_t count)
+{
+    return count < GROUP_WORDS || jdi_accesses_are_checked() ? 0 : count - count % GROUP_WORDS;
+}
+
 JDI_UNSANITIZED static inline void move_group(AO_t *to, const AO_t *from)
 {
     word_pair pairs[GROUP_PAIRS];
@@ -104,8 +110,7 @@ JDI_UNSANITIZED static inline void move_group(AO_t *to, const AO_t *from)
 
 static void move_words(AO_t *to, const AO_t *from, size_t count, bool backwards)
 {
-    size_t grouped =
-        count < GROUP_WORDS || jdi_accesses_are_checked() ? 0 : count - count % GROUP_WORDS;
+    size_t grouped = grouped_of(count);
     AO_nop_write();
     if (backwards) {
         for (size_t i = count; i-- > grouped;)
@@ -118,6 +123,23 @@ static void move_words(AO_t *to, const AO_t *from, size_t count, bool backwards)
         for (size_t i = grouped; i < count; i++)
             AO_store_release(to + i, AO_load(from + i));
     }
+}
+
+JDI_UNSANITIZED static inline void fill_group(AO_t *to, word_pair pair)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < GROUP_PAIRS; i++)
+        ((volatile word_pair *)to)[i] = pair;
+}
+
+static void fill_words(AO_t *to, uintptr_t word, size_t count)
+{
+    size_t grouped = grouped_of(count);
+    AO_nop_write();
+    for (size_t i = 0; i < grouped; i += GROUP_WORDS)
+        fill_group(to + i, (word_pair){word, word});
+    for (size_t i = grouped; i < count; i++)
+        AO_store_release(to + i, word);
 }
 
 void jd_copy(jd_thread *thread, void *slots, const void *source, size_t count)
@@ -141,8 +163,7 @@ void jd_fill(jd_thread *thread, void *slots, uintptr_t word, size_t count)
     for (size_t left = count, step; left > 0; poll_keeping(thread, left -= step, slots, NULL)) {
         step = JDI_MIN(left, SLICE_WORDS);
         AO_t *to = (AO_t *)slots + (count - left);
-        for (size_t i = 0; i < step; i++)
-            AO_store_release(to + i, word);
+        fill_words(to, word, step);
         if (word)
             jdi_log_slots(thread, (uintptr_t *)to, step);
     }

@@ -203,6 +203,23 @@ START_TEST(copy_does_what_memmove_does_at_any_length_and_distance)
 }
 END_TEST
 
+START_TEST(fill_sets_just_its_words_at_any_length_and_place)
+{
+    open_heap("");
+    enum { WORDS = 40 };
+    uintptr_t *words = allocate(JD_REFS, WORDS * sizeof *words);
+    for (size_t first = 0; first < 4; first++) {
+        for (size_t count = 0; first + count <= WORDS; count++) {
+            for (size_t i = 0; i < WORDS; i++)
+                jd_store_word(self, words + i, 1);
+            jd_fill(self, words + first, 3, count);
+            for (size_t i = 0; i < WORDS; i++)
+                REQUIRE(words[i] == (i >= first && i < first + count ? 3 : 1));
+        }
+    }
+}
+END_TEST
+
 static atomic_bool filling;
 
 static void *fill_until_a_cycle_ends(void *unused)
@@ -285,7 +302,8 @@ Suite *test_suite(void)
         only_objects_have_a_base_and_a_size,
         small_integers_and_foreign_pointers_may_be_stored_plainly, a_store_is_safe_on_any_address,
         copy_moves_overlapping_ranges_amid_pauses,
-        copy_does_what_memmove_does_at_any_length_and_distance, bulk_operations_let_pauses_happen,
+        copy_does_what_memmove_does_at_any_length_and_distance,
+        fill_sets_just_its_words_at_any_length_and_place, bulk_operations_let_pauses_happen,
         a_lock_free_stack_loses_nothing, a_list_of_unlike_cells_is_marked_to_its_end);
     tcase_add_loop_test(group, objects_are_aligned_zeroed_and_found_from_inside, 0, LENGTH(sizes));
     tcase_add_loop_test(group, each_kind_counts_its_own_sort_of_pointer, 0, LENGTH(pointers));
