@@ -65,7 +65,8 @@ struct gc_cell {
 
 /* The cell that covers `address`, in use or free. All 0 if none does, or there is no heap. */
 struct gc_cell gc_core_cell(const void *address);
-jd_kind gc_core_kind_of(const void *address); /* that cell's, and quicker */
+jd_kind gc_core_kind_of(const void *address); /* these two are that cell's, and quicker */
+size_t gc_core_size_of(const void *address);
 
 /* Quicker, for an address at which a cell of up to GC_MEDIUM_MAX starts. Otherwise `bytes` is 0, as
  * it may also be where another thread has only just made the heap grow. */

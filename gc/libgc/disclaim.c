@@ -11,14 +11,14 @@ enum { BYTES_PER_ITEM = 256 }; /* of the heap: walking them costs about as much 
 
 static bool in_use, some_keep_referents, unasked;
 static struct jdi_vector dead[GC_PARTS]; /* of objects, until the next pause */
-static AO_t survivors;                   /* atomic in a pause; watched, and alive at the latest */
+static AO_t survivors;                   /* atomic; watched, and alive at the latest */
 
+/* Needs no lock: nobody else has the object, and a pause leaves a live one's flags as they are. */
 void gc_disclaim_watch(void *object)
 {
-    GC_alloc_lock();
     *gc_core_flags_of(object) |= GC_WATCHED;
+    jd_keep_alive(object);
     gc_finalizers_count(AO_load(&survivors));
-    GC_alloc_unlock();
 }
 
 void gc_disclaim_forget(void *object)
@@ -108,11 +108,10 @@ void gc_disclaim_ask(void)
         for (size_t i = 0; i < part->count; i++) {
             void *object = ((void **)part->items)[i];
             unsigned char *flags = gc_core_flags_of(object);
-            /* It is no longer dying if an earlier procedure has freed it. */
-            if (*flags & GC_DYING) {
-                bool refused = gc_kinds[gc_core_kind_of(object)].disclaim(object);
+            /* One that a procedure has freed is no longer dying. Its place may be another's now. */
+            bool refused = *flags & GC_DYING && gc_kinds[gc_core_kind_of(object)].disclaim(object);
+            if (*flags & GC_DYING)
                 *flags &= refused ? ~GC_DYING : ~GC_WATCHED;
-            }
         }
     }
     unasked = false;

@@ -311,8 +311,8 @@ bool gc_keep(const void *address, bool strong);
 void gc_links_clear_short(jd_tracer *tracer);
 void gc_links_clear_rest(jd_tracer *tracer);
 
-/* finalizers.c. The first, with the allocation lock: one more awaits an object's death, beside so
- * many whose objects were alive at the latest marking. */
+/* finalizers.c. The first, at any time: one more awaits an object's death, beside so many whose
+ * objects were alive at the latest marking. */
 void gc_finalizers_count(size_t alive);
 void gc_finalizers_trace(jd_tracer *tracer); /* their data, and the queue; once in each cycle */
 void gc_finalizers_select(jd_tracer *tracer);

@@ -10,7 +10,7 @@ enum order {
     LAST, /* ordered, and waits until no other finalizable object reaches it */
 };
 
-enum { PLENTIFUL = 4096 };
+enum { PLENTIFUL = 4096, MOST_OPEN_PLACES = 64 };
 enum { FIRST_PATIENCE = 4 }; /* pauses, before finalizers run inside one that has not returned */
 
 static size_t registered;    /* and not yet queued */
@@ -22,11 +22,26 @@ static unsigned orders_used; /* a bit for each */
  * objects hold is not scarce, so then it takes about as many new ones as there are. */
 void gc_finalizers_count(size_t alive)
 {
-    static size_t calls;
-    if (!gc_self || (alive >= PLENTIFUL && ++calls % (alive / PLENTIFUL * 16) != 0))
+    static AO_t calls; /* atomic; one that is lost does no harm */
+    if (alive >= PLENTIFUL)
+        jdi_count(&calls, 1);
+    if (!gc_self || (alive >= PLENTIFUL && AO_load(&calls) % (alive / PLENTIFUL * 16) != 0))
         return;
     gc_core_count_finalizer(gc_self->thread);
     gc_self->added_finalizer = true;
+}
+
+/* A program cancels a finalizer when it has released what the object held, so the next new one
+ * only takes its place. Few places are kept open, since that one may hold something scarcer. */
+static void count_change(bool had_one, bool has_one)
+{
+    static unsigned open_places;
+    if (had_one && !has_one)
+        open_places += open_places < MOST_OPEN_PLACES;
+    else if (has_one && !had_one && open_places > 0)
+        open_places--;
+    else if (has_one && !had_one)
+        gc_finalizers_count(survivors);
 }
 
 /* Addresses that are no object of the heap never die, so they are ignored. */
@@ -43,8 +58,7 @@ static void replace(void *object, gc_finalizer_fn *call, void *data, enum order 
         added =
             !call || (gc_keep(object, false) && gc_keep(data, true) && gc_core_add_finalizer(new));
         registered += (size_t)(call && added) - (old.call != NULL);
-        if (call && !old.call)
-            gc_finalizers_count(survivors);
+        count_change(old.call != NULL, call != NULL);
     }
     GC_alloc_unlock();
     if (!added)

@@ -12,7 +12,7 @@ enum { FREED_BYTES_HELD = 65536, PAGE_ROUNDED_FROM = 2048 };
 
 int GC_is_heap_ptr(const void *pointer)
 {
-    return gc_core_cell(pointer).start != NULL;
+    return gc_core_kind_of(pointer) != JD_NO_KIND;
 }
 
 /* Takes no lock, so a signal's handler may call it. */
@@ -23,7 +23,7 @@ void *GC_base(void *pointer)
 
 size_t GC_size(const void *object)
 {
-    return gc_core_cell(object).bytes;
+    return gc_core_size_of(object);
 }
 
 GC_EXPORT int GC_get_kind_and_size(const void *object, size_t *bytes)
@@ -39,6 +39,12 @@ void *gc_pin(void *object)
         *gc_core_flags_of(object) |= GC_PINNED;
     jd_keep_alive(object);
     return object;
+}
+
+static void unpin(void *cell, jd_kind kind)
+{
+    if (gc_kinds[kind].some_pinned)
+        AO_char_store_release(gc_core_flags_of(cell), 0);
 }
 
 bool gc_is_pinned(const void *object)
@@ -108,9 +114,14 @@ static void clear_written(char *start, size_t bytes)
     }
 }
 
+static bool has_references(jd_kind kind)
+{
+    return kind != JD_DATA && kind != gc_uncollectable_data_kind;
+}
+
 static void clear(struct gc_cell cell)
 {
-    if (cell.kind == JD_DATA || cell.kind == gc_uncollectable_data_kind)
+    if (!has_references(cell.kind))
         return;
     /* Pauses go on tracing it, and a mark procedure need not cope with one that is half cleared. */
     bool locks = gc_kinds[cell.kind].interpreted && !gc_marker.tracer;
@@ -162,8 +173,7 @@ static JDI_NOINLINE void free_any(struct gc_thread *self, void *object)
     bool at_once = cell.size_class == GC_LARGE && self && gc_core_running(self->thread);
     if (!at_once) /* first: if no pause sees this thread, only the pin keeps the cell */
         clear(cell);
-    if (gc_kinds[cell.kind].some_pinned)
-        AO_char_store_release(gc_core_flags_of(cell.start), 0);
+    unpin(cell.start, cell.kind);
     if (at_once && !free_large(self, object, cell))
         offer_for_reuse(self, object, cell);
     if (cell.size_class == GC_LARGE || !is_reusable(cell.kind) || !self)
@@ -181,14 +191,14 @@ void GC_free(void *object)
     /* A hook that we call must leave the thread busy, so what it frees waits for a cycle. */
     struct gc_thread *self = gc_self && !gc_self->busy ? gc_self : NULL;
     struct gc_shape shape = self ? gc_core_shape(object) : (struct gc_shape){0};
-    if (!shape.bytes || shape.kind >= GC_BASIC_KINDS || gc_kinds[shape.kind].some_pinned ||
-        !gc_core_running(self->thread)) {
+    if (!shape.bytes || shape.kind >= GC_BASIC_KINDS || !gc_core_running(self->thread)) {
         free_any(self, object);
         return;
     }
     count_freed(self, shape.bytes);
-    if (shape.kind != JD_DATA)
+    if (has_references(shape.kind))
         memset(object, 0, shape.bytes);
+    unpin(object, shape.kind);
     gc_begin_busy(self);
     list_as_freed(self, object, shape.kind, shape.size_class);
     gc_end_busy(self, false);

@@ -148,6 +148,28 @@ static void finalizers_keep_up(void)
     }
 }
 
+static void cancelled_finalizers_bring_no_cycle_on(void)
+{
+    struct cell *cell = cell_new(NULL, 0);
+    size_t before = GC_get_gc_no();
+    for (int i = 0; i < 100 * SCARCE; i++) {
+        GC_REGISTER_FINALIZER(cell, release, NULL, NULL, NULL);
+        GC_REGISTER_FINALIZER(cell, NULL, NULL, NULL, NULL);
+        cell_new(NULL, 0);
+    }
+    CHECK(GC_get_gc_no() - before < 20);
+}
+
+static void finalizers_keep_up_after_many_were_cancelled(void)
+{
+    struct cell *list = NULL;
+    for (int i = 0; i < 3 * SCARCE; i++)
+        GC_REGISTER_FINALIZER(list = cell_new(list, 0), release, NULL, NULL, NULL);
+    for (; list; list = list->next)
+        GC_REGISTER_FINALIZER(list, NULL, NULL, NULL, NULL);
+    finalizers_keep_up();
+}
+
 static size_t collections_in_a_gib(bool with_finalizers)
 {
     enum { BYTES = 16000 };
@@ -327,6 +349,21 @@ static void the_tables_of_links_shrink(void)
     free(links);
 }
 
+static void freed_uncollectable_objects_leave_the_heap(void)
+{
+    enum { OBJECTS = 100000, BYTES = 200 };
+    void **objects = malloc(OBJECTS * sizeof *objects);
+    for (size_t i = 0; i < OBJECTS; i++)
+        objects[i] = i % 2 ? GC_MALLOC_UNCOLLECTABLE(BYTES) : GC_MALLOC_ATOMIC_UNCOLLECTABLE(BYTES);
+    GC_gcollect();
+    size_t before = GC_get_memory_use();
+    for (size_t i = 0; i < OBJECTS; i++)
+        GC_FREE(objects[i]);
+    free(objects);
+    GC_gcollect();
+    CHECK(GC_get_memory_use() + (size_t)OBJECTS * BYTES * 3 / 4 < before);
+}
+
 static void disclaim_procedures_keep_up(void)
 {
     static const struct GC_finalizer_closure closure = {release, NULL};
@@ -343,5 +380,7 @@ MAIN(TEST(one_object_takes_few_addresses), TEST(a_later_limit_on_addresses_leave
      TEST(large_objects_are_freed_in_any_order),
      TEST(large_objects_that_another_thread_frees_are_reused), TEST(a_freed_object_keeps_nothing),
      TEST(threads_that_come_and_go_share_their_blocks), TEST(the_tables_of_links_shrink),
-     TEST(finalizers_keep_up), TEST(many_finalizers_keep_a_large_heap_tight),
-     TEST(disclaim_procedures_keep_up))
+     TEST(finalizers_keep_up), TEST(cancelled_finalizers_bring_no_cycle_on),
+     TEST(finalizers_keep_up_after_many_were_cancelled),
+     TEST(many_finalizers_keep_a_large_heap_tight),
+     TEST(freed_uncollectable_objects_leave_the_heap), TEST(disclaim_procedures_keep_up))

@@ -13,21 +13,25 @@ _Static_assert(sizeof(struct gc_holes) == sizeof(struct jdi_cursor) &&
                    offsetof(struct gc_holes, first) == offsetof(struct jdi_cursor, window),
                "one is a view of the other");
 
-/* Is there a word for its block? That of a foreign region reads as free. */
-static inline bool is_in_tables(const void *address)
+/* A block outside the tables, or in a foreign region, reads as free. */
+JDI_ALWAYS_INLINE jdi_block block_around(const void *address)
 {
-    return gc_heap && (JDI_LIKELY(offset_of(address) < jdi_space_mapped(gc_heap->space)) ||
-                       jdi_space_contains(gc_heap->space, (uintptr_t)address));
+    if (!gc_heap)
+        return (jdi_block){0};
+    const struct jdi_space *space = gc_heap->space;
+    size_t offset = offset_of(address);
+    return JDI_LIKELY(offset < jdi_space_mapped(space)) ||
+                   jdi_space_contains(space, (uintptr_t)address)
+               ? jdi_block_at(space, offset)
+               : (jdi_block){0};
 }
 
 struct gc_cell gc_core_cell(const void *address)
 {
-    if (!is_in_tables(address))
-        return (struct gc_cell){0};
-    const struct jdi_space *space = gc_heap->space;
-    jdi_block block = jdi_block_at(space, offset_of(address));
+    jdi_block block = block_around(address);
     if (!block.bits)
         return (struct gc_cell){0};
+    const struct jdi_space *space = gc_heap->space;
     char *start = address_of(jdi_cell_start(space, block, offset_of(address)));
     jd_keep_alive(address); /* a pause up to here must find more than its offset */
     return (struct gc_cell){start, jdi_cell_bytes(space, block), block.kind, block.size_class};
@@ -35,7 +39,13 @@ struct gc_cell gc_core_cell(const void *address)
 
 jd_kind gc_core_kind_of(const void *address)
 {
-    return is_in_tables(address) ? jdi_block_at(gc_heap->space, offset_of(address)).kind : 0;
+    return block_around(address).kind;
+}
+
+size_t gc_core_size_of(const void *address)
+{
+    jdi_block block = block_around(address);
+    return block.bits ? jdi_cell_bytes(gc_heap->space, block) : 0;
 }
 
 struct gc_shape gc_core_shape(const void *object)
@@ -116,15 +126,15 @@ bool gc_core_may_be_young(const void *object)
  * the other way round when it makes one young again. So one of the three looks finds it. */
 void *gc_core_find(const void *address)
 {
-    if (!is_in_tables(address))
+    jdi_block block = block_around(address);
+    if (!block.bits)
         return NULL;
     const struct jdi_space *space = gc_heap->space;
-    size_t offset = offset_of(address);
-    size_t cell = jdi_cell_start(space, jdi_block_at(space, offset), offset);
+    size_t offset = offset_of(address), cell = jdi_cell_start(space, block, offset);
     const unsigned char *mark = jdi_mark_at(space, cell);
     bool found = AO_char_load_acquire(mark) || jdi_below_watermark(space, offset);
     AO_nop_read();
-    char *object = cell && (found || AO_char_load(mark)) ? (char *)space->start + cell : NULL;
+    char *object = found || AO_char_load(mark) ? (char *)space->start + cell : NULL;
     jd_keep_alive(object);
     jd_keep_alive(address); /* a pause up to here must find more than its offset */
     return object;
