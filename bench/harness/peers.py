@@ -53,7 +53,7 @@ def source_of(case: Case) -> Path:
 def can_run(peer: str, case: Case) -> bool:
     if case.folder:
         return not case.peers or peer in case.peers
-    if case.program in RUNTIMES + COMPILERS + APPLICATIONS:
+    if case.program in (*RUNTIMES, *COMPILERS, *APPLICATIONS, "calls"):
         return peer in ("stock", "jackdaw-run")
     if peer in ("go", "sgen"):
         threaded = case.program == "trees" and case.arguments[1:] not in ([], ["1"])

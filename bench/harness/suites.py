@@ -76,6 +76,7 @@ RUNTIMES = ("guile_ledger", "crystal_pipeline", "crystal_pipeline_mt", "ecl_poly
             "neko_trees", "nix_overlays", "w3m_tables", "asy_curves", "poke_records")
 COMPILERS = ("guile_compile", "crystal_compile", "ecl_compile")
 APPLICATIONS = ("lilypond", "macaulay2")
+CALLS = ("finalizer", "cancel", "replace", "finalized_malloc", "uncollectable", "lock")
 SERVER = Case("server 32 10000", 223178560)
 LIGHT_SERVERS = (Case("server 1 5000", 111625000), Case("server 32 5000", 111589280))
 SERVERS = (SERVER, Case("server 4 10000"), Case("server 128 10000"), Case("server 8 5000"),
@@ -161,6 +162,8 @@ SUITES = {
                           rested(LIVEHEAP_1000), DROP_IN, "stock"),
     "jobs": Suite("Real jobs, built for stock libgc", tuple(map(Case, COMPILERS + APPLICATIONS)),
                   DROP_IN, "stock", runs=5),
+    "calls": Suite("Loops of single calls, built for stock libgc",
+                   tuple(Case(f"calls {name}") for name in CALLS), DROP_IN, "stock", runs=5),
     "shapes": Suite("Programs that are hard on a collector", SHAPES, EVERY_WAY, "stock", runs=3,
                     timeout_s=30, judged=True),
     "noise": Suite("The machine's own noise: gaps seen by a loop that only reads the clock",

@@ -85,7 +85,7 @@ static bool is_reusable(jd_kind kind)
 /* For both of these the thread is busy and running. False if memory is refused. */
 static bool provide_lists(struct gc_thread *self, jd_kind kind)
 {
-    if (gc_freed_of(self, kind))
+    if (kind < GC_BASIC_KINDS)
         return true;
     if (!self->further_freed &&
         !(self->further_freed = jdi_map(JD_ABI_KINDS * sizeof(gc_freed_lists))))
