@@ -4,7 +4,11 @@
  * A flag says that an object is watched, and minor pauses keep such objects. A procedure may call
  * malloc, so it cannot run in a pause. The pause that ends marking keeps the dead objects for one
  * more cycle, and its leader asks about them as soon as the threads run again. The allocation lock
- * guards the flags of this file, and its variables. */
+ * guards this file's variables, and the flags of dying objects.
+ *
+ * A new object's flags are set with no lock, even during a pause by a thread that has blocked. It
+ * may lie in the place of a dying one that was freed. So flags are written only where they say
+ * dying. */
 #include "libgc/dropin.h"
 
 enum { BYTES_PER_ITEM = 256 }; /* of the heap: walking them costs about as much as one finalizer */
@@ -13,7 +17,6 @@ static bool in_use, some_keep_referents, unasked;
 static struct jdi_vector dead[GC_PARTS]; /* of objects, until the next pause */
 static AO_t survivors;                   /* atomic; watched, and alive at the latest */
 
-/* Needs no lock: nobody else has the object, and a pause leaves a live one's flags as they are. */
 void gc_disclaim_watch(void *object)
 {
     *gc_core_flags_of(object) |= GC_WATCHED;
@@ -108,7 +111,7 @@ void gc_disclaim_ask(void)
         for (size_t i = 0; i < part->count; i++) {
             void *object = ((void **)part->items)[i];
             unsigned char *flags = gc_core_flags_of(object);
-            /* One that a procedure has freed is no longer dying. Its place may be another's now. */
+            /* It is no longer dying once a procedure has freed it. */
             bool refused = *flags & GC_DYING && gc_kinds[gc_core_kind_of(object)].disclaim(object);
             if (*flags & GC_DYING)
                 *flags &= refused ? ~GC_DYING : ~GC_WATCHED;
@@ -125,9 +128,13 @@ bool gc_disclaim_is_dying(const void *object)
 
 void gc_disclaim_forget_dying(void)
 {
-    for (struct jdi_vector *part = dead; in_use && part < dead + GC_PARTS; part++)
-        while (part->count > 0)
-            *gc_core_flags_of(((void **)part->items)[--part->count]) &= ~GC_DYING;
+    for (struct jdi_vector *part = dead; in_use && part < dead + GC_PARTS; part++) {
+        while (part->count > 0) {
+            unsigned char *flags = gc_core_flags_of(((void **)part->items)[--part->count]);
+            if (*flags & GC_DYING)
+                *flags &= ~GC_DYING;
+        }
+    }
 }
 
 /* ---- Finalized allocation: a word before the object leads to its finalizer. ---- */

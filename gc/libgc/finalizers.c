@@ -31,12 +31,12 @@ void gc_finalizers_count(size_t alive)
     gc_self->added_finalizer = true;
 }
 
-/* A program cancels a finalizer when it has released what the object held, so the next new one
- * only takes its place. Few places are kept open, since that one may hold something scarcer. */
-static void count_change(bool had_one, bool has_one)
+/* A young object's finalizer has been counted since the last pause. If it is cancelled, the next
+ * new one takes its place. Few places are kept open, since they outlast that count. */
+static void count_change(const void *object, bool had_one, bool has_one)
 {
     static unsigned open_places;
-    if (had_one && !has_one)
+    if (had_one && !has_one && gc_core_mark(object) == GC_MARK_NONE)
         open_places += open_places < MOST_OPEN_PLACES;
     else if (has_one && !had_one && open_places > 0)
         open_places--;
@@ -58,7 +58,7 @@ static void replace(void *object, gc_finalizer_fn *call, void *data, enum order 
         added =
             !call || (gc_keep(object, false) && gc_keep(data, true) && gc_core_add_finalizer(new));
         registered += (size_t)(call && added) - (old.call != NULL);
-        count_change(old.call != NULL, call != NULL);
+        count_change(object, old.call != NULL, call != NULL);
     }
     GC_alloc_unlock();
     if (!added)

@@ -150,24 +150,41 @@ static void finalizers_keep_up(void)
 
 static void cancelled_finalizers_bring_no_cycle_on(void)
 {
-    struct cell *cell = cell_new(NULL, 0);
     size_t before = GC_get_gc_no();
     for (int i = 0; i < 100 * SCARCE; i++) {
+        struct cell *cell = cell_new(NULL, 0);
         GC_REGISTER_FINALIZER(cell, release, NULL, NULL, NULL);
         GC_REGISTER_FINALIZER(cell, NULL, NULL, NULL, NULL);
-        cell_new(NULL, 0);
     }
     CHECK(GC_get_gc_no() - before < 20);
 }
 
-static void finalizers_keep_up_after_many_were_cancelled(void)
+static struct cell *young_list_with_finalizers(void)
 {
     struct cell *list = NULL;
-    for (int i = 0; i < 3 * SCARCE; i++)
+    GC_disable();
+    for (int i = 0; i < SCARCE + SCARCE / 4; i++)
         GC_REGISTER_FINALIZER(list = cell_new(list, 0), release, NULL, NULL, NULL);
-    for (; list; list = list->next)
+    GC_enable();
+    return list;
+}
+
+static void finalizers_keep_up_after_many_were_cancelled(void)
+{
+    for (struct cell *list = young_list_with_finalizers(); list; list = list->next)
         GC_REGISTER_FINALIZER(list, NULL, NULL, NULL, NULL);
+    GC_gcollect();
     finalizers_keep_up();
+}
+
+static void finalizers_keep_up_while_old_ones_are_cancelled(void)
+{
+    struct cell *list = young_list_with_finalizers();
+    for (GC_gcollect(); list; list = list->next) {
+        GC_REGISTER_FINALIZER(list, NULL, NULL, NULL, NULL);
+        CHECK(++held < SCARCE);
+        GC_REGISTER_FINALIZER(cell_new(NULL, 0), release, NULL, NULL, NULL);
+    }
 }
 
 static size_t collections_in_a_gib(bool with_finalizers)
@@ -382,5 +399,6 @@ MAIN(TEST(one_object_takes_few_addresses), TEST(a_later_limit_on_addresses_leave
      TEST(threads_that_come_and_go_share_their_blocks), TEST(the_tables_of_links_shrink),
      TEST(finalizers_keep_up), TEST(cancelled_finalizers_bring_no_cycle_on),
      TEST(finalizers_keep_up_after_many_were_cancelled),
+     TEST(finalizers_keep_up_while_old_ones_are_cancelled),
      TEST(many_finalizers_keep_a_large_heap_tight),
      TEST(freed_uncollectable_objects_leave_the_heap), TEST(disclaim_procedures_keep_up))

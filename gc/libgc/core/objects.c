@@ -39,13 +39,17 @@ struct gc_cell gc_core_cell(const void *address)
 
 jd_kind gc_core_kind_of(const void *address)
 {
-    return block_around(address).kind;
+    jd_kind kind = block_around(address).kind;
+    jd_keep_alive(address);
+    return kind;
 }
 
 size_t gc_core_size_of(const void *address)
 {
     jdi_block block = block_around(address);
-    return block.bits ? jdi_cell_bytes(gc_heap->space, block) : 0;
+    size_t bytes = block.bits ? jdi_cell_bytes(gc_heap->space, block) : 0;
+    jd_keep_alive(address);
+    return bytes;
 }
 
 struct gc_shape gc_core_shape(const void *object)
