@@ -7,8 +7,8 @@
  * guards this file's variables, and the flags of dying objects.
  *
  * A new object's flags are set with no lock, even during a pause by a thread that has blocked. It
- * may lie in the place of a dying one that was freed. So flags are written only where they say
- * dying. */
+ * may lie in the place of a dying one that was freed. So the flags of an object in `dead` are
+ * written only while they still say that it is dying. */
 #include "libgc/dropin.h"
 
 enum { BYTES_PER_ITEM = 256 }; /* of the heap: walking them costs about as much as one finalizer */
