@@ -183,7 +183,10 @@ void gc_core_trace_again(jd_tracer *tracer, const struct gc_span *span, bool sta
 void gc_core_trace_written(jd_tracer *tracer, const void *start, size_t bytes);
 
 /* In gc_pause_traced. A minor pause keeps all objects after all, and so does a cycle that is
- * marking. Once that has ended, all pauses are whole. */
+ * marking. */
+void gc_core_keep_everything(void);
+
+/* Likewise. Once any marking under way has ended, all pauses are whole. */
 void gc_core_insist_on_whole_pauses(const char *reason);
 
 /* Likewise. This cycle keeps dead objects that the next may free, so a request waits for that too.
@@ -225,6 +228,9 @@ struct gc_finalizer gc_core_take_finalizer(void);
 
 /* A whole new cycle. False if collection is disabled, or `give_up` said so between two steps. */
 bool gc_core_collect(jd_thread *thread, int (*give_up)(void), bool in_one_pause);
+
+/* In gc_pause_around. Must a marking end before such a cycle can have its one pause? */
+bool gc_core_marking_is_in_the_way(void);
 
 /* Takes a pause that is due, or else a step of the cycle. True if a cycle is under way then. */
 bool gc_core_collect_some(jd_thread *thread, bool new_cycle);

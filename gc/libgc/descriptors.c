@@ -160,6 +160,8 @@ void gc_descriptor_trace(jd_tracer *tracer, void *object, size_t bytes, void *da
 {
     unsigned long descriptor = (uintptr_t)data;
     uint64_t bitmap;
+    if (gc_pause_is_hidden)
+        return;
     if ((descriptor & GC_DESCRIPTOR_TAG) == GC_PER_OBJECT)
         descriptor = own_descriptor(tracer, object, descriptor);
     if ((descriptor & GC_DESCRIPTOR_TAG) == GC_BY_PROCEDURE)

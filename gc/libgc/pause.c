@@ -1,4 +1,7 @@
-/* This layer's parts of a pause: it is the collector's client. */
+/* This layer's parts of a pause: it is the collector's client.
+ *
+ * A program may rely on its request for a collection running its marking code just once. If a cycle
+ * is marking then, the pauses that end it are hidden from the program, and so must free nothing. */
 #include "libgc/dropin.h"
 
 enum event {
@@ -17,6 +20,7 @@ enum event {
 enum { USUAL_DIVISOR = 3 }; /* of GC_free_space_divisor, which shrinks the headroom as it grows */
 
 AO_t gc_bytes_before_pause, gc_bytes_outside_nursery;
+bool gc_pause_is_hidden;
 
 static AO_t reclaiming; /* atomic; the thread that tells a hook of the reclaim events, or 0 */
 static struct jdi_event reclaimed;
@@ -30,6 +34,8 @@ void gc_pause_withhold(bool begins)
 
 static void tell(enum event first, enum event last)
 {
+    if (gc_pause_is_hidden)
+        return;
     for (int event = (int)first; gc_settings.on_collection_event && event <= (int)last; event++)
         gc_settings.on_collection_event(event);
 }
@@ -72,8 +78,9 @@ void gc_pause_around(void (*pause)(void *), void *argument, bool automatic)
     gc_alloc_lock_borrow();
     gc_pause_withhold(true);
     if (!GC_dont_gc && !(automatic && is_declined())) {
+        gc_pause_is_hidden = gc_core_marking_is_in_the_way();
         tell(START, START);
-        if (gc_settings.start_callback)
+        if (gc_settings.start_callback && !gc_pause_is_hidden)
             gc_settings.start_callback();
         gc_toggles_ask();
         tell(BEFORE_STOP, BEFORE_STOP);
@@ -89,6 +96,7 @@ void gc_pause_around(void (*pause)(void *), void *argument, bool automatic)
         tell(RECLAIM_END, END);
         end_reclaim_events();
         gc_log_pause();
+        gc_pause_is_hidden = false;
     }
     gc_report_size();
     gc_pause_withhold(false);
@@ -147,7 +155,7 @@ void gc_pause_traced(jd_tracer *tracer, bool marked)
 
 void gc_pause_end(bool track, size_t nursery_bytes, bool for_one_pause_request)
 {
-    GC_gc_no++;
+    GC_gc_no += !gc_pause_is_hidden;
     gc_only_requests &= for_one_pause_request;
     gc_bytes_before_pause += nursery_bytes + AO_load(&gc_bytes_outside_nursery);
     AO_store(&gc_bytes_outside_nursery, 0);

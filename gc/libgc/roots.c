@@ -210,6 +210,15 @@ static void trace_spans_for_minor(jd_tracer *tracer, size_t part)
     trace_spans(tracer, part, true);
 }
 
+/* They have nothing to mark in a pause that only promotes. But the program may free memory of its
+ * own that no procedure has visited. */
+static void call_procedures(jd_tracer *tracer, size_t part)
+{
+    for (struct gc_span span = {0}; gc_core_next_span(&span, part, gc_uncollectable_kind);)
+        if (gc_kinds[span.kind].interpreted)
+            gc_core_trace_again(tracer, &span, false);
+}
+
 static void trace_common(jd_tracer *tracer, bool minor)
 {
     search_static_data((struct search){trace_segment, tracer});
@@ -224,12 +233,14 @@ void gc_roots_trace(jd_tracer *tracer, struct gc_pause pause)
     stale_ones_wait = pause.finishing && gc_has_procedures;
     gc_marker.tracer = tracer;
     in_hook = true;
-    if (GC_push_other_roots)
+    if (GC_push_other_roots && !gc_pause_is_hidden)
         GC_push_other_roots();
     in_hook = false;
     gc_marker.tracer = NULL;
     if (pause.minor || pause.whole || pause.checked)
         trace_common(tracer, pause.minor);
+    if (!pause.minor && !pause.whole && gc_has_procedures)
+        gc_core_offer(tracer, call_procedures, GC_PARTS);
     if (pause.whole)
         gc_finalizers_trace(tracer);
     else

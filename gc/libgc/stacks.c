@@ -65,6 +65,8 @@ static void prepare(jd_tracer *tracer, const struct gc_thread *thread)
     struct gc_range alternate =
         within(thread->signal_stack, top) ? thread->signal_stack : thread->declared_stack;
     gc_core_set_stack(thread->thread, thread->stack_low, thread->stack_high);
+    if (gc_pause_is_hidden) /* no hook has said where a fiber's stack ends */
+        return;
     if (within(alternate, top)) {
         /* The registers of the code that the signal interrupted lie at its far end. */
         jd_trace_range(tracer, top, (size_t)(alternate.start + alternate.bytes - top));

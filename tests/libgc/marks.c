@@ -284,9 +284,11 @@ static int give_up(void)
     return true;
 }
 
-/* The program counts its own calls. `allow` gets whether the next one is about to be made. */
+/* The program counts its own calls. `allow` gets whether the next one is about to be made. In a
+ * large heap, the first finds a cycle under way. */
 static void collect_only_on_request(void (*allow)(int), void (*set_marking_code)(void))
 {
+    GC_start_incremental_collection();
     allow(false);
     collection_number = read_own_count;
     hoard = calloc(1, sizeof *hoard);
@@ -348,6 +350,89 @@ static void so_may_a_root_hook_between_enabling_and_disabling(void)
 static void and_the_hook_at_the_end_of_marking(void)
 {
     collect_only_on_request(never_automatically, set_counting_event_hook);
+}
+
+static GC_word starts, root_hooks, ends;
+
+static void count_start(void)
+{
+    starts++;
+}
+
+static void count_root_hook(void)
+{
+    root_hooks++;
+    earlier_hook ? earlier_hook() : (void)0;
+}
+
+static void count_end(GC_EventType event)
+{
+    ends += event == GC_EVENT_END;
+}
+
+static NOINLINE void drop_finalizable_cells(void)
+{
+    for (size_t i = 0; i < COUNT; i++)
+        GC_REGISTER_FINALIZER(cell_new(NULL, 2), count, NULL, NULL, NULL);
+}
+
+static void a_request_is_one_collection_even_with_a_cycle_under_way(void)
+{
+    drop_finalizable_cells();
+    GC_start_incremental_collection();
+    GC_set_disable_automatic_collection(1);
+    drop_finalizable_cells();
+    wipe_stack();
+    earlier_hook = GC_get_push_other_roots();
+    GC_set_push_other_roots(count_root_hook);
+    GC_set_start_callback(count_start);
+    GC_set_on_collection_event(count_end);
+    GC_word before = GC_get_gc_no();
+    GC_gcollect();
+    CHECK(starts == 1 && root_hooks == 1 && ends == 1 && GC_get_gc_no() == before + 1);
+    GC_invoke_finalizers();
+    CHECK(finalized >= 2 * MOST);
+}
+
+/* Each owner has memory outside the heap, which the program would free unless it was visited. */
+static GC_word *volatile visited_owners[COUNT];
+static bool was_visited[COUNT];
+static size_t visited_count, visit_sweeps;
+
+static struct GC_ms_entry *note_visit(GC_word *object, struct GC_ms_entry *top,
+                                      struct GC_ms_entry *limit, GC_word unused)
+{
+    (void)limit;
+    (void)unused;
+    if (object[1])
+        *(bool *)object[1] = true;
+    return top;
+}
+
+static void sweep_the_unvisited(GC_EventType event)
+{
+    if (event != GC_EVENT_RECLAIM_START)
+        return;
+    visit_sweeps++;
+    for (size_t i = 0; i < visited_count; i++)
+        CHECK(was_visited[i]);
+    memset(was_visited, 0, sizeof was_visited);
+}
+
+/* Nothing dies, so in a large heap it is not worth tracing the new objects. */
+static void every_collection_calls_the_procedure_of_each_live_object(void)
+{
+    static struct cell *volatile list;
+    int kind = (int)GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(note_visit), 0), 0, 1);
+    GC_set_on_collection_event(sweep_the_unvisited);
+    while (visited_count < COUNT) {
+        GC_word *owner = GC_generic_malloc(24, kind);
+        owner[1] = (GC_word)&was_visited[visited_count];
+        visited_owners[visited_count++] = owner;
+        for (size_t i = 0; i < MIB / 2 / 32; i++)
+            list = cell_new(list, 2);
+    }
+    CHECK(visit_sweeps > 0);
 }
 
 static int hook_calls;
@@ -560,6 +645,8 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit),
      TEST(a_procedure_may_count_the_programs_own_collections),
      TEST(so_may_a_root_hook_between_enabling_and_disabling),
      TEST(and_the_hook_at_the_end_of_marking),
+     TEST(a_request_is_one_collection_even_with_a_cycle_under_way),
+     TEST(every_collection_calls_the_procedure_of_each_live_object),
      TEST(an_owner_that_is_marked_last_keeps_its_new_child),
      TEST(so_does_one_that_the_pause_does_not_get_to),
      TEST(a_chain_of_such_owners_takes_several_pauses),

@@ -102,6 +102,12 @@ bool gc_core_collect(jd_thread *thread, int (*give_up)(void), bool in_one_pause)
            gc_core_collect(thread, give_up, in_one_pause);
 }
 
+bool gc_core_marking_is_in_the_way(void)
+{
+    return jdi_phase(gc_heap) == JDI_PHASE_MARKING &&
+           AO_load(&gc_heap->cycle->undivided) > jdi_cycles_started(gc_heap);
+}
+
 bool gc_core_collect_some(jd_thread *thread, bool new_cycle)
 {
     if (new_cycle)

@@ -197,16 +197,21 @@ void gc_core_defer_refusals(void)
 
 void gc_core_insist_on_whole_pauses(const char *reason)
 {
-    const struct jdi_space *space = gc_heap->space;
     if (AO_load(&gc_heap->pacer->recorder) != JDI_UNRECORDED) {
         if (gc_heap->options.log)
             jdi_warn("each pause will mark the whole heap, since %s", reason);
         gc_core_note_source(NULL);
     }
+}
+
+void gc_core_keep_everything(void)
+{
+    const struct jdi_space *space = gc_heap->space;
     if (gc_heap->pause->mode != JDI_MINOR)
         return;
     jdi_teamwork_promote(gc_heap);
-    if (jdi_phase(gc_heap) != JDI_PHASE_MARKING)
+    if (jdi_phase(gc_heap) != JDI_PHASE_MARKING ||
+        AO_load(&gc_heap->cycle->voided) == jdi_cycles_started(gc_heap))
         return;
     AO_store(&gc_heap->cycle->voided, jdi_cycles_started(gc_heap));
     for (size_t offset = 0, end = jdi_space_frontier(space); offset < end; offset += JDI_GRANULE)
