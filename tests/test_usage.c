@@ -4,11 +4,12 @@
 #include "libgc/core/usage.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <time.h>
 
 #define BURNT_NS INT64_C(100000000)
 
-enum { SLEEPS = 50 };
+enum { SLEEPS = 50, WORKER_SLEEPS = 400 };
 
 static int64_t own_cpu_ns(void)
 {
@@ -83,11 +84,36 @@ START_TEST(the_program_s_sleeps_count)
 }
 END_TEST
 
+static uint64_t worker_sleeps(void)
+{
+    jd_worker_stats stats;
+    ck_assert_int_eq(jd_pool_stats(pool, 0, &stats, sizeof stats), 0);
+    return stats.sleeps;
+}
+
+/* This thread only yields, which is no sleep. */
+START_TEST(a_worker_s_sleeps_do_not_count)
+{
+    static jd_job jobs[WORKER_SLEEPS];
+    begin();
+    for (jd_job *job = jobs; job < jobs + WORKER_SLEEPS; job++) {
+        uint64_t slept = worker_sleeps();
+        *job = (jd_job){.run = do_nothing};
+        jd_pool_enqueue(pool, job, 1);
+        while (worker_sleeps() == slept)
+            sched_yield();
+    }
+    ck_assert_int_eq(jd_pool_join(pool), 0);
+    ck_assert_int_lt(end().sleeps, WORKER_SLEEPS / 4);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("usage");
     TCase *tcase = add_case(suite, "usage");
     tcase_add_test(tcase, the_time_of_each_program_thread_counts_and_a_worker_s_does_not);
     tcase_add_test(tcase, the_program_s_sleeps_count);
+    tcase_add_test(tcase, a_worker_s_sleeps_do_not_count);
     return suite;
 }

@@ -18,14 +18,20 @@ static size_t survivors;     /* of those, the latest cycle's */
 static size_t unannounced;   /* at the queue's end: the hook has yet to hear of them */
 static unsigned orders_used; /* a bit for each */
 
+/* True for about one call in `period`. Callers may hold no lock, and so lose a count. */
+static bool is_one_in(size_t period)
+{
+    static AO_t calls;
+    AO_t call = AO_load(&calls) + 1;
+    AO_store(&calls, call);
+    return call % period == 0;
+}
+
 /* New finalizers bring a cycle on, in case they hold something scarce. What thousands of live
  * objects hold is not scarce, so then it takes about as many new ones as there are. */
 void gc_finalizers_count(size_t alive)
 {
-    static AO_t calls; /* atomic; one that is lost does no harm */
-    if (alive >= PLENTIFUL)
-        jdi_count(&calls, 1);
-    if (!gc_self || (alive >= PLENTIFUL && AO_load(&calls) % (alive / PLENTIFUL * 16) != 0))
+    if (!gc_self || (alive >= PLENTIFUL && !is_one_in(alive / PLENTIFUL * 16)))
         return;
     gc_core_count_finalizer(gc_self->thread);
     gc_self->added_finalizer = true;
