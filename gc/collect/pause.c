@@ -112,7 +112,6 @@ static void stop_and_collect(void *argument)
     facts->stopped_ns = jdi_now();
     jdi_observe(heap->observer, JDI_STOPPING, facts->start_ns, facts->stopped_ns, 0);
     pause->stopped_threads = running;
-    pause->request = attempt->request;
     pause->active = true;
     pthread_mutex_lock(&heap->roots->lock);
     collect(heap, facts);
@@ -133,6 +132,7 @@ static void lead(void *argument)
     jdi_long_traces_halt(heap->long_traces);
     jdi_observe(heap->observer, JDI_PARKING, start, jdi_now(), 0);
     JDI_DELICATE();
+    heap->pause->request = attempt->request;
     heap->client->around(stop_and_collect, attempt, attempt->request.automatic);
     jdi_long_traces_resume(heap->long_traces);
     jd_pool_unpark(heap->pool);

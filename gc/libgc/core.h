@@ -229,7 +229,8 @@ struct gc_finalizer gc_core_take_finalizer(void);
 /* A whole new cycle. False if collection is disabled, or `give_up` said so between two steps. */
 bool gc_core_collect(jd_thread *thread, int (*give_up)(void), bool in_one_pause);
 
-/* In gc_pause_around. Must a marking end before such a cycle can have its one pause? */
+/* In gc_pause_around. Must a marking end before such a cycle can have its one pause? Never true for
+ * a pause that inspects the heap, which needs every root. */
 bool gc_core_marking_is_in_the_way(void);
 
 /* Takes a pause that is due, or else a step of the cycle. True if a cycle is under way then. */

@@ -1,7 +1,7 @@
 /* libgc's descriptors, which say where an object keeps its pointers, and mark procedures.
  *
  * A mark procedure may write, and may follow memory outside the heap, where no page is tracked. So
- * it runs only in pauses, and in each of them for every old object of its kind. */
+ * it runs only in pauses, and in each that the program sees for every old object of its kind. */
 #include "libgc/dropin.h"
 
 enum {

@@ -70,7 +70,8 @@ static bool is_declined(void)
 }
 
 /* A runtime may take a lock in the start callback and release it in its root hook. So the two come
- * in pairs, once in each pause. Only a snapshot at exit may give up waiting for a thread. */
+ * in pairs, once in each pause that is not hidden. Only a snapshot at exit may give up waiting for
+ * a thread. */
 void gc_pause_around(void (*pause)(void *), void *argument, bool automatic)
 {
     int cancel;

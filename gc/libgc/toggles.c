@@ -1,5 +1,5 @@
-/* Toggle references: before each pause the program says of each whether it is strong, weak or no
- * longer wanted. The allocation lock guards everything here. */
+/* Toggle references: before each pause that it sees, the program says of each whether it is strong,
+ * weak or no longer wanted. The allocation lock guards everything here. */
 #include "libgc/dropin.h"
 
 enum { DROP, STRONG };

@@ -352,6 +352,33 @@ static void and_the_hook_at_the_end_of_marking(void)
     collect_only_on_request(never_automatically, set_counting_event_hook);
 }
 
+static void push_all_cells(void)
+{
+    GC_push_all(hoard->cells, hoard->cells + COUNT);
+    earlier_hook ? earlier_hook() : (void)0;
+}
+
+static int give_up_when_asked_again(void)
+{
+    static int questions;
+    return questions++ > 0;
+}
+
+/* The script that runs this also looks for the cells in a snapshot, which is taken at exit. */
+static void a_request_may_give_up_with_a_cycle_under_way(void)
+{
+    hoard = calloc(1, sizeof *hoard);
+    hoard->cells = calloc(COUNT, sizeof(void *));
+    earlier_hook = GC_get_push_other_roots();
+    GC_set_push_other_roots(push_all_cells);
+    fill_hoard();
+    wipe_stack();
+    GC_start_incremental_collection();
+    GC_set_disable_automatic_collection(1);
+    CHECK(!GC_try_to_collect(give_up_when_asked_again));
+    check_hoard();
+}
+
 static GC_word starts, root_hooks, ends;
 
 static void count_start(void)
@@ -644,7 +671,7 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit),
      TEST(it_may_count_the_collections_itself),
      TEST(a_procedure_may_count_the_programs_own_collections),
      TEST(so_may_a_root_hook_between_enabling_and_disabling),
-     TEST(and_the_hook_at_the_end_of_marking),
+     TEST(and_the_hook_at_the_end_of_marking), TEST(a_request_may_give_up_with_a_cycle_under_way),
      TEST(a_request_is_one_collection_even_with_a_cycle_under_way),
      TEST(every_collection_calls_the_procedure_of_each_live_object),
      TEST(an_owner_that_is_marked_last_keeps_its_new_child),

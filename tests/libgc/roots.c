@@ -300,6 +300,45 @@ static void a_coroutine_runs_on_new_memory_from_malloc(void)
     swapcontext(&caller, &coroutine);
 }
 
+static struct GC_stack_base fiber_end;
+static GC_push_other_roots_proc usual_hook;
+
+static void say_where_the_fiber_ends(void)
+{
+    GC_set_stackbottom(NULL, &fiber_end);
+    usual_hook ? usual_hook() : (void)0;
+}
+
+static void run_on_fiber(char *stack, void (*call)(void))
+{
+    static ucontext_t caller, fiber;
+    getcontext(&fiber);
+    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = MIB};
+    fiber.uc_link = &caller;
+    makecontext(&fiber, call, 0);
+    fiber_end.mem_base = stack + MIB;
+    swapcontext(&caller, &fiber);
+}
+
+static void keep_a_cell_across_a_request(void)
+{
+    struct cell *volatile cell = cell_new(NULL, 2);
+    GC_set_disable_automatic_collection(1);
+    collect_and_churn();
+    CHECK(cell->stamp == 2);
+}
+
+/* In a large heap, the request ends the cycle without asking the hook. */
+static void the_end_of_an_earlier_fiber_is_not_relied_on(void)
+{
+    char *stacks = mmap(NULL, 3 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(stacks != MAP_FAILED && mprotect(stacks + MIB, MIB, PROT_NONE) == 0);
+    usual_hook = GC_get_push_other_roots();
+    GC_set_push_other_roots(say_where_the_fiber_ends);
+    run_on_fiber(stacks + 2 * MIB, GC_start_incremental_collection);
+    run_on_fiber(stacks, keep_a_cell_across_a_request);
+}
+
 static void *collect_often(void *unused)
 {
     for (int i = 0; i < 30; i++)
@@ -399,5 +438,6 @@ MAIN(TEST(static_data_and_uncollectable_objects), TEST(many_ranges_come_and_go),
      TEST(workers_start_for_a_heap_that_grows_without_a_pause),
      TEST(a_coroutine_leaves_the_main_stack_a_root), TEST(the_main_stack_outgrows_its_first_limit),
      TEST(a_coroutine_runs_on_new_memory_from_malloc),
+     TEST(the_end_of_an_earlier_fiber_is_not_relied_on),
      TEST(an_object_survives_a_stop_while_its_base_is_found),
      TEST(no_signal_follows_a_thread_that_blocks), TEST(a_cancelled_thread_can_still_be_stopped))

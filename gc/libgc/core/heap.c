@@ -104,7 +104,7 @@ bool gc_core_collect(jd_thread *thread, int (*give_up)(void), bool in_one_pause)
 
 bool gc_core_marking_is_in_the_way(void)
 {
-    return jdi_phase(gc_heap) == JDI_PHASE_MARKING &&
+    return jdi_phase(gc_heap) == JDI_PHASE_MARKING && !gc_heap->pause->request.inspect &&
            AO_load(&gc_heap->cycle->undivided) > jdi_cycles_started(gc_heap);
 }
 
