@@ -32,28 +32,6 @@ static inline uintptr_t take_freed(struct gc_thread *self, jd_kind kind, size_t 
     return (uintptr_t)cell;
 }
 
-/* A cell that is at hand, not yet zeroed; or 0. The thread is busy. */
-JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size_t size_class)
-{
-    jd_abi_thread *abi = (jd_abi_thread *)self->thread;
-    if (JDI_UNLIKELY(__atomic_load_n(&abi->stop, __ATOMIC_RELAXED)))
-        return 0;
-    if (JDI_UNLIKELY(has_freed(self, kind, size_class)))
-        return take_freed(self, kind, size_class);
-    jd_abi_run *run = &abi->runs[kind][size_class];
-    if (JDI_LIKELY(run->cursor < run->limit)) {
-        run->cursor += (size_class + 1) * GC_GRANULE;
-        __builtin_prefetch((const void *)(run->cursor + 512), 1);
-        return run->cursor - (size_class + 1) * GC_GRANULE;
-    }
-    struct gc_holes *holes = &self->holes[(size_t)kind * JD_ABI_RUNS + size_class];
-    uint64_t bits = holes->bits;
-    if (!bits)
-        return 0;
-    holes->bits = bits & (bits - 1);
-    return holes->first + (unsigned)__builtin_ctzll(bits) * ((size_class + 1) * GC_GRANULE);
-}
-
 JDI_ALWAYS_INLINE void zero_cell(uintptr_t cell, size_t size_class)
 {
     if (JDI_UNLIKELY(size_class > 3)) {
@@ -73,6 +51,42 @@ JDI_ALWAYS_INLINE void zero_cell(uintptr_t cell, size_t size_class)
     __builtin_memset((void *)(cell + second), 0, GC_GRANULE);
     __builtin_memset((void *)(cell + last - second), 0, GC_GRANULE);
     __builtin_memset((void *)(cell + last), 0, GC_GRANULE);
+}
+
+JDI_ALWAYS_INLINE uintptr_t zeroed(uintptr_t cell, jd_kind kind, size_t size_class)
+{
+    if (kind != JD_DATA) {
+        zero_cell(cell, size_class);
+        AO_compiler_barrier();
+    }
+    return cell;
+}
+
+/* A cell that is at hand, zeroed unless it is for data; or 0. The thread is busy. A fork does not
+ * wait for that, and its child may hand any cell that was taken to a mark procedure. So the cursor
+ * or the holes move on only after the zeroing. Kinds with a procedure have no freed cells. */
+JDI_ALWAYS_INLINE uintptr_t take_cell(struct gc_thread *self, jd_kind kind, size_t size_class)
+{
+    jd_abi_thread *abi = (jd_abi_thread *)self->thread;
+    if (JDI_UNLIKELY(__atomic_load_n(&abi->stop, __ATOMIC_RELAXED)))
+        return 0;
+    if (JDI_UNLIKELY(has_freed(self, kind, size_class)))
+        return zeroed(take_freed(self, kind, size_class), kind, size_class);
+    const size_t bytes = (size_class + 1) * GC_GRANULE;
+    jd_abi_run *run = &abi->runs[kind][size_class];
+    uintptr_t cell = run->cursor;
+    if (JDI_LIKELY(cell < run->limit)) {
+        __builtin_prefetch((const void *)(cell + bytes + 512), 1);
+        run->cursor = zeroed(cell, kind, size_class) + bytes;
+        return cell;
+    }
+    struct gc_holes *holes = &self->holes[(size_t)kind * JD_ABI_RUNS + size_class];
+    uint64_t bits = holes->bits;
+    if (!bits)
+        return 0;
+    cell = zeroed(holes->first + (unsigned)__builtin_ctzll(bits) * bytes, kind, size_class);
+    holes->bits = bits & (bits - 1);
+    return cell;
 }
 
 struct request {
@@ -169,8 +183,6 @@ JDI_ALWAYS_INLINE void *alloc(jd_kind kind, size_t asked)
     uintptr_t cell = take_cell(self, kind, size_class);
     if (JDI_UNLIKELY(!cell))
         return alloc_slow(asked, kind); /* which is busy at once, and stops being so */
-    if (kind != JD_DATA)
-        zero_cell(cell, size_class);
     return gc_stop_being_busy(self) ? attend_and_return(self, (void *)cell) : (void *)cell;
 }
 
@@ -223,11 +235,8 @@ static void *allocate_batch(void *argument)
     size_t size_class = gc_core_class_of(batch->request.bytes);
     size_t left =
         first && size_class < JD_ABI_RUNS ? BATCH_BYTES / GC_GRANULE / (size_class + 1) : 1;
-    for (uintptr_t cell; --left > 0 && (cell = take_cell(gc_self, kind, size_class));) {
-        if (kind != JD_DATA)
-            zero_cell(cell, size_class);
+    for (uintptr_t cell; --left > 0 && (cell = take_cell(gc_self, kind, size_class));)
         last = *last = (void *)cell;
-    }
     if (last)
         *last = NULL;
     return *batch->list = first;

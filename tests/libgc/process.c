@@ -1,6 +1,10 @@
 /* A heap large enough to have its pages tracked, in a process that makes that hard. */
 #include "client.h"
 
+#include <gc/gc_mark.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -107,6 +111,62 @@ static void an_idle_child_does_not_end_tracking(void)
     CHECK(close(ends[1]) == 0 && waitpid(child, NULL, 0) == child);
 }
 
-MAIN(TEST(stores_into_old_objects_are_seen), TEST(system_calls_write_into_protected_pages),
-     TEST(a_child_leaves_the_parents_record_alone), TEST(the_program_takes_our_descriptors),
-     TEST(an_idle_child_does_not_end_tracking))
+static sem_t faulted, forked;
+static char *volatile next_cell;
+
+static void allow_next_cell(int access)
+{
+    uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    CHECK(mprotect((void *)((uintptr_t)next_cell & -page), page, access) == 0);
+}
+
+static void outwait_the_fork(int signal)
+{
+    (void)signal;
+    sem_post(&faulted);
+    while (sem_wait(&forked) != 0)
+        continue;
+    allow_next_cell(PROT_READ | PROT_WRITE);
+}
+
+static struct GC_ms_entry *expect_zeros(GC_word *object, struct GC_ms_entry *top,
+                                        struct GC_ms_entry *limit, GC_word unused)
+{
+    (void)limit;
+    (void)unused;
+    CHECK(object[1] == 0);
+    return top;
+}
+
+static void *stall_while_zeroing(void *unused)
+{
+    int kind =
+        (int)GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(expect_zeros), 0), 0, 1);
+    char *first = GC_generic_malloc(40, kind);
+    next_cell = memset(first + GC_size(first), 'x', 40); /* as a dead object would leave it */
+    allow_next_cell(PROT_READ);
+    CHECK(GC_generic_malloc(40, kind) == next_cell);
+    return unused;
+}
+
+static void a_child_finds_no_cell_taken_and_not_zeroed(void)
+{
+    pthread_t thread;
+    int status;
+    CHECK(sem_init(&faulted, 0, 0) == 0 && sem_init(&forked, 0, 0) == 0);
+    CHECK(signal(SIGSEGV, outwait_the_fork) != SIG_ERR);
+    GC_set_disable_automatic_collection(1);
+    CHECK(pthread_create(&thread, NULL, stall_while_zeroing, NULL) == 0 && sem_wait(&faulted) == 0);
+    pid_t child = fork();
+    if (child == 0) {
+        allow_next_cell(PROT_READ | PROT_WRITE);
+        GC_gcollect();
+        _exit(0);
+    }
+    CHECK(sem_post(&forked) == 0 && pthread_join(thread, NULL) == 0);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+MAIN(TEST(a_child_finds_no_cell_taken_and_not_zeroed), TEST(stores_into_old_objects_are_seen),
+     TEST(system_calls_write_into_protected_pages), TEST(a_child_leaves_the_parents_record_alone),
+     TEST(the_program_takes_our_descriptors), TEST(an_idle_child_does_not_end_tracking))
