@@ -100,7 +100,7 @@ JDI_ALWAYS_INLINE size_t scan_array(jd_tracer *tracer, const uintptr_t *words, s
                                     enum jdi_aim aim, bool conservative)
 {
     const struct view view = view_of(tracer);
-    jd_gray *gray = tracer->gray;
+    jd_gray *gray = aim == JDI_AIM_OLD ? tracer->old : tracer->gray;
     size_t done = 0;
     while (done < count && (gray->top != gray->ceiling || jd_abi_gray_grow(gray))) {
         uintptr_t picks[ARRAY_STEP], *end = picks, *top = gray->top;

@@ -12,6 +12,7 @@ enum {
     /* The top byte of an entry: a slice covers SLICE_BYTES << that; a piece of roots has none. */
     LEVEL_SHIFT = 56,
     GROUP_BYTES = 128,
+    DENSE_WORDS = 32, /* that are followed at once, from a group that leads into the heap */
     RESCAN_SPANS = 16,
 };
 
@@ -118,6 +119,8 @@ static void trace_words(jd_tracer *tracer, uintptr_t start, uintptr_t end)
     const uintptr_t address_bits = UINTPTR_MAX >> __builtin_clzll(heap_start + space->bytes);
     const uintptr_t mask = address_bits | ~AO_load(&space->kinds.tag_bits);
     const size_t bound = tracer->heap->dangling ? space->bytes : tracer->bound;
+    /* The loop for arrays knows no tags, and ignores young objects when it marks for a cycle. */
+    const bool like_array = mask == UINTPTR_MAX && !(tracer->aim == JDI_AIM_OLD && tracer->young);
     count_calls(tracer, (end - start) / 8);
     uintptr_t slot = start;
     for (; JDI_UNLIKELY(tracer->heap->under_valgrind) && slot + 8 <= end; slot += 8)
@@ -126,10 +129,14 @@ static void trace_words(jd_tracer *tracer, uintptr_t start, uintptr_t end)
     while (slot + 8 <= end) {
         while (slot + GROUP_BYTES <= end && !group_points_within(slot, mask, heap_start, bound))
             slot += GROUP_BYTES;
-        for (uintptr_t stop = JDI_MIN(slot + GROUP_BYTES, end); slot + 8 <= stop; slot += 8) {
+        const uintptr_t stop = JDI_MIN(slot + GROUP_BYTES, end);
+        if (like_array)
+            slot += 8 * jdi_mark_array(tracer, (const uintptr_t *)slot,
+                                       JDI_MIN((end - slot) / 8, DENSE_WORDS), true);
+        for (; slot + 8 <= stop; slot += 8) {
             uintptr_t word = jdi_load_word((const void *)slot) & mask;
             if (word - heap_start < bound)
-                jdi_reach(tracer, (const void *)slot, word, JDI_MAYBE);
+                reach(tracer, (const void *)slot, word, JDI_MAYBE);
         }
     }
 }

@@ -536,12 +536,21 @@ static struct GC_ms_entry *push_child(GC_word *object, struct GC_ms_entry *top,
     return GC_MARK_AND_PUSH((void *)object[1], top, limit, (void **)&object[1]);
 }
 
+static struct GC_ms_entry *push_child_as_a_range(GC_word *object, struct GC_ms_entry *top,
+                                                 struct GC_ms_entry *limit, GC_word unused)
+{
+    (void)limit;
+    (void)unused;
+    GC_push_all(&object[1], &object[2]);
+    return top;
+}
+
 static GC_hidden_pointer last_owner;
 
 /* One owner leads through a list to another, which so stays unmarked until a pause gets to it. */
-static NOINLINE void chain_owners(size_t length)
+static NOINLINE void chain_owners(size_t length, GC_mark_proc procedure)
 {
-    make_owners(push_child);
+    make_owners(procedure);
     struct cell *last = cell_new(NULL, 2);
     GC_REGISTER_FINALIZER(last, count, NULL, NULL, NULL);
     owners[1][1] = (GC_word)cell_new(last, 2);
@@ -566,9 +575,9 @@ static NOINLINE void check_last_owner(void)
         CHECK(GC_is_marked(cell) && cell->stamp == (i ? 2 : 4));
 }
 
-static void give_a_child_to_an_unmarked_owner(size_t length)
+static void give_a_child_to_an_unmarked_owner(size_t length, GC_mark_proc procedure)
 {
-    chain_owners(length);
+    chain_owners(length, procedure);
     wipe_stack();
     collect_and_churn();
     GC_start_incremental_collection();
@@ -584,12 +593,17 @@ static void give_a_child_to_an_unmarked_owner(size_t length)
 
 static void an_owner_that_is_marked_last_keeps_its_new_child(void)
 {
-    give_a_child_to_an_unmarked_owner(0);
+    give_a_child_to_an_unmarked_owner(0, push_child);
+}
+
+static void so_does_one_that_pushes_a_range(void)
+{
+    give_a_child_to_an_unmarked_owner(0, push_child_as_a_range);
 }
 
 static void so_does_one_that_the_pause_does_not_get_to(void)
 {
-    give_a_child_to_an_unmarked_owner(1000000);
+    give_a_child_to_an_unmarked_owner(1000000, push_child);
 }
 
 /* Each new cell starts another round of marking, and all rounds share one pause's time. */
@@ -674,7 +688,7 @@ MAIN(TEST(a_procedure_keeps_a_child_by_its_mark_bit),
      TEST(and_the_hook_at_the_end_of_marking), TEST(a_request_may_give_up_with_a_cycle_under_way),
      TEST(a_request_is_one_collection_even_with_a_cycle_under_way),
      TEST(every_collection_calls_the_procedure_of_each_live_object),
-     TEST(an_owner_that_is_marked_last_keeps_its_new_child),
+     TEST(an_owner_that_is_marked_last_keeps_its_new_child), TEST(so_does_one_that_pushes_a_range),
      TEST(so_does_one_that_the_pause_does_not_get_to),
      TEST(a_chain_of_such_owners_takes_several_pauses),
      TEST(the_end_of_marking_tells_the_living_from_the_dead), TEST(so_does_the_start_of_reclaiming),
