@@ -2,6 +2,7 @@
  * functions, roots, and what a full gray stack left behind. */
 #include "collect/cycle.h"
 #include "collect/longtrace.h"
+#include "collect/pause.h"
 #include "collect/weak.h"
 #include "mutator/log.h"
 #include "os/poison.h"
@@ -110,6 +111,15 @@ JDI_UNSANITIZED static inline bool group_points_within(uintptr_t group, uint64_t
     return (signs[0] | signs[1]) >> 63;
 }
 
+/* jdi_mark_array ignores young objects when it marks for a cycle. Nor does it add to `leaf_bytes`,
+ * which the pacer needs of whatever is revived. */
+static bool can_use_array_loop(const jd_tracer *tracer)
+{
+    bool revives = jdi_phase(tracer->heap) == JDI_PHASE_CLEARING ||
+                   (tracer->in_pause && tracer->heap->pause->marked);
+    return !revives && !(tracer->aim == JDI_AIM_OLD && tracer->young);
+}
+
 /* A word counts without the high bits that any kind uses for tags, so boxed values are roots too.
  */
 static void trace_words(jd_tracer *tracer, uintptr_t start, uintptr_t end)
@@ -119,8 +129,7 @@ static void trace_words(jd_tracer *tracer, uintptr_t start, uintptr_t end)
     const uintptr_t address_bits = UINTPTR_MAX >> __builtin_clzll(heap_start + space->bytes);
     const uintptr_t mask = address_bits | ~AO_load(&space->kinds.tag_bits);
     const size_t bound = tracer->heap->dangling ? space->bytes : tracer->bound;
-    /* The loop for arrays knows no tags, and ignores young objects when it marks for a cycle. */
-    const bool like_array = mask == UINTPTR_MAX && !(tracer->aim == JDI_AIM_OLD && tracer->young);
+    const bool like_array = mask == UINTPTR_MAX && can_use_array_loop(tracer);
     count_calls(tracer, (end - start) / 8);
     uintptr_t slot = start;
     for (; JDI_UNLIKELY(tracer->heap->under_valgrind) && slot + 8 <= end; slot += 8)

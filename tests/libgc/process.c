@@ -154,7 +154,7 @@ static void a_child_finds_no_cell_taken_and_not_zeroed(void)
     pthread_t thread;
     int status;
     CHECK(sem_init(&faulted, 0, 0) == 0 && sem_init(&forked, 0, 0) == 0);
-    CHECK(signal(SIGSEGV, outwait_the_fork) != SIG_ERR);
+    CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = outwait_the_fork}, NULL) == 0);
     GC_set_disable_automatic_collection(1);
     CHECK(pthread_create(&thread, NULL, stall_while_zeroing, NULL) == 0 && sem_wait(&faulted) == 0);
     pid_t child = fork();
