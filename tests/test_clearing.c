@@ -138,6 +138,40 @@ START_TEST(the_verifier_excuses_a_stale_word_for_an_object_being_revived)
 }
 END_TEST
 
+enum { OWNERS = 64, BUFFER_BYTES = 64 << 10 };
+
+static void trace_as_range(jd_tracer *tracer, void *object, size_t bytes, void *unused)
+{
+    (void)unused;
+    jd_trace_range(tracer, object, bytes);
+}
+
+static JDI_NOINLINE void make_owners_of_buffers(jd_thread *thread)
+{
+    jd_kind kind = jd_kind_traced(heap, "owner", NULL, trace_as_range, NULL, 0);
+    for (size_t i = 0; i < OWNERS; i++) {
+        void *owner = must_alloc(thread, kind, 16);
+        jd_store(thread, &table.strong[i], owner);
+        jd_store(thread, owner, must_alloc(thread, JD_DATA, BUFFER_BYTES));
+        ck_assert_int_eq(jd_finalizer_add(thread, owner, do_nothing, NULL), 0);
+    }
+}
+
+/* The pacer gives no headroom for what is kept only until its finalizer has run. */
+START_TEST(data_behind_a_traced_range_counts_as_revived)
+{
+    jd_thread *thread = open_heap("workers=0");
+    open_table(thread, OWNERS);
+    make_owners_of_buffers(thread);
+    jd_collect(thread);
+    jd_fill(thread, table.strong, 0, OWNERS);
+    scrub_stack();
+    jd_collect(thread);
+    ck_assert_uint_ge(AO_load(&heap->cycle->revived_bytes), (size_t)OWNERS / 2 * BUFFER_BYTES);
+    close_heap(thread);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("clearing");
@@ -146,6 +180,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_weak_read_is_safe_after_every_step_of_a_cycle);
     tcase_add_test(tests, stores_and_weak_reads_race_with_the_end_of_marking);
     tcase_add_test(tests, the_verifier_excuses_a_stale_word_for_an_object_being_revived);
+    tcase_add_test(tests, data_behind_a_traced_range_counts_as_revived);
     suite_add_tcase(suite, tests);
     return suite;
 }
