@@ -379,12 +379,7 @@ static void a_request_may_give_up_with_a_cycle_under_way(void)
     check_hoard();
 }
 
-static GC_word starts, root_hooks, ends;
-
-static void count_start(void)
-{
-    starts++;
-}
+static GC_word root_hooks, ends;
 
 static void count_root_hook(void)
 {
@@ -412,11 +407,11 @@ static void a_request_is_one_collection_even_with_a_cycle_under_way(void)
     wipe_stack();
     earlier_hook = GC_get_push_other_roots();
     GC_set_push_other_roots(count_root_hook);
-    GC_set_start_callback(count_start);
+    GC_set_start_callback(count_collection);
     GC_set_on_collection_event(count_end);
     GC_word before = GC_get_gc_no();
     GC_gcollect();
-    CHECK(starts == 1 && root_hooks == 1 && ends == 1 && GC_get_gc_no() == before + 1);
+    CHECK(own_count == 1 && root_hooks == 1 && ends == 1 && GC_get_gc_no() == before + 1);
     GC_invoke_finalizers();
     CHECK(finalized >= 2 * MOST);
 }

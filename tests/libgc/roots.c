@@ -254,18 +254,24 @@ static void workers_start_for_a_heap_that_grows_without_a_pause(void)
     CHECK(collections > 0 || GC_get_gc_no() == 0);
 }
 
+static void run_coroutine(char *stack, size_t bytes, void (*call)(void))
+{
+    static ucontext_t caller, coroutine;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = bytes};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, call, 0);
+    swapcontext(&caller, &coroutine);
+}
+
 /* The coroutine's stack is only a range, so the stack pointer is outside the thread's stack. */
 static void a_coroutine_leaves_the_main_stack_a_root(void)
 {
-    static ucontext_t caller, coroutine;
     struct cell *slots[100];
     fill(slots, 100);
-    getcontext(&coroutine);
-    coroutine.uc_stack = (stack_t){.ss_sp = calloc(1, MIB), .ss_size = MIB};
-    coroutine.uc_link = &caller;
-    GC_add_roots(coroutine.uc_stack.ss_sp, (char *)coroutine.uc_stack.ss_sp + MIB);
-    makecontext(&coroutine, collect_and_churn, 0);
-    swapcontext(&caller, &coroutine);
+    char *stack = calloc(1, MIB);
+    GC_add_roots(stack, stack + MIB);
+    run_coroutine(stack, MIB, collect_and_churn);
     check(slots, 100);
 }
 
@@ -290,14 +296,13 @@ static void the_main_stack_outgrows_its_first_limit(void)
 /* Small pieces come from the end of malloc's heap, which an unlimited stack is said to reach. */
 static void a_coroutine_runs_on_new_memory_from_malloc(void)
 {
-    static ucontext_t caller, coroutine;
-    getcontext(&coroutine);
-    for (int i = 0; i < 10; i++)
-        coroutine.uc_stack = (stack_t){.ss_sp = calloc(1, 100000), .ss_size = 100000};
-    coroutine.uc_link = &caller;
-    GC_add_roots(coroutine.uc_stack.ss_sp, (char *)coroutine.uc_stack.ss_sp + 100000);
-    makecontext(&coroutine, collect_and_churn, 0);
-    swapcontext(&caller, &coroutine);
+    enum { PIECES = 10, BYTES = 100000 };
+    static char *volatile pieces[PIECES];
+    for (int i = 0; i < PIECES; i++)
+        pieces[i] = calloc(1, BYTES);
+    char *stack = pieces[PIECES - 1];
+    GC_add_roots(stack, stack + BYTES);
+    run_coroutine(stack, BYTES, collect_and_churn);
 }
 
 static struct GC_stack_base fiber_end;
@@ -311,13 +316,8 @@ static void say_where_the_fiber_ends(void)
 
 static void run_on_fiber(char *stack, void (*call)(void))
 {
-    static ucontext_t caller, fiber;
-    getcontext(&fiber);
-    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = MIB};
-    fiber.uc_link = &caller;
-    makecontext(&fiber, call, 0);
     fiber_end.mem_base = stack + MIB;
-    swapcontext(&caller, &fiber);
+    run_coroutine(stack, MIB, call);
 }
 
 static void keep_a_cell_across_a_request(void)
